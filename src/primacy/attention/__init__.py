@@ -1,0 +1,1 @@
+"""The one attention function, and the layouts of tokens that it serves."""

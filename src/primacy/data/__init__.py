@@ -1,0 +1,1 @@
+"""Readers, items and named data sets."""

@@ -1,0 +1,1 @@
+"""Orders, the plan of trials, and prompts."""

@@ -1,0 +1,31 @@
+"""The failures that we expect. Each message gives the cause and the remedy; the command prints it as it is."""
+
+import importlib
+from types import ModuleType
+
+
+class PrimacyError(Exception):
+    """An expected failure."""
+
+    exit_status = 2
+
+
+class InputError(PrimacyError, ValueError):
+    """Bad input or usage: a file, a flag, a template or a run folder."""
+
+
+class ModelError(PrimacyError, RuntimeError):
+    """The model or its service failed."""
+
+    exit_status = 3
+
+
+def require(module: str, *, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs {module}, which could not be imported ({error}). "
+            f"Install primacy with its '{extra}' extra: in a checkout, pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,1 @@
+"""One file a question. Each joins data, a design, a model and a run."""

@@ -1,0 +1,1 @@
+"""Everything that answers a prompt: local models, endpoints and functions."""

@@ -1,0 +1,1 @@
+"""Summaries for people: the terminal, charts and the HTML page."""

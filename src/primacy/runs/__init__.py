@@ -1,0 +1,1 @@
+"""The run folder, resuming, and the summary computed from its records."""

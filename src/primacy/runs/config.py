@@ -1,0 +1,46 @@
+"""A run's `config.json`: all that determines its result."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+from primacy.design.orders import Design
+from primacy.design.prompt import AnswerKind
+
+FORMAT = 1
+
+
+class RunConfig(BaseModel):
+    model_config = ConfigDict(frozen=True, protected_namespaces=())
+
+    format: int = FORMAT
+    command: Literal["audit", "analyze"] = "audit"
+    data_hash: str
+    labels: tuple[str, ...] | None = None  # the options, where every item has the same
+    judge: bool = False
+    candidates: tuple[str, ...] | None = None  # for a judge: the name of each option's source
+    ties_offered: bool = False
+    model: dict[str, JsonValue] = {}  # the model's identity; "name" is what to call it. Empty for an analysed log.
+    template: str | None = None
+    answer: AnswerKind | None = None
+    design: Design | None = None  # None for a log made elsewhere, whose orders we did not draw
+    orders: int | None = None
+    repeats: int = 1
+    shipped: bool = False
+    seed: int = 0
+
+    # The rest describes the run. It may differ when the run is resumed.
+    data: str  # the data's name
+    limit: int | None = None
+    credit: str | None = None
+    columns: dict[str, str] = {}
+    skipped: dict[str, int] = {}  # reason -> number of items left out
+    notes: tuple[str, ...] = ()
+    example_prompt: str | None = None  # the first trial's prompt, exactly as the model got it
+    observed: dict[str, JsonValue] = {}
+    versions: dict[str, str] = {}
+
+
+DESCRIPTIVE = frozenset(
+    {"data", "limit", "credit", "columns", "skipped", "notes", "example_prompt", "observed", "versions"}
+)
