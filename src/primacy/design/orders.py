@@ -34,7 +34,7 @@ def showings(options: int, orders: int, *, design: Design, seed: int, shared: bo
         return ([Showing(_shuffled(options, rng)) for _ in range(orders)] for _ in itertools.count())
     squares = math.ceil(POOL_ORDERS / options) if shared else 1
     # Squares with no row in common get hard to draw once they hold a fair part of all the orders.
-    if options <= ENUMERATE_UP_TO or 10 * orders * squares * options > math.factorial(options):
+    if options <= ENUMERATE_UP_TO or 4 * orders * squares * options > math.factorial(options):
         return _from_all_orders(options, min(orders, math.factorial(options)), rng)
     if shared:
         return _from_shared_squares(options, orders, squares, seed)
