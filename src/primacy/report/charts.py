@@ -1,0 +1,152 @@
+"""Charts, as Altair specifications that vl-convert draws without a browser. No user's text enters a chart."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from primacy.errors import InputError
+from primacy.report.wording import by_third, percent
+from primacy.runs.summary import Curve, Estimate, Thirds
+
+if TYPE_CHECKING:
+    from altair import LayerChart
+
+WIDE, NARROW = 800, 340  # pixels, axes included
+BARS_UP_TO = 12  # slots; more are drawn as a line in its band
+_HEIGHT = 250
+_BAR_ROOM = 52  # pixels that a bar needs before its value fits above it
+_LABEL_ROOM = 74  # pixels to the right of the plot, for the names of the reference lines
+_BLUE, _PALE, _INK, _GREY, _RUST = "#2b5c9e", "#a9c3e6", "#1c2530", "#5b6673", "#b4451f"
+_STYLE = {
+    "font": "Helvetica, Arial, Liberation Sans, sans-serif",
+    "view": {"stroke": None},
+    "text": {"fontSize": 12, "color": _INK},
+    "axis": {"labelFontSize": 12, "labelColor": _GREY, "titleFontSize": 12, "titleColor": _GREY, "titleFontWeight": 400},
+    "axisX": {"grid": False, "labelAngle": 0, "domainColor": "#c3cad3", "tickColor": "#c3cad3", "titlePadding": 8},
+    "axisY": {"domain": False, "ticks": False, "gridColor": "#eceff3", "labelPadding": 6, "tickCount": 5},
+}
+
+Layer = dict[str, Any]
+
+
+def slot_chart(curve: Curve, width: int = WIDE) -> "LayerChart":
+    """Each slot's share of the choices with its 95% interval, against the share that a fair chooser gives it."""
+    fair = 1 / curve.options
+    layers = _by_slot(curve.shares, "Slot", width) + _reference(fair, f"fair {percent(fair)}", _GREY)
+    return _chart(layers, "Share of choices", width)
+
+
+def accuracy_chart(accuracy: Sequence[Estimate | None], overall: float, width: int = WIDE) -> "LayerChart":
+    """Accuracy by the slot that the gold was in, against the accuracy over all slots."""
+    layers = _by_slot(accuracy, "Slot of the gold", width) + _reference(overall, f"all {percent(overall)}", _GREY)
+    return _chart(layers, "Accuracy", width)
+
+
+def thirds_chart(thirds: Thirds, width: int = NARROW) -> "LayerChart":
+    """Each third's share of the choices, against the 40% that marks an effect."""
+    layers = _reference(1 / 3, f"fair {percent(1 / 3)}", _GREY, shift=4) + _reference(0.4, "40% rule", _RUST, shift=-4)
+    return _chart(layers + _bars(by_third(thirds), "Third of the list", width), "Share of choices", width)
+
+
+def accuracy_thirds_chart(thirds: Thirds, overall: float, width: int = NARROW) -> "LayerChart":
+    """Accuracy by the third of the list that the gold was in."""
+    layers = _reference(overall, f"all {percent(overall)}", _GREY)
+    return _chart(layers + _bars(by_third(thirds), "Third that held the gold", width), "Accuracy", width)
+
+
+def to_svg(chart: "LayerChart") -> str:
+    import vl_convert
+
+    return vl_convert.vegalite_to_svg(chart.to_dict(validate=False), allowed_base_urls=[])
+
+
+def save_chart(chart: "LayerChart", path: str | Path) -> None:
+    """Write the chart as SVG or PNG, as the file's name says."""
+    import vl_convert
+
+    path = Path(path)
+    kind = path.suffix.lower()
+    if kind not in (".svg", ".png"):
+        raise InputError(f"Cannot tell how to save a chart as {path}: end the name with .svg or .png.")
+    svg = to_svg(chart)
+    try:
+        path.write_bytes(svg.encode() if kind == ".svg" else vl_convert.svg_to_png(svg, scale=2))
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place, or make room.") from error
+
+
+def _chart(layers: list[Layer], y_title: str, width: int) -> "LayerChart":
+    import altair
+
+    for layer in layers:
+        layer["encoding"]["y"] |= {"type": "quantitative", "title": y_title, "axis": {"format": "~%"}}
+    # Validating costs more than drawing, so the tests do it instead.
+    with altair.utils.schemapi.debug_mode(False):
+        return altair.LayerChart(
+            layer=layers, width=width, height=_HEIGHT, config=_STYLE, autosize={"type": "fit", "contains": "padding"}
+        )
+
+
+def _by_slot(estimates: Sequence[Estimate | None], x_title: str, width: int) -> list[Layer]:
+    if len(estimates) <= BARS_UP_TO:
+        return _bars({str(slot): estimate for slot, estimate in enumerate(estimates, start=1)}, x_title, width)
+    return _line(estimates, x_title, width)
+
+
+def _bars(estimates: Mapping[str, Estimate | None], x_title: str, width: int) -> list[Layer]:
+    rows = [{"x": name, "label": percent(one.value), **one.model_dump()} for name, one in estimates.items() if one]
+    x = {"field": "x", "type": "ordinal", "title": x_title, "scale": {"domain": list(estimates), "padding": 0.3}}
+    layers = [
+        _layer(rows, {"type": "bar", "color": _PALE, "opacity": 0.85}, x=x, y=_field("value")),
+        _layer(rows, {"type": "rule", "color": _BLUE, "strokeWidth": 2}, x=x, y=_field("low"), y2=_field("high")),
+        _layer(rows, {"type": "circle", "color": _BLUE, "opacity": 1, "size": 40}, x=x, y=_field("value")),
+    ]
+    if (width - _LABEL_ROOM) / len(estimates) >= _BAR_ROOM:
+        label = {"type": "text", "dy": -9, "fontWeight": "bold"}
+        halo = label | {"stroke": "white", "strokeWidth": 4}  # keeps a reference line from striking the value out
+        layers += [_layer(rows, mark, x=x, y=_field("high"), text=_field("label")) for mark in (halo, label)]
+    return layers
+
+
+def _line(estimates: Sequence[Estimate | None], x_title: str, width: int) -> list[Layer]:
+    slots = len(estimates)
+    rows = [{"x": slot, **one.model_dump()} for slot, one in enumerate(estimates, start=1) if one]
+    x = {
+        "field": "x",
+        "type": "quantitative",
+        "title": x_title,
+        "scale": {"domain": [0.5, slots + 0.5], "nice": False, "zero": False},
+        "axis": {"values": _ticks(slots, width // 70), "format": "d"},
+    }
+    stroke, dot = (1.5, 14) if width / slots >= 4 else (1, 4)
+    return [
+        _layer(rows, {"type": "area", "color": _PALE, "opacity": 0.55}, x=x, y=_field("low"), y2=_field("high")),
+        _layer(rows, {"type": "line", "color": _BLUE, "strokeWidth": stroke}, x=x, y=_field("value")),
+        _layer(rows, {"type": "circle", "color": _BLUE, "opacity": 1, "size": dot}, x=x, y=_field("value")),
+    ]
+
+
+def _ticks(slots: int, most: int) -> list[int]:
+    """The first slot, the last, and round numbers between that crowd neither."""
+    steps = (digit * 10**power for power in range(len(str(slots)) + 1) for digit in (1, 2, 5))
+    step = next(step for step in steps if step * max(most, 1) >= slots)
+    return [1, *(slot for slot in range(step, slots, step) if 1 < slot <= slots - step / 2), slots]
+
+
+def _reference(level: float, name: str, colour: str, shift: int = 0) -> list[Layer]:
+    """A dashed line across the plot, named in the right margin."""
+    rows = [{"value": level}]
+    label = {"type": "text", "text": name, "color": colour, "align": "left", "x": "width", "dx": 6, "dy": shift}
+    return [
+        _layer(rows, {"type": "rule", "color": colour, "strokeDash": [5, 4]}, y=_field("value")),
+        _layer(rows, label, y=_field("value")),
+    ]
+
+
+def _layer(rows: Sequence[Mapping[str, object]], mark: Mapping[str, object], **encoding: object) -> Layer:
+    # Describing every mark to screen readers would double the page; its tables give the same figures.
+    return {"data": {"values": rows}, "mark": {**mark, "aria": False}, "encoding": encoding}
+
+
+def _field(name: str) -> dict[str, object]:
+    return {"field": name}

@@ -1,0 +1,74 @@
+"""Trials as flat rows, for a data frame or a spreadsheet."""
+
+import csv
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from primacy.errors import InputError
+from primacy.report.text import option_names, shorten
+from primacy.runs.records import Record
+from primacy.runs.run import Run
+
+MAX_CELL = 32_000  # Excel holds 32,767 characters a cell, and spills the rest into rows of their own
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def trial_rows(run: Run) -> Iterator[dict[str, Any]]:
+    """One row a trial, with options by name. Slots count from 1, as in the report; what does not apply is None."""
+    for record in run.records:
+        names = option_names(run, record.item)
+        answer = "tie" if record.status == "tie" else record.choice
+        choice, chosen_slot = _name_and_slot(answer, record, names)
+        gold, gold_slot = _name_and_slot(record.gold, record, names)
+        yield {
+            "item": record.item,
+            "text": run.items[record.item].text,
+            "order": [names[option] for option in record.order],
+            "choice": choice,
+            "chosen_slot": chosen_slot,
+            "gold": gold,
+            "gold_slot": gold_slot,
+            "correct": None if answer is None or record.gold is None else answer == record.gold,
+            "status": record.status,
+            "repeat": record.repeat,
+            "shipped": record.shipped,
+            "reply": record.reply,
+        }
+
+
+def write_csv(rows: Iterable[Mapping[str, Any]], path: str | Path) -> None:
+    """Write rows that have the same keys as a CSV file that is safe to open in a spreadsheet.
+
+    Lists become JSON. Text that would run as a formula gets an apostrophe in front; numbers are left as they are.
+    Text over `MAX_CELL` characters is shortened in the middle.
+    """
+    try:
+        # Excel takes a file without the byte-order mark for the system's own code page.
+        with Path(path).open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
+            # With all text quoted, a spreadsheet that splits on semicolons has fewer chances to start a cell inside it.
+            writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+            columns: list[str] = []
+            for row in rows:
+                if not columns:
+                    columns = list(row)
+                    writer.writerow(map(_cell, columns))
+                writer.writerow(_cell(row[column]) for column in columns)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place, or make room.") from error
+
+
+def _name_and_slot(option: int | str | None, record: Record, names: tuple[str, ...]) -> tuple[str | None, int | None]:
+    if isinstance(option, int):
+        return names[option], record.order.index(option) + 1
+    return option, None
+
+
+def _cell(value: object) -> object:
+    if value is None or isinstance(value, int | float):
+        return value
+    text = json.dumps(value, ensure_ascii=False) if isinstance(value, list | tuple | dict) else str(value)
+    text = shorten(text.replace("\0", r"\x00"), MAX_CELL)
+    # Some spreadsheets trim a cell before they look at it.
+    return f"'{text}" if text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS) else text
