@@ -1,0 +1,116 @@
+"""Find the header among a table's first rows, or find that there is none."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from primacy.data.rows import NUMBER, column_key, is_usual_name
+from primacy.errors import InputError
+
+MAX_TITLE_ROWS = 50
+Cells = list[str]
+
+
+class Start(NamedTuple):
+    row: int  # where the table starts, among the rows given
+    is_header: bool
+    guessed: bool  # judged from the rows below, for want of familiar names
+
+
+def find_start(rows: Sequence[Cells], names: Collection[str], where: str) -> Start:
+    """Where the table starts. `rows` keeps its empty rows; `names` are the columns that the user asked for."""
+    asked = {column_key(name) for name in names if not name.isdecimal()}
+    named = _named_header(rows, asked)
+    if named is not None:
+        return Start(named, is_header=True, guessed=False)
+    first = next(index for index, cells in enumerate(rows) if any(cells))
+    full = _first_full_row(rows, first)
+    below = [cells for cells in rows[full + 1 :] if any(cells)]
+    for_header, for_data = _evidence(rows[full], below)
+    if for_header >= 2 and for_header > for_data:
+        return Start(full, is_header=True, guessed=True)
+    by_position = any(name.isdecimal() for name in names)
+    if for_data > for_header or by_position or (filled(rows[full]) == 1 and not for_header):
+        # With no header, a short first row may be an item without gold: only a gap marks it as a title.
+        titled = full > first and not any(rows[full - 1])
+        return Start(full if titled else first, is_header=False, guessed=True)
+    shown = ", ".join(repr(cell[:40]) for cell in rows[full][:6])
+    raise InputError(
+        f"{where}: cannot tell whether the first row ({shown}) is a header or data. If it is a header, name a column "
+        "from it, as in --text NAME; if it is data, add a header such as text,label or number a column: --text 1."
+    )
+
+
+def filled(cells: Cells) -> int:
+    return len(cells) - cells.count("")
+
+
+def count_names(cells: Cells) -> int:
+    """How many of the cells are familiar column names."""
+    return len({cell for cell in cells if len(cell) < 40 and is_usual_name(cell)})
+
+
+def _named_header(rows: Sequence[Cells], asked: set[str]) -> int | None:
+    """The row with the most familiar names, provided that it has enough to leave no doubt."""
+    best, most = None, 0
+    first = next(index for index, cells in enumerate(rows) if any(cells))
+    for index, cells in enumerate(rows[: first + MAX_TITLE_ROWS]):
+        if not count_names(cells) and not any(column_key(cell) in asked for cell in cells):
+            continue
+        # A label may be called "question" too, but then it comes again further down its column.
+        others = [row for row in rows[first:] if row != cells]
+        own = [cell for at, cell in enumerate(cells) if cell and cell not in _column(others, at)]
+        count = count_names(own) + 2 * sum(column_key(cell) in asked for cell in cells)
+        alone = index == first and count == 1 and all(filled(row) <= 1 for row in rows)
+        if (count >= 2 or alone) and count > most and not _follows_data(rows[first:index], cells):
+            best, most = index, count
+    return best
+
+
+def _follows_data(above: Sequence[Cells], cells: Cells) -> bool:
+    """Whether the rows just above a would-be header are a table themselves, which must not be dropped as titles."""
+    return len(above) >= 3 and all(filled(row) >= filled(cells) for row in above[-3:]) and filled(cells) > 2
+
+
+def _first_full_row(rows: Sequence[Cells], first: int) -> int:
+    """The first row that is too wide to be a title or a line of export details."""
+    usual = Counter(filled(cells) for cells in reversed(rows) if any(cells)).most_common(1)[0][0]
+    least = min(usual, max(2, usual // 2 + 1))
+    return next((at for at in range(first, min(len(rows), first + MAX_TITLE_ROWS)) if filled(rows[at]) >= least), first)
+
+
+def _column(rows: Sequence[Cells], at: int) -> list[str]:
+    return [row[at] for row in rows if at < len(row) and row[at]]
+
+
+def _evidence(cells: Cells, below: Sequence[Cells]) -> tuple[int, int]:
+    """Weights for the row being a header and for its being data, from how each cell fits its column."""
+    if len(cells) > 1 and cells == [str(number) for number in range(len(cells))]:
+        return 2, 0  # what pandas writes for unnamed columns
+    weights = [_weigh(cell, _column(below, at)) for at, cell in enumerate(cells) if cell]
+    return sum(weight for weight in weights if weight > 0), -sum(weight for weight in weights if weight < 0)
+
+
+def _weigh(cell: str, column: list[str]) -> int:
+    """Positive where the cell reads as the column's name, negative where it reads as one of its values."""
+    if cell in column:
+        return -3
+    if column and all(_is_code(value) for value in column):
+        return -2 if _is_code(cell) else 3
+    if _is_code(cell):
+        return -1
+    if is_usual_name(cell):
+        return 2
+    words = re.split(r"[\s_]+", cell)
+    once = sum(count == 1 for count in Counter(column).values())
+    if len(column) >= 4 and once <= len(column) / 20:
+        return 1  # the column's values all repeat, and this is not one of them
+    if len(cell.split()) >= 4 or len(cell) > 40 or cell[-1] in "?.!\u3002":
+        return -1
+    among_sentences = bool(column) and sum(len(value.split()) >= 3 for value in column) >= 0.8 * len(column)
+    return among_sentences * (1 + ("_" in cell or is_usual_name(words[-1])))
+
+
+def _is_code(cell: str) -> bool:
+    return NUMBER.fullmatch(cell) is not None or (len(cell) == 1 and cell.isascii())

@@ -1,0 +1,72 @@
+"""A row of a table, and the names that its columns usually go by."""
+
+import datetime
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+
+class Row(NamedTuple):
+    values: dict[str, Any]  # by column name, as written but trimmed; nested JSON stays nested
+    line: int  # the line, sheet row or record number, from 1, for messages
+
+
+# Each tuple is in order of preference.
+TEXT_NAMES = (
+    "text", "question.stem", "question", "input", "instruction", "prompt", "query", "message", "utterance", "utt",
+    "sentence", "stem", "content", "body", "review", "comment", "tweet", "ticket", "document", "description",
+)  # fmt: skip
+ANSWER_NAMES = (
+    "gold", "gold_label", "gold_answer", "answer", "answer_key", "correct_answer", "correct_option", "answer_index",
+    "answer_idx", "correct", "label", "true_label", "ground_truth", "target", "expected",
+)  # fmt: skip
+CLASS_NAMES = ("labels", "intent", "category", "class", "relation", "sentiment", "emotion", "topic", "tag")
+VERDICT_NAMES = ("gold", "gold_label", "label", "winner", "preference", "preferred", "better", "best", "verdict")
+OPTION_NAMES = ("options", "choices", "question.choices", "candidates", "endings", "responses", "outputs", "answers")
+ID_NAMES = ("id", "item", "item_id", "uid", "qid", "question_id", "example_id")
+_LOG_NAMES = ("order", "choice", "original", "swapped", "winner_original", "winner_swapped", "model", "judge")
+
+NUMBERED = re.compile(
+    r"(option|choice|answer|output|response|candidate|completion|ending|assistant|summary|opt|op)([a-z]|\d{1,3})"
+)
+"""A column key such as option1 or responseb: one of a family that holds the options."""
+
+NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?")
+_IGNORED = re.compile(r"[\s_\-]+")
+
+
+def column_key(name: str) -> str:
+    """A name less what people vary: letter case, spaces, underscores and hyphens."""
+    return _IGNORED.sub("", name).casefold()
+
+
+def find_column(names: Iterable[str], *wanted: str) -> str | None:
+    """The first wanted name that is among the names, as the table spells it. An exact spelling wins."""
+    present = list(names)
+    for want in wanted:
+        if want in present:
+            return want
+        for name in present:
+            if column_key(name) == column_key(want):
+                return name
+    return None
+
+
+def is_usual_name(name: str) -> bool:
+    """Whether this is a column name that we would find without being told."""
+    key = column_key(name)
+    usual = TEXT_NAMES + ANSWER_NAMES + CLASS_NAMES + VERDICT_NAMES + OPTION_NAMES + ID_NAMES + _LOG_NAMES
+    return any(key == one.replace("_", "") for one in usual) or NUMBERED.fullmatch(key) is not None
+
+
+def cell_text(value: object) -> str:
+    """A typed value as a CSV file would hold it: 3.0 is 3, and a missing value is empty."""
+    if isinstance(value, str):
+        return value.strip()
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    return str(value)

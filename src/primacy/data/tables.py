@@ -1,0 +1,37 @@
+"""Read a table from a file in any format that we know, telling the format from the content."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from primacy.data.binary_files import read_parquet, read_workbook
+from primacy.data.delimited import read_cells
+from primacy.data.grid import name_cells
+from primacy.data.json_files import is_json, read_json
+from primacy.data.rows import Row, find_column
+from primacy.data.text_files import find_encoding, open_bytes, reading
+
+__all__ = ["WORKBOOK_MARKS", "Row", "find_column", "stream_rows"]
+
+WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def stream_rows(path: Path, *, names: Collection[str] = (), notes: list[str] | None = None) -> Iterator[Row]:
+    """The rows of a CSV, TSV, JSON, JSON Lines, workbook or Parquet file, gzipped or not.
+
+    Delimited files and workbooks give trimmed strings; JSON and Parquet keep their types. `names` are columns that
+    the user asked for, which settle where the header is. Whatever had to be guessed is appended to `notes`.
+    """
+    notes = [] if notes is None else notes
+    with reading(path):
+        with open_bytes(path) as file:
+            mark = file.read(4)
+        if mark in WORKBOOK_MARKS:
+            yield from read_workbook(path, names, notes)
+        elif mark == b"PAR1":
+            yield from read_parquet(path)
+        else:
+            encoding = find_encoding(path, notes)
+            if is_json(path, encoding):
+                yield from read_json(path, encoding, names, notes)
+            else:
+                yield from name_cells(read_cells(path, encoding, names), where=str(path), names=names, notes=notes)
