@@ -11,7 +11,7 @@ from primacy.runs.summary import Curve, Estimate, Thirds
 if TYPE_CHECKING:
     from altair import LayerChart
 
-WIDE, NARROW = 800, 340  # pixels, axes included
+WIDE, NARROW = 800, 320  # pixels, axes included
 BARS_UP_TO = 12  # slots; more are drawn as a line in its band
 _HEIGHT = 250
 _BAR_ROOM = 52  # pixels that a bar needs before its value fits above it
@@ -21,7 +21,13 @@ _STYLE = {
     "font": "Helvetica, Arial, Liberation Sans, sans-serif",
     "view": {"stroke": None},
     "text": {"fontSize": 12, "color": _INK},
-    "axis": {"labelFontSize": 12, "labelColor": _GREY, "titleFontSize": 12, "titleColor": _GREY, "titleFontWeight": 400},
+    "axis": {
+        "labelFontSize": 12,
+        "labelColor": _GREY,
+        "titleFontSize": 12,
+        "titleColor": _GREY,
+        "titleFontWeight": 400,
+    },
     "axisX": {"grid": False, "labelAngle": 0, "domainColor": "#c3cad3", "tickColor": "#c3cad3", "titlePadding": 8},
     "axisY": {"domain": False, "ticks": False, "gridColor": "#eceff3", "labelPadding": 6, "tickCount": 5},
 }

@@ -1,0 +1,102 @@
+"""A run as one self-contained HTML page, and as a small card for a notebook."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import jinja2
+from markupsafe import Markup
+
+from primacy.report import charts, examples, method, tables, wording
+from primacy.report.text import plain, shorten
+from primacy.runs.run import Run
+from primacy.runs.summary import Summary
+
+if TYPE_CHECKING:
+    from altair import LayerChart
+
+PROMPT_LENGTH = 200_000  # characters of a prompt or template; config.json holds them whole
+
+
+class Drawing(NamedTuple):
+    """A chart as inline SVG. A wide one is drawn again for phones, where shrinking it would make its text illegible."""
+
+    narrow: Markup
+    wide: Markup | None = None
+
+
+def render_page(run: Run, summary: Summary) -> str:
+    config = run.config
+    flipped, flipped_total = examples.flipped_items(run)
+    failures, failed_total = examples.failures(run)
+    return _render(
+        "audit.html",
+        run,
+        summary,
+        tables=tables.tables(summary),
+        drawings=_drawings(summary),
+        flipped=flipped,
+        flipped_total=flipped_total,
+        failures=failures,
+        failed_total=failed_total,
+        remarks=[*tables.skipped(summary), *summary.notes],
+        prompt=shorten(config.example_prompt or "", PROMPT_LENGTH),
+        template=shorten(config.template or "", PROMPT_LENGTH),
+        next_steps=method.next_steps(config, summary),
+        method=method.method(config, summary),
+        provenance=method.provenance(config),
+    )
+
+
+def render_card(run: Run, summary: Summary) -> str:
+    """A fragment with the warnings, the verdict and the key figures, styled inline so that it restyles nothing else."""
+    return _render("card.html", run, summary)
+
+
+def _render(name: str, run: Run, summary: Summary, /, **context: object) -> str:
+    template = _environment().get_template(name)
+    key_figures = tables.key_figures(summary)
+    return template.render(config=run.config, summary=summary, wording=wording, key_figures=key_figures, **context)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("primacy.report"),
+        autoescape=True,
+        finalize=_visible,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
+def _visible(value: object) -> object:
+    """Applied to all that a template prints, before escaping, so that no field can be forgotten."""
+    return plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _drawings(summary: Summary) -> dict[str, Drawing]:
+    """The charts that this run has figures for. With two or three options, thirds add nothing to the slots."""
+    drawings = {}
+    curve, accuracy = summary.curve, summary.accuracy
+    thirds_help = summary.slots is None or len(summary.slots) > 3
+    if curve:
+        drawings["slots"] = _draw(functools.partial(charts.slot_chart, curve), wide=thirds_help)
+    if summary.thirds and thirds_help:
+        drawings["thirds"] = Drawing(_svg(charts.thirds_chart(summary.thirds)))
+    by_third = summary.accuracy_by_gold_third if curve is None or curve.options > wording.SHORT_LIST else None
+    if accuracy and by_third:
+        drawings["accuracy_thirds"] = Drawing(_svg(charts.accuracy_thirds_chart(by_third, accuracy.value)))
+    if accuracy and curve and curve.accuracy and any(curve.accuracy):
+        chart = functools.partial(charts.accuracy_chart, curve.accuracy, accuracy.value)
+        drawings["accuracy"] = _draw(chart, wide=curve.options > wording.SHORT_LIST)
+    return drawings
+
+
+def _draw(chart: Callable[[int], "LayerChart"], *, wide: bool) -> Drawing:
+    return Drawing(_svg(chart(charts.NARROW)), _svg(chart(charts.WIDE)) if wide else None)
+
+
+def _svg(chart: "LayerChart") -> Markup:
+    return Markup(charts.to_svg(chart))
