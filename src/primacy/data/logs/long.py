@@ -1,0 +1,114 @@
+"""The long format: one row a trial, with `item`, `order`, `choice`, and optionally `gold`, `text` and `status`."""
+
+import ast
+import contextlib
+import functools
+import json
+from collections.abc import Iterator
+from typing import Any, get_args
+
+from primacy.data.items import Gold
+from primacy.data.logs.source import Source
+from primacy.data.logs.trial import CACHED_ORDERS, MAX_OPTIONS, Findings, Status, Trial, plain, quoted
+from primacy.data.rows import cell_text
+
+ITEM = ("item", "item_id", "id", "question_id", "sample_id", "example_id", "pair_id")
+GOLD = ("gold", "gold_label", "target", "label")
+TEXT = ("text", "question", "input", "instruction")
+REQUIRED = {
+    "item": ITEM,
+    "order": ("order", "option_order", "options_order", "shown_order", "permutation"),
+    "choice": ("choice", "chosen", "pick", "prediction", "winner"),
+}
+_OPTIONAL = {"gold": GOLD, "text": TEXT, "status": ("status",)}
+_RUN = ("model", "judge", "evaluator", "run", "run_id")
+_FAILURES: dict[str, Status] = {status: status for status in get_args(Status) if status != "ok"}
+_LONGEST_LITERAL = 1_000_000  # characters; Python's parser is not made for more
+
+
+def is_long(source: Source) -> bool:
+    return all(source.column(*names) for names in REQUIRED.values())
+
+
+def read_long(source: Source, findings: Findings) -> Iterator[Trial]:
+    found = {role: source.column(*names) for role, names in (REQUIRED | _OPTIONAL).items()}
+    findings.columns |= {role: column for role, column in found.items() if column}
+    # A key that the first rows of JSON leave out may still come later, under its usual name.
+    item_key, order_key, choice_key, gold_key, text_key, status_key = (found[role] or role for role in found)
+    run_key, runs = source.column(*_RUN), set[str]()
+    parse = functools.lru_cache(CACHED_ORDERS)(_parse_order)
+    for line, values in source.rows():
+        try:
+            item, raw = cell_text(values.get(item_key)), values.get(order_key)
+            if not item:
+                raise ValueError(f"{item_key!r} is empty. Give each row the id of its item.")
+            try:
+                shown = parse(raw if isinstance(raw, str) else tuple(raw))  # type: ignore[arg-type]
+            except TypeError:
+                raise ValueError(f"the order is {raw!r:.80}. Give a list of the options' names, or a|b|c.") from None
+            choice = _slot(values.get(choice_key), shown, "choice")
+            gold = _slot(values.get(gold_key), shown, "gold")
+        except ValueError as error:
+            raise source.error(line, error) from None
+        if run_key:
+            runs.add(cell_text(values.get(run_key)))
+        text = cell_text(values.get(text_key))
+        if isinstance(choice, int):
+            yield Trial(line, item, shown, "ok", choice, gold, text)
+        else:
+            status = choice or _FAILURES.get(cell_text(values.get(status_key)).lower(), "unparsed")
+            yield Trial(line, item, shown, status, None, gold, text)
+    if len(runs) > 1:
+        findings.note(
+            f"The column {run_key!r} holds {quoted(sorted(runs))}, and their rows are pooled: where they disagree, that "
+            f"counts as a flip or as noise. Pick one with --where {run_key}=VALUE."
+        )
+
+
+def _parse_order(raw: str | tuple[Any, ...]) -> tuple[str, ...]:
+    cells = _split(raw.strip()) if isinstance(raw, str) else raw
+    if not 2 <= len(cells) <= MAX_OPTIONS:
+        raise ValueError(
+            f"the order {raw!r:.80} has {len(cells):,} options, and 2 to {MAX_OPTIONS:,} are needed. "
+            'Write it as a|b|c or as ["a", "b", "c"].'
+        )
+    shown = tuple(map(cell_text, cells))
+    if "" in shown or any(isinstance(cell, list | dict | tuple) for cell in cells):
+        raise ValueError(f"the order {raw!r:.80} has an option without a name. Name each with text or a number.")
+    if len(set(shown)) < len(shown):
+        twice = next(name for name in shown if shown.count(name) > 1)
+        raise ValueError(f"the order has {twice!r:.80} twice. Give each option a name of its own.")
+    return shown
+
+
+def _split(cell: str) -> list[Any]:
+    """Read a list as JSON or pandas writes it into a cell, else names between bars."""
+    if cell.startswith(("[", "(")) and cell.endswith(("]", ")")):
+        with contextlib.suppress(ValueError, RecursionError):
+            return list(json.loads(cell))
+        if len(cell) <= _LONGEST_LITERAL:
+            with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                if isinstance(literal := ast.literal_eval(cell), list | tuple):
+                    return list(literal)
+    return cell.split("|") if cell else []
+
+
+def _slot(cell: object, shown: tuple[str, ...], role: str) -> Gold:
+    """The slot of the option that a cell names. An option named `tie` is that option."""
+    name = cell_text(cell)
+    if not name:
+        return None
+    try:
+        return shown.index(name)
+    except ValueError:
+        wanted = plain(name)
+    alike = [slot for slot, option in enumerate(shown) if plain(option) == wanted]
+    # Beside an option `Tie`, a lower-case `tie` could be either: only the option's exact name picks it.
+    if name == "tie" or (wanted == "tie" and not alike):
+        return "tie"
+    if len(alike) == 1:
+        return alike[0]
+    raise ValueError(
+        f"the {role} {name!r:.80} is not in the order ({quoted(shown)}). Give the option's name rather than its "
+        f"slot, or 'tie', or leave it empty where {'the reply was unparsed' if role == 'choice' else 'it is unknown'}."
+    )

@@ -1,0 +1,135 @@
+"""Turn the trials of a log made elsewhere, which give options by name, into items and records."""
+
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+
+import numpy as np
+
+from primacy.data.items import Gold, Item
+from primacy.data.logs.source import Source
+from primacy.data.logs.trial import CACHED_ORDERS, Findings, Trial, quoted
+from primacy.design.orders import Order
+from primacy.runs.records import Record
+
+Names = tuple[str, ...]
+NO_ROW: Mapping[str, object] = MappingProxyType({})  # one for all items: a dict each would cost 64 MB a million
+
+
+class Importer:
+    """Numbers options so that items with the same list, shown alike, get the same order: the statistics look for that.
+
+    Ids, lists and orders are each stored once, however many trials have them.
+    """
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+        self._items: dict[str, Item] = {}
+        self._records: list[Record] = []
+        self._lists: dict[Names, Names] = {}
+        self._orders: dict[Order, Order] = {}
+
+    def add(self, source: Source, trials: Iterable[Trial]) -> None:
+        items, append = self._items, self._records.append
+        number = functools.lru_cache(CACHED_ORDERS)(self._number)
+        for line, name, shown, status, slot, gold, text, reply in trials:
+            options, order = number(shown)
+            if isinstance(gold, int):
+                gold = order[gold]
+            item = items.get(name)
+            if item is None:
+                item = items[name] = Item(id=name, text=text, options=options, gold=gold, row=NO_ROW)
+            elif item.options is not options or item.gold != gold or (text and not item.text):
+                try:
+                    item = items[name] = _merged(item, options, gold, text)
+                except ValueError as error:
+                    raise source.error(line, error) from None
+            choice = None if slot is None else order[slot]
+            append(Record(item=item.id, order=order, choice=choice, gold=gold, status=status, reply=reply))
+
+    def finish(self) -> tuple[dict[str, Item], list[Record], Names | None]:
+        """The items, the records, and the options if every item has the same."""
+        labels = next(iter(self._lists)) if len(self._lists) == 1 else None
+        self._lists.clear()
+        if labels is None:
+            self._number_lone_lists_as_first_shown()
+        for record in self._records:  # a gold may be given on only one of an item's rows
+            if record.gold is None:
+                record.gold = self._items[record.item].gold
+        count_repeats(self._records)
+        return self._items, self._records, labels
+
+    def _number(self, shown: Names) -> tuple[Names, Order]:
+        options = self._findings.original or tuple(sorted(shown, key=_as_number if _are_numbers(shown) else None))
+        numbers = {name: number for number, name in enumerate(options)}
+        order = tuple([numbers[name] for name in shown])
+        return self._lists.setdefault(options, options), self._orders.setdefault(order, order)
+
+    def _number_lone_lists_as_first_shown(self) -> None:
+        uses = Counter(id(item.options) for item in self._items.values())
+        lone = {name for name, item in self._items.items() if uses[id(item.options)] == 1}
+        del uses
+        firsts: dict[str, Order] = {}
+        relative = functools.lru_cache(CACHED_ORDERS)(self._relative)
+        for record in self._records:
+            if record.item not in lone:
+                continue
+            first = firsts.setdefault(record.item, record.order)
+            record.order = relative(record.order, first)
+            record.choice = None if record.choice is None else first.index(record.choice)
+            record.gold = _renumbered(record.gold, first)
+        for name, first in firsts.items():
+            item = self._items[name]
+            options, gold = tuple([item.options[number] for number in first]), _renumbered(item.gold, first)
+            self._items[name] = Item(id=name, text=item.text, options=options, gold=gold, row=NO_ROW)
+
+    def _relative(self, order: Order, first: Order) -> Order:
+        slots = {option: slot for slot, option in enumerate(first)}
+        order = tuple([slots[option] for option in order])
+        return self._orders.setdefault(order, order)
+
+
+def count_repeats(records: list[Record]) -> None:
+    """Number the records that repeat an item and an order, which must each be stored once.
+
+    Sorting their addresses takes a fraction of the memory of a dict with a key for each record.
+    """
+    items = np.fromiter((id(record.item) for record in records), np.uint64, len(records))
+    orders = np.fromiter((id(record.order) for record in records), np.uint64, len(records))
+    ranked = np.lexsort((orders, items))  # stable, so repeats keep the log's order
+    items, orders = items[ranked], orders[ranked]
+    for at in np.flatnonzero((items[1:] == items[:-1]) & (orders[1:] == orders[:-1])):
+        records[ranked[at + 1]].repeat = records[ranked[at]].repeat + 1
+
+
+def _are_numbers(names: Names) -> bool:
+    return names[0].isdecimal() and all(name.isdecimal() for name in names)
+
+
+def _as_number(name: str) -> tuple[int, str]:
+    return len(name), name
+
+
+def _renumbered(gold: Gold, first: Order) -> Gold:
+    return first.index(gold) if isinstance(gold, int) else gold
+
+
+def _merged(item: Item, options: Names, gold: Gold, text: str) -> Item:
+    """The item with what a later row adds to it. A row that contradicts it raises ValueError."""
+    remedy = "If these are different items, give them different ids; if different runs, pick one with --where."
+    if options != item.options:
+        raise ValueError(
+            f"item {item.id!r:.80} has other options than on an earlier row: "
+            f"{quoted(sorted(set(options) ^ set(item.options)))} in only one of them. {remedy}"
+        )
+    if None not in (gold, item.gold) and gold != item.gold:
+        here, before = (options[one] if isinstance(one, int) else one for one in (gold, item.gold))
+        raise ValueError(
+            f"item {item.id!r:.80} has the gold {here!r:.80}, but {before!r:.80} on an earlier row. "
+            f"The gold names an option, not a slot, so it is the same in every order. {remedy}"
+        )
+    if (gold is None or item.gold is not None) and (item.text or not text):
+        return item
+    return dataclasses.replace(item, gold=gold if item.gold is None else item.gold, text=item.text or text)
