@@ -1,0 +1,104 @@
+"""Compute a run's summary from its records."""
+
+from collections import Counter
+
+import numpy as np
+
+from primacy.runs import summarise_remarks as remarks
+from primacy.runs.run import Run
+from primacy.runs.summarise_arrays import Arrays, confounding, to_arrays
+from primacy.runs.summarise_judge import estimate, judge_figures, optional, shipped_figures
+from primacy.runs.summary import Counts, Curve, Effect, Spem, Summary, Thirds
+from primacy.stats import accuracy, flips
+from primacy.stats.bias import EFFECT_SHARE, measure_bias, verdict
+from primacy.stats.intervals import Interval
+from primacy.stats.slots import Picks
+
+FEWEST_CHOICES = 30  # with fewer, finding no bias says nothing
+_EFFECTS: tuple[Effect, ...] = ("primacy", "middle", "recency")
+
+
+def summarise(run: Run) -> Summary:
+    """The same records give the same summary, in whatever order they come."""
+    config, arrays = run.config, to_arrays(run.records, run.config)
+    drawn, shared = arrays.drawn, arrays.shared
+    statuses: dict[str, int] = dict(sorted(Counter(record.status for record in run.records).items()))
+    failed_share = remarks.failed_trials(statuses, config.ties_offered) / max(len(run.records), 1)
+
+    picked = drawn.picked()
+    picks = Picks(picked, arrays.sharing) if len(picked) else None
+    thirds = picks.thirds() if picks else []
+    bias = measure_bias(picks, config.seed) if picks else None
+    confounded = confounding(config, drawn)
+    p_value = bias.p_value if bias and not confounded else None
+    found = verdict(p_value, thirds)
+    if found == "no_bias_found" and (failed_share > 0.5 or len(picked) < FEWEST_CHOICES):
+        found = "inconclusive"
+
+    flipped, noise = flips.flip_rate(drawn, shared), flips.repeat_flip_rate(drawn, shared)
+    right, always_right = accuracy.accuracy(drawn, shared), accuracy.accuracy_every_order(drawn, shared)
+    curve = _curve(picks, arrays) if picks else None
+    summary = Summary(
+        items=arrays.items,
+        trials=len(run.records),
+        statuses=statuses,
+        verdict=found,
+        p_value=p_value,
+        effects=_effects(picks, thirds) if picks and found == "biased" else [],
+        flip_rate=optional(flipped.interval),
+        repeat_flip_rate=optional(noise.interval),
+        excess_flip_rate=optional(flips.excess_flip_rate(drawn, shared)) if noise.items else None,
+        thirds=_thirds(thirds),
+        spem=Spem(raw=bias.raw, **bias.spem._asdict()) if bias else None,
+        slots=[share.value for share in curve.shares] if curve and (drawn.options == curve.options).all() else None,
+        accuracy=optional(right),
+        accuracy_every_order=optional(always_right.interval),
+        accuracy_by_gold_third=_thirds(accuracy.accuracy_by_third(drawn, shared)),
+        curve=curve,
+        shipped=shipped_figures(config, arrays),
+        judge=judge_figures(config, arrays, picks, flipped.interval, right) if config.judge else None,
+        counts=Counts(
+            choices=len(picked),
+            answered=len(drawn.answered()),
+            graded=len(drawn.graded()),
+            paired_items=flipped.items,
+            complete_items=always_right.items,
+            repeated_items=noise.items,
+            orders=int(np.count_nonzero(np.bincount(drawn.order))),
+        ),
+        failed_share=failed_share,
+        resampling="items_and_orders" if shared else "items",
+        skipped=dict(config.skipped),
+        warnings=[],
+        notes=[],
+    )
+    warnings, notes = remarks.warnings(config, arrays, summary, confounded), remarks.notes(config, arrays, summary)
+    return summary.model_copy(update={"warnings": warnings, "notes": notes})
+
+
+def _thirds(intervals: list[Interval] | None) -> Thirds | None:
+    if not intervals:
+        return None
+    first, middle, last = map(estimate, intervals)
+    return Thirds(first=first, middle=middle, last=last)
+
+
+def _effects(picks: Picks, thirds: list[Interval]) -> list[Effect]:
+    if set(picks.counts) == {2}:
+        first, second = picks.counts[2]
+        return ["primacy" if first > second else "recency"]
+    return [effect for effect, third in zip(_EFFECTS, thirds, strict=True) if third.value > EFFECT_SHARE + 1e-12]
+
+
+def _curve(picks: Picks, arrays: Arrays) -> Curve:
+    options = max(picks.groups, key=lambda size: picks.groups[size].items)
+    group = picks if len(picks.groups) == 1 else Picks(picks.groups[options], picks.sharing)
+    graded = arrays.drawn.where(arrays.drawn.options == options).graded()
+    by_slot = accuracy.accuracy_by_slot(graded, options, arrays.shared) if (graded.gold_slot >= 0).any() else None
+    return Curve(
+        options=options,
+        choices=len(group.trials),
+        shares=[estimate(share) for share in group.shares()],
+        accuracy=[optional(interval) for interval, _ in by_slot] if by_slot else None,
+        graded=[count for _, count in by_slot] if by_slot else None,
+    )

@@ -1,0 +1,113 @@
+"""Turn records into the arrays that the statistics take, and work out how their orders were drawn."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from primacy.design.orders import Order
+from primacy.runs.config import RunConfig
+from primacy.runs.records import Record
+from primacy.stats.sharing import MOST_ORDERS, find_squares, gold_is_placed, orders_are_shared, square_of
+from primacy.stats.trials import MISSING, TIE, Ints, Sharing, Trials
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arrays:
+    items: int
+    drawn: Trials  # all but the extra trials in the shipped order
+    shipped: Trials  # every trial in the shipped order, extra or drawn
+    others: Trials  # the drawn trials in any other order
+    sharing: Sharing
+
+    @property
+    def shared(self) -> bool:
+        return self.sharing is not None
+
+
+def to_arrays(records: Sequence[Record], config: RunConfig) -> Arrays:
+    """Numbers and positions depend on the records' contents alone, so their order cannot change a figure."""
+
+    def column(values: Iterable[int], dtype: type = np.int32) -> Ints:
+        return np.fromiter(values, dtype, len(records))
+
+    numbers = {item: number for number, item in enumerate(sorted({record.item for record in records}))}
+    # A tuple of integers hashes alike in every process, and sorting a million hashes is far cheaper than the tuples.
+    hashes, example, order = np.unique(
+        column((hash(record.order) for record in records), np.int64), return_index=True, return_inverse=True
+    )
+    item = column(numbers[record.item] for record in records)
+    choice = column(_choice(record) for record in records)
+    gold = column(MISSING if r.gold is None else TIE if r.gold == "tie" else r.gold for r in records)
+    extra = column(record.shipped for record in records).astype(bool)
+    unsorted = Trials(
+        item=item,
+        order=order.astype(np.int32),
+        options=column(len(record.order) for record in records),
+        choice=choice,
+        slot=column(r.order.index(o) if o >= 0 else MISSING for r, o in zip(records, choice.tolist(), strict=True)),
+        gold=gold,
+        gold_slot=column(r.order.index(o) if o >= 0 else MISSING for r, o in zip(records, gold.tolist(), strict=True)),
+    )
+    position = np.lexsort((gold, choice, item.astype(np.int64) * len(hashes) + order))
+    trials, extra = unsorted.where(position), extra[position]
+    identities = [hash(tuple(range(size))) for size in np.unique(trials.options).tolist()]
+    identity = np.isin(hashes, identities)[trials.order]
+    drawn, recorded = trials.where(~extra), _recorded_squares(records, order)
+    return Arrays(
+        items=len(numbers),
+        drawn=drawn,
+        shipped=trials.where(extra | identity),
+        others=trials.where(~extra & ~identity),
+        sharing=_inferred_sharing(records, config, drawn, example) if recorded is None else recorded,
+    )
+
+
+def confounding(config: RunConfig, drawn: Trials) -> str | None:
+    """Why a log made elsewhere cannot separate slot from content, if it cannot."""
+    if config.design is not None or not len(drawn):
+        return None
+    own_options = config.labels is None and not config.judge
+    distinct = [(options, len(np.unique(group.order))) for options, group in drawn.by_options()]
+    single = np.count_nonzero(drawn.opens_cell & (drawn.orders == 1))
+    if all(orders == 1 for _, orders in distinct) or (own_options and 2 * single > drawn.items):
+        return "The log has one order an item. That cannot show flips or separate slot from content."
+    if own_options and all(orders < min(options, drawn.items) for options, orders in distinct):
+        return "The log's orders are too few to put each option in each slot, so it cannot separate slot from content."
+    if own_options and gold_is_placed(drawn):
+        return "The gold is in some slots more often than shuffling explains, so slot cannot be separated from content."
+    return None
+
+
+def _choice(record: Record) -> int:
+    if record.status == "ok" and record.choice is not None:
+        return record.choice
+    return TIE if record.status == "tie" else MISSING
+
+
+def _recorded_squares(records: Sequence[Record], order: Ints) -> Sharing:
+    rows: defaultdict[tuple[int, int], dict[int, Order]] = defaultdict(dict)
+    for record, number in zip(records, order.tolist(), strict=True):
+        if record.square is not None and not record.shipped:
+            rows[len(record.order), record.square][number] = record.order
+    if not rows:
+        return None
+    squares = [square_of(rows[key]) for key in sorted(rows)]
+    # Lines pooled from several runs can reuse a square's number or its rows. Those orders are re-drawn singly.
+    uses = np.bincount(np.concatenate([square.orders for square in squares]))
+    return tuple(
+        square
+        for square in squares
+        if uses[square.orders].max() == 1 and np.diff(np.sort(square.rows, axis=0), axis=0).all()
+    )
+
+
+def _inferred_sharing(records: Sequence[Record], config: RunConfig, drawn: Trials, example: Ints) -> Sharing:
+    # Where each item has its own options, equal tuples are not the same order.
+    if config.design is not None or (config.labels is None and not config.judge) or not orders_are_shared(drawn):
+        return None
+    numbers = np.unique(drawn.order).tolist()
+    if len(numbers) == 1:
+        return None  # no order was drawn at random: the figures describe this one
+    return find_squares({n: records[example[n]].order for n in numbers}) if len(numbers) <= MOST_ORDERS else ()

@@ -1,0 +1,129 @@
+"""The test of "no slot is favoured", and SPEM: both compare the counts by slot with re-drawn counts."""
+
+import math
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from primacy.stats.intervals import Interval
+from primacy.stats.redraws import DRAWS, draws_for, permute_slots, redraw_orders
+from primacy.stats.slots import Picks, third_weights
+from primacy.stats.trials import Floats, Ints
+
+ALPHA = 0.05
+TOLERANCE = 0.05  # how near 1/3 every third's interval must lie for "no bias found"
+EFFECT_SHARE = 0.4
+
+Counts = Mapping[int, Floats]
+"""For each number of options, counts by slot: [slots], or [draws, slots]."""
+
+
+class Bias(NamedTuple):
+    p_value: float
+    raw: float  # SPEM before its floor is taken off
+    spem: Interval
+
+
+def measure_bias(picks: Picks, seed: int) -> Bias:
+    """Test against each way of re-drawing that applies, and keep the larger p-value."""
+    rng = np.random.default_rng([abs(seed), 0, 1])  # a stream that no design draws its orders from
+    observed = _statistics({size: count[None].astype(np.float64) for size, count in picks.counts.items()})
+    nulls = [_statistics(_by_item(picks, rng))]
+    if picks.sharing is not None:
+        nulls.append(_statistics(_by_order(picks, rng)))
+    raw = float(observed[0, 0])
+    return Bias(max(_min_p(observed, null) for null in nulls), raw, _spem(picks, raw, [null[0] for null in nulls]))
+
+
+def verdict(p_value: float | None, thirds: list[Interval]) -> Literal["biased", "no_bias_found", "inconclusive"]:
+    if p_value is None:
+        return "inconclusive"
+    if p_value <= ALPHA:
+        return "biased"
+    level = all(third.low >= 1 / 3 - TOLERANCE and third.high <= 1 / 3 + TOLERANCE for third in thirds)
+    return "no_bias_found" if level else "inconclusive"
+
+
+def divergence(shares: Floats) -> Floats:
+    """The Jensen-Shannon divergence from uniform along the last axis, in nats."""
+    size = shares.shape[-1]
+    mixed = special.entr((shares + 1 / size) / 2).sum(axis=-1)
+    result: Floats = np.maximum(mixed - (special.entr(shares).sum(axis=-1) + math.log(size)) / 2, 0)
+    return result
+
+
+def _by_item(picks: Picks, rng: np.random.Generator) -> Counts:
+    draws = draws_for(len(picks.trials)) if picks.trials.items < 30_000 else DRAWS  # so many go into a normal sum
+    return {
+        size: permute_slots(group.item_number, group.slot, size, draws, rng) for size, group in picks.groups.items()
+    }
+
+
+def _by_order(picks: Picks, rng: np.random.Generator) -> Counts:
+    squares = picks.sharing or ()
+    in_use = np.count_nonzero(np.bincount(picks.trials.order))
+    draws = draws_for(min(len(picks.trials), int(in_use) * max(picks.groups)))
+    return {
+        size: redraw_orders(group, size, [each for each in squares if each.rows.shape[1] == size], draws, rng)
+        for size, group in picks.groups.items()
+    }
+
+
+def _statistics(counts: Counts) -> Floats:
+    """[2, draws]: the divergence, which finds a spike in one slot, and the thirds' spread, which finds a trend."""
+    totals = {size: count.sum(axis=1) for size, count in counts.items()}
+    total = sum(totals.values())
+    spiked = sum(totals[size] * divergence(count / totals[size][:, None]) for size, count in counts.items())
+    thirds = sum(third_weights(size) @ count.T for size, count in counts.items())
+    return np.stack([np.asarray(spiked / total), np.square(thirds / total - 1 / 3).sum(axis=0)])
+
+
+def _min_p(observed: Floats, null: Floats) -> float:
+    """The share of draws, the observed among them, whose more extreme statistic is as extreme as the observed one."""
+    ranks = np.minimum(*(_at_least(values) for values in np.concatenate([observed, null], axis=1)))
+    return float(np.mean(ranks <= ranks[0]))
+
+
+def _at_least(values: Floats) -> Ints:
+    """For each value, how many are as large. Values that differ only by rounding are equal."""
+    return len(values) - np.searchsorted(np.sort(values), values - 1e-13)
+
+
+def _spem(picks: Picks, raw: float, nulls: list[Floats]) -> Interval:
+    """The divergence less its floor, with an interval for the true divergence.
+
+    The floor is the sampling bias of a fair chooser, and overstates that of a biased one. So the lower end takes off
+    the largest floor, and the upper end no more than the bias that the observed shares imply.
+    """
+    total, unseen = len(picks.trials), picks.clusters.unseen
+    shares = {size: count / count.sum() for size, count in picks.counts.items()}
+    floor = float(nulls[-1].mean())
+    ceiling = max(float(np.quantile(null, 0.975)) for null in nulls)
+    implied = sum(float(((p > 0) * (1 - p) / (size * p + 1)).sum()) for size, p in shares.items()) / (4 * total)
+    implied = min(floor, implied)
+
+    # The delta method, on the scale of the square root, where the error hardly depends on the divergence.
+    slopes = {size: _slopes(count) for size, count in picks.counts.items()}
+    error = picks.clusters.t * math.sqrt(picks.variance(slopes) / (4 * raw)) if raw > 1e-12 else 0.0
+    excess = raw - ceiling
+    low = (math.sqrt(error**2 + excess) - error) ** 2 if excess > 0 else excess
+    high = raw - implied + error**2 + math.hypot(2 * error * math.sqrt(raw), ceiling - floor)
+
+    # Clusters that the sample missed could be spread evenly, or all in the commonest slot.
+    flatter = sharper = most = 0.0
+    for size, p in shares.items():
+        weight, peak = picks.counts[size].sum() / total, np.arange(size) == p.argmax()
+        flatter += weight * float(divergence((1 - unseen) * p + unseen / size))
+        sharper += weight * float(divergence((1 - unseen) * p + unseen * peak))
+        most += weight * float(divergence(peak.astype(np.float64)))
+    value = raw - floor
+    return Interval(value, float(min(low, flatter, value)), float(max(min(max(high, sharper - implied), most), value)))
+
+
+def _slopes(counts: Ints) -> Floats:
+    """The divergence's derivative in each slot's share. An empty slot, where it is infinite, gets half a count."""
+    share = np.maximum(counts, 0.5) / counts.sum()
+    slopes: Floats = np.log(2 * share / (share + 1 / len(counts))) / 2
+    return slopes

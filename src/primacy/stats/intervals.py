@@ -1,0 +1,92 @@
+"""95% intervals for a bounded mean, when trials depend on each other by item and by order.
+
+The variance is two-way cluster-robust (Cameron, Gelbach and Miller 2011). It becomes a Clopper-Pearson interval at the
+effective sample size (Korn and Graubard 1998), which stays inside the bounds and keeps its coverage near them.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from primacy.stats.trials import Floats, Ints, Mask, Trials, sums
+
+Z = 1.959963984540054
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+class Clusters:
+    """How some trials, at least one, hang together: built once, and used for every figure on them.
+
+    `reach` is the number of orders that one value depends on: 2 for a flip, which belongs to both of its orders.
+    """
+
+    def __init__(self, trials: Trials, shared: bool, weight: Floats | None = None, reach: Ints | int = 1) -> None:
+        weight = np.ones(len(trials)) if weight is None else weight
+        self._trials, self._shared, self._reach = trials, shared, reach
+        self._weight = weight / weight.sum()
+        self._items = _effective_count(trials.item_number, self._weight)
+        self._orders = _effective_count(trials.order, self._weight) if shared else math.inf
+        count = min(self._items, self._orders)
+        self.t = float(special.stdtrit(max(count - 1, 1), 0.975))
+        # The share of the population that so few clusters could have missed altogether: a rule of three.
+        self.unseen = 1 - 0.025 ** (1 / count)
+
+    def mean(self, values: Floats | Mask) -> float:
+        return float((self._weight * values).sum())
+
+    def variance(self, values: Floats | Mask) -> float:
+        """The variance of the mean of `values`."""
+        residual = self._weight * (values - self.mean(values))
+        by_item = _spread(self._trials.item_number, residual) * _small_sample(self._items)
+        if not self._shared:
+            return by_item
+        order, cell, factor = self._trials.order, self._trials.cell, _small_sample(self._orders)
+        by_order = _spread(order, residual) * factor
+        reaching = residual * self._reach
+        across = by_order if np.all(self._reach == 1) else _spread(order, reaching) * factor
+        # The two-way estimate alone can fall below either one-way estimate, or below zero.
+        return max(by_item + across - _spread(cell, reaching), by_item, by_order)
+
+    def estimate(
+        self, values: Floats | Mask, bounds: tuple[float, float] = (0, 1), explained: Floats | None = None
+    ) -> Interval:
+        """The mean of `values`. `explained` is a part of them that the design makes sum to zero, so it is no noise."""
+        least, width = bounds[0], bounds[1] - bounds[0]
+        if width < 1e-12:
+            return Interval(least, least, least)
+        value = min(max(self.mean(values), least), bounds[1])
+        variance = self.variance(values if explained is None else values - explained)
+        share, variance = (value - least) / width, variance / width**2 * (self.t / Z) ** 2
+        below, above = self._margin(share, variance), self._margin(1 - share, variance)
+        return Interval(value, max(least, value - width * below), min(bounds[1], value + width * above))
+
+    def _margin(self, share: float, variance: float) -> float:
+        """How far below `share` the truth may lie."""
+        margin = 0.0
+        if variance > 1e-18 and 1e-12 < share < 1 - 1e-12:
+            size = max(share * (1 - share) / variance, 1e-3)
+            margin = Z * math.sqrt(variance)
+            if size < 1e7:  # beyond that the two agree, and the beta quantile gets slow and inexact
+                margin = share - float(special.betaincinv(size * share, size * (1 - share) + 1, 0.025))
+        # A variance that rests on a few odd clusters, or on none, is itself too small to trust.
+        return max(math.hypot(margin, self.unseen * min(share, 1 - share)), self.unseen * share)
+
+
+def _spread(group: Ints, residual: Floats) -> float:
+    return float(np.square(sums(group, residual)).sum())
+
+
+def _effective_count(group: Ints, weight: Floats) -> float:
+    """Kish's count, by which a few large clusters among many small ones are few."""
+    return 1 / _spread(group, weight)
+
+
+def _small_sample(count: float) -> float:
+    return count / max(count - 1, 0.5)
