@@ -17,6 +17,7 @@ _HEIGHT = 250
 _BAR_ROOM = 52  # pixels that a bar needs before its value fits above it
 _LABEL_ROOM = 74  # pixels to the right of the plot, for the names of the reference lines
 _BLUE, _PALE, _INK, _GREY, _RUST = "#2b5c9e", "#a9c3e6", "#1c2530", "#5b6673", "#b4451f"
+_FIT = {"type": "fit", "contains": "padding"}
 _STYLE = {
     "font": "Helvetica, Arial, Liberation Sans, sans-serif",
     "view": {"stroke": None},
@@ -86,11 +87,11 @@ def _chart(layers: list[Layer], y_title: str, width: int) -> "LayerChart":
 
     for layer in layers:
         layer["encoding"]["y"] |= {"type": "quantitative", "title": y_title, "axis": {"format": "~%"}}
-    # Validating costs more than drawing, so the tests do it instead.
+    # Building and validating an Altair object for each layer costs more than drawing it. The tests validate instead.
     with altair.utils.schemapi.debug_mode(False):
-        return altair.LayerChart(
-            layer=layers, width=width, height=_HEIGHT, config=_STYLE, autosize={"type": "fit", "contains": "padding"}
-        )
+        chart = altair.LayerChart(width=width, height=_HEIGHT, config=_STYLE, autosize=_FIT)
+    chart.layer = layers
+    return chart
 
 
 def _by_slot(estimates: Sequence[Estimate | None], x_title: str, width: int) -> list[Layer]:
