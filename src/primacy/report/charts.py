@@ -87,11 +87,13 @@ def _chart(layers: list[Layer], y_title: str, width: int) -> "LayerChart":
 
     for layer in layers:
         layer["encoding"]["y"] |= {"type": "quantitative", "title": y_title, "axis": {"format": "~%"}}
-    # Building and validating an Altair object for each layer costs more than drawing it. The tests validate instead.
+    # Validating each layer costs more than drawing it, so the tests validate instead.
     with altair.utils.schemapi.debug_mode(False):
-        chart = altair.LayerChart(width=width, height=_HEIGHT, config=_STYLE, autosize=_FIT)
-    chart.layer = layers
-    return chart
+        drawn = [
+            altair.Chart(layer["data"], mark=layer["mark"], encoding=altair.FacetedEncoding(**layer["encoding"]))
+            for layer in layers
+        ]
+        return altair.LayerChart(layer=drawn, width=width, height=_HEIGHT, config=_STYLE, autosize=_FIT)
 
 
 def _by_slot(estimates: Sequence[Estimate | None], x_title: str, width: int) -> list[Layer]:
