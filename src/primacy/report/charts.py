@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from altair import LayerChart
 
 WIDE, NARROW = 800, 320  # pixels, axes included
-BARS_UP_TO = 12  # slots; more are drawn as a line in its band
-_HEIGHT = 250
-_BAR_ROOM = 52  # pixels that a bar needs before its value fits above it
-_LABEL_ROOM = 74  # pixels to the right of the plot, for the names of the reference lines
+BARS_UP_TO = 12  # slots; more are drawn as points in a band
+_HEIGHT = 260
+_BAR_ROOM = 44  # pixels that a bar needs before its value fits under it
+_MARGINS = 120  # pixels beside the plot, for the axis and the names of the reference lines
 _BLUE, _PALE, _INK, _GREY, _RUST = "#2b5c9e", "#a9c3e6", "#1c2530", "#5b6673", "#b4451f"
 _FIT = {"type": "fit", "contains": "padding"}
 _STYLE = {
@@ -39,26 +39,26 @@ Layer = dict[str, Any]
 def slot_chart(curve: Curve, width: int = WIDE) -> "LayerChart":
     """Each slot's share of the choices with its 95% interval, against the share that a fair chooser gives it."""
     fair = 1 / curve.options
-    layers = _by_slot(curve.shares, "Slot", width) + _reference(fair, f"fair {percent(fair)}", _GREY)
+    layers = _by_slot(curve.shares, "Slot", width, joined=True) + _reference(fair, f"fair {percent(fair)}", _GREY)
     return _chart(layers, "Share of choices", width)
 
 
 def accuracy_chart(accuracy: Sequence[Estimate | None], overall: float, width: int = WIDE) -> "LayerChart":
     """Accuracy by the slot that the gold was in, against the accuracy over all slots."""
-    layers = _by_slot(accuracy, "Slot of the gold", width) + _reference(overall, f"all {percent(overall)}", _GREY)
-    return _chart(layers, "Accuracy", width)
+    layers = _by_slot(accuracy, "Slot of the gold", width, joined=False)  # a line would only trace the noise
+    return _chart(layers + _reference(overall, f"all {percent(overall)}", _GREY), "Accuracy", width)
 
 
 def thirds_chart(thirds: Thirds, width: int = NARROW) -> "LayerChart":
     """Each third's share of the choices, against the 40% that marks an effect."""
     layers = _reference(1 / 3, f"fair {percent(1 / 3)}", _GREY, shift=4) + _reference(0.4, "40% rule", _RUST, shift=-4)
-    return _chart(layers + _bars(by_third(thirds), "Third of the list", width), "Share of choices", width)
+    return _chart(_bars(by_third(thirds), "Third of the list", width) + layers, "Share of choices", width)
 
 
 def accuracy_thirds_chart(thirds: Thirds, overall: float, width: int = NARROW) -> "LayerChart":
     """Accuracy by the third of the list that the gold was in."""
     layers = _reference(overall, f"all {percent(overall)}", _GREY)
-    return _chart(layers + _bars(by_third(thirds), "Third that held the gold", width), "Accuracy", width)
+    return _chart(_bars(by_third(thirds), "Third that held the gold", width) + layers, "Accuracy", width)
 
 
 def to_svg(chart: "LayerChart") -> str:
@@ -96,28 +96,32 @@ def _chart(layers: list[Layer], y_title: str, width: int) -> "LayerChart":
         return altair.LayerChart(layer=drawn, width=width, height=_HEIGHT, config=_STYLE, autosize=_FIT)
 
 
-def _by_slot(estimates: Sequence[Estimate | None], x_title: str, width: int) -> list[Layer]:
+def _by_slot(estimates: Sequence[Estimate | None], x_title: str, width: int, *, joined: bool) -> list[Layer]:
     if len(estimates) <= BARS_UP_TO:
         return _bars({str(slot): estimate for slot, estimate in enumerate(estimates, start=1)}, x_title, width)
-    return _line(estimates, x_title, width)
+    return _band(estimates, x_title, width, joined)
 
 
 def _bars(estimates: Mapping[str, Estimate | None], x_title: str, width: int) -> list[Layer]:
-    rows = [{"x": name, "label": percent(one.value), **one.model_dump()} for name, one in estimates.items() if one]
-    x = {"field": "x", "type": "ordinal", "title": x_title, "scale": {"domain": list(estimates), "padding": 0.3}}
-    layers = [
+    # Values go under the axis: above a bar they would sit on its interval's end, and be misread as that.
+    valued = (width - _MARGINS) / len(estimates) >= _BAR_ROOM
+    named = {f"{name}|{percent(one.value)}" if one and valued else name: one for name, one in estimates.items()}
+    rows = [{"x": name, **one.model_dump()} for name, one in named.items() if one]
+    x = {
+        "field": "x",
+        "type": "ordinal",
+        "title": x_title,
+        "scale": {"domain": list(named), "padding": 0.3},
+        "axis": {"labelExpr": "split(datum.label, '|')", "labelColor": _INK, "labelLineHeight": 15},
+    }
+    return [
         _layer(rows, {"type": "bar", "color": _PALE, "opacity": 0.85}, x=x, y=_field("value")),
         _layer(rows, {"type": "rule", "color": _BLUE, "strokeWidth": 2}, x=x, y=_field("low"), y2=_field("high")),
         _layer(rows, {"type": "circle", "color": _BLUE, "opacity": 1, "size": 40}, x=x, y=_field("value")),
     ]
-    if (width - _LABEL_ROOM) / len(estimates) >= _BAR_ROOM:
-        label = {"type": "text", "dy": -9, "fontWeight": "bold"}
-        halo = label | {"stroke": "white", "strokeWidth": 4}  # keeps a reference line from striking the value out
-        layers += [_layer(rows, mark, x=x, y=_field("high"), text=_field("label")) for mark in (halo, label)]
-    return layers
 
 
-def _line(estimates: Sequence[Estimate | None], x_title: str, width: int) -> list[Layer]:
+def _band(estimates: Sequence[Estimate | None], x_title: str, width: int, joined: bool) -> list[Layer]:
     slots = len(estimates)
     rows = [{"x": slot, **one.model_dump()} for slot, one in enumerate(estimates, start=1) if one]
     x = {
@@ -127,12 +131,11 @@ def _line(estimates: Sequence[Estimate | None], x_title: str, width: int) -> lis
         "scale": {"domain": [0.5, slots + 0.5], "nice": False, "zero": False},
         "axis": {"values": _ticks(slots, width // 70), "format": "d"},
     }
-    stroke, dot = (1.5, 14) if width / slots >= 4 else (1, 4)
-    return [
-        _layer(rows, {"type": "area", "color": _PALE, "opacity": 0.55}, x=x, y=_field("low"), y2=_field("high")),
-        _layer(rows, {"type": "line", "color": _BLUE, "strokeWidth": stroke}, x=x, y=_field("value")),
-        _layer(rows, {"type": "circle", "color": _BLUE, "opacity": 1, "size": dot}, x=x, y=_field("value")),
-    ]
+    stroke, dot = (1.5, 16) if width / slots >= 4 else (1, 6)
+    band = _layer(rows, {"type": "area", "color": _PALE, "opacity": 0.5}, x=x, y=_field("low"), y2=_field("high"))
+    line = _layer(rows, {"type": "line", "color": _BLUE, "strokeWidth": stroke}, x=x, y=_field("value"))
+    dots = _layer(rows, {"type": "circle", "color": _BLUE, "opacity": 1, "size": dot}, x=x, y=_field("value"))
+    return [band, line, dots] if joined else [band, dots]
 
 
 def _ticks(slots: int, most: int) -> list[int]:

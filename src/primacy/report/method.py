@@ -7,10 +7,10 @@ from primacy.report import wording
 from primacy.report.text import shorten
 from primacy.report.wording import count
 from primacy.runs.config import RunConfig
+from primacy.runs.summarise_remarks import MOST_FAILED
 from primacy.runs.summary import Summary
 
 VALUE_LENGTH = 600
-MAX_FAILED_SHARE = 0.1
 
 Paragraphs = list[tuple[str, str]]
 """Each with the few words that open it in bold."""
@@ -36,7 +36,7 @@ def method(config: RunConfig, summary: Summary) -> Paragraphs:
 
 def next_steps(config: RunConfig, summary: Summary) -> Paragraphs:
     steps = []
-    if summary.failed_share > MAX_FAILED_SHARE:
+    if summary.failed_share > MOST_FAILED:
         steps.append(("Mend the failed trials first", _mend(config, summary)))
     if summary.verdict == "inconclusive" and summary.counts.choices:
         more = "Raising --limit or --orders narrows the intervals." if config.design else "Log more items or orders."
@@ -103,13 +103,13 @@ def _design(config: RunConfig, summary: Summary) -> str:
 def _verdict(summary: Summary) -> str:
     pair = wording.first_of_two(summary)
     close = (
-        "the first slot's interval lies close to a half"
+        "the first slot's interval lies within 7.5 points of a half"
         if pair
         else "every third's interval lies within 5 points of a third"
     )
     text = (
         "Biased means that a test of “no slot is favoured” rejects at the 5% level. No bias found means that it does "
-        f"not, and that {close}. Anything else is inconclusive."
+        f"not, and that {close}. Anything else, or too few answers, is inconclusive."
     )
     if pair:
         return text

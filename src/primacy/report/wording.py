@@ -118,19 +118,20 @@ def _interval(share: Estimate) -> str:
 
 def _verdict(summary: Summary, who: str) -> str:
     first = first_of_two(summary)
+    of_what = "of the time that it names a winner" if summary.statuses.get("tie") else "of the time"
     if summary.verdict == "biased":
-        return f"The {who} is biased {_pair_direction(first) if first else _direction(summary)}"
+        return f"The {who} is biased {_pair_direction(first, of_what) if first else _direction(summary)}"
     if summary.verdict == "no_bias_found":
         opening = f"No position bias was found in the {who}"
     elif not summary.counts.choices:
         opening = f"The run is inconclusive, as the {who} tied in every trial that it answered"
     else:
         opening = f"The run is inconclusive on whether the {who} favours a slot"
-    return f"{opening} (it picks the first of the two {percent(first.value)} of the time)" if first else opening
+    return f"{opening} (it picks the first of the two {percent(first.value)} {of_what})" if first else opening
 
 
-def _pair_direction(first: Estimate) -> str:
-    rate = f"{percent(first.value)} of the time {_interval(first)}"
+def _pair_direction(first: Estimate, of_what: str) -> str:
+    rate = f"{percent(first.value)} {of_what} {_interval(first)}"
     if first.value >= 0.5:
         return f"towards the first slot, which it picks {rate}"
     return f"towards the second slot, picking the first only {rate}"
