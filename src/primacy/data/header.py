@@ -69,8 +69,11 @@ def _named_header(rows: Sequence[Cells], asked: set[str]) -> int | None:
 
 
 def _follows_data(above: Sequence[Cells], cells: Cells) -> bool:
-    """Whether the rows just above a would-be header are a table themselves, which must not be dropped as titles."""
-    return len(above) >= 3 and all(filled(row) >= filled(cells) for row in above[-3:]) and filled(cells) > 2
+    """Whether a would-be header is rather a row of a table that began above it, and must not be dropped as a title."""
+    as_full = [filled(row) >= filled(cells) for row in above[-3:]]
+    if not as_full or not as_full[-1]:
+        return False
+    return any(_is_sentence(cell) for cell in cells) or (sum(as_full) == 3 and count_names(cells) < filled(cells))
 
 
 def _first_full_row(rows: Sequence[Cells], first: int) -> int:
@@ -106,7 +109,7 @@ def _weigh(cell: str, column: list[str]) -> int:
     once = sum(count == 1 for count in Counter(column).values())
     if len(column) >= 4 and once <= len(column) / 20:
         return 1  # the column's values all repeat, and this is not one of them
-    if len(cell.split()) >= 4 or len(cell) > 40 or cell[-1] in "?.!\u3002":
+    if _is_sentence(cell):
         return -1
     among_sentences = bool(column) and sum(len(value.split()) >= 3 for value in column) >= 0.8 * len(column)
     return among_sentences * (1 + ("_" in cell or is_usual_name(words[-1])))
@@ -114,3 +117,7 @@ def _weigh(cell: str, column: list[str]) -> int:
 
 def _is_code(cell: str) -> bool:
     return NUMBER.fullmatch(cell) is not None or (len(cell) == 1 and cell.isascii())
+
+
+def _is_sentence(cell: str) -> bool:
+    return len(cell.split()) >= 4 or len(cell) > 40 or cell.endswith(("?", ".", "!", "\u3002"))

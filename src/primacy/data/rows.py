@@ -20,7 +20,10 @@ ANSWER_NAMES = (
     "gold", "gold_label", "gold_answer", "answer", "answer_key", "correct_answer", "correct_option", "answer_index",
     "answer_idx", "correct", "label", "true_label", "ground_truth", "target", "expected",
 )  # fmt: skip
-CLASS_NAMES = ("labels", "intent", "category", "class", "relation", "sentiment", "emotion", "topic", "tag")
+CLASS_NAMES = (
+    "gold", "gold_label", "true_label", "label_text", "label_name", "label", "labels", "intent", "category", "class",
+    "relation", "sentiment", "emotion", "topic", "tag",
+)  # fmt: skip
 VERDICT_NAMES = ("gold", "gold_label", "label", "winner", "preference", "preferred", "better", "best", "verdict")
 OPTION_NAMES = ("options", "choices", "question.choices", "candidates", "endings", "responses", "outputs", "answers")
 ID_NAMES = ("id", "item", "item_id", "uid", "qid", "question_id", "example_id")

@@ -1,0 +1,107 @@
+"""Load a data set from a file, the Hub, a name or a Python object."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+
+from primacy.data.build import Request, build_dataset
+from primacy.data.columns import Columns
+from primacy.data.gold import GoldAs
+from primacy.data.hub import hub_object_table, hub_table, is_hub_object
+from primacy.data.items import Dataset
+from primacy.data.labels import read_labels
+from primacy.data.named import NAMED, demo_dataset, load_named
+from primacy.data.relations import has_relations, with_relation_text
+from primacy.data.rows import cell_text, column_key, find_column
+from primacy.data.sampling import fingerprint, sample
+from primacy.data.sources import Table, file_table, object_table
+from primacy.errors import InputError
+
+__all__ = ["GoldAs", "fingerprint", "load_dataset", "sample"]
+
+
+def load_dataset(
+    source: Any,
+    *,
+    text: str | None = None,
+    gold: str | None = None,
+    labels: str | Path | Sequence[str] | None = None,
+    options: str | Sequence[str] | None = None,
+    id: str | None = None,
+    gold_as: GoldAs | None = None,
+    data_dir: str | Path | None = None,
+    split: str | None = None,
+    judge: bool = False,
+    need_text: bool = True,
+) -> Dataset:
+    """Read items from a path, `hf:ID[:CONFIG]`, a named set, a list of dicts or texts, a data frame or a Dataset.
+
+    `text`, `gold`, `options` and `id` name columns, or nested fields by dotted path; obvious ones are found without.
+    `labels` is a file or a list. With `need_text` off, items may lack a text, as when a template uses other columns.
+    """
+    if labels is not None and (options is not None or judge):
+        raise InputError("--labels gives every item the same options, so it cannot go with --options or --judge.")
+    if gold_as is not None and gold_as not in get_args(GoldAs):
+        raise InputError(f"--gold-as must be one of {', '.join(get_args(GoldAs))}, not {gold_as!r}.")
+    notes: list[str] = []
+    names = (options,) if isinstance(options, str) else tuple(options or ())
+    request = Request(
+        columns=Columns(text=text, gold=gold, id=id, options=names),
+        labels=None if labels is None else read_labels(labels, notes),
+        gold_as=gold_as,
+        judge=judge,
+        need_text=need_text,
+    )
+    dataset = _load(source, request, None if data_dir is None else Path(data_dir).expanduser(), split)
+    return replace(dataset, notes=(*notes, *dataset.notes))
+
+
+def _load(source: Any, request: Request, data_dir: Path | None, split: str | None) -> Dataset:
+    is_path = isinstance(source, str | os.PathLike)
+    name = column_key(str(source)) if is_path and not os.path.isfile(source) else None  # noqa: PTH113 (never raises)
+    if name in NAMED:
+        return load_named(name, request, data_dir, split)
+    if data_dir is not None:
+        raise InputError(f"--data-dir is only for the named data sets: {', '.join(NAMED)}. Leave it out.")
+    if name == "demo" and split is None:
+        return demo_dataset(request)
+    table = _table(source, request, split)
+    if request.columns.text is None and has_relations(table):
+        return replace(build_dataset(with_relation_text(table), request), subject="Sentence", target="relation")
+    return build_dataset(table, request)
+
+
+def _table(source: Any, request: Request, split: str | None) -> Table:
+    names = [name.strip() for taken in request.columns.taken() for name in taken.split(",")]
+    if is_hub_object(source):
+        return hub_object_table(source, split)
+    if not isinstance(source, str | os.PathLike):
+        return _keep_split(object_table(source, names), split)
+    path = os.path.expanduser(source)  # noqa: PTH111 (never raises)
+    if os.path.lexists(path):
+        return _keep_split(file_table(Path(path), names), split)
+    if path.startswith("hf:"):
+        repository, _, config = path.removeprefix("hf:").partition(":")
+        remedy = (
+            "Check the id and the connection; name a configuration as hf:ID:CONFIG. Without the Hub, give the path "
+            "of a downloaded file, or a named data set with --data-dir."
+        )
+        return hub_table(repository, config or None, split, remedy=remedy)
+    raise InputError(
+        f"{path[:200]} does not exist. Give a file, hf:ID for a data set on the Hub, or one of: "
+        f"{', '.join(NAMED)}, demo."
+    )
+
+
+def _keep_split(table: Table, split: str | None) -> Table:
+    if split is None:
+        return table
+    column = find_column(table.columns, "split", "partition")
+    rows = [row for row in table.rows if column and cell_text(row.values.get(column)) == split]
+    if not rows:
+        raise InputError(
+            f"{table.where} has no row with {split!r} in a column named split or partition. Check --split."
+        )
+    return replace(table, rows=rows)

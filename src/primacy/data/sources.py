@@ -1,0 +1,81 @@
+"""Bring a file or a Python object into one form: a table of tidy rows."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from primacy.data.fields import tidy
+from primacy.data.json_files import as_rows
+from primacy.data.rows import Row
+from primacy.data.tables import stream_rows
+from primacy.errors import InputError
+
+MAX_ROWS = 2_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    name: str  # short, for titles
+    where: str  # for messages: the file's path, or what stands for it
+    rows: list[Row]
+    notes: list[str] = field(default_factory=list)
+    classes: Mapping[str, list[str]] = field(default_factory=dict)  # column -> the names behind its class numbers
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.rows for name in row.values))
+
+    def at(self, row: Row) -> str:
+        """The opening of a message about one row."""
+        return f"{self.where}, row {row.line}"
+
+
+def tidy_rows(rows: Iterable[Row], where: str) -> list[Row]:
+    """The rows that hold anything, tidied."""
+    kept: list[Row] = []
+    for row in rows:
+        values = tidy(row.values)
+        if any(value is not None and value != "" for value in values.values()):
+            kept.append(Row(values, row.line))
+        if len(kept) > MAX_ROWS:
+            raise InputError(f"{where} has more than {MAX_ROWS:,} rows. Save a random sample of it, and use that.")
+    if not kept:
+        raise InputError(f"{where} has no rows of data. Check that it was saved or exported in full.")
+    return kept
+
+
+def file_table(path: Path, names: Collection[str] = ()) -> Table:
+    notes: list[str] = []
+    rows = tidy_rows(stream_rows(path, names=names, notes=notes), str(path))
+    name = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+    return Table(name=name, where=str(path), rows=rows, notes=notes)
+
+
+def object_table(source: Any, names: Collection[str] = ()) -> Table:
+    """A table from a list of dicts or texts, a dict of columns, or a pandas, polars or Arrow frame."""
+    notes: list[str] = []
+    records = (dict(record) if isinstance(record, Mapping) else record for record in _records(source))
+    rows = as_rows(enumerate(records, 1), where="The data", names=names, notes=notes)
+    return Table(name="data", where="The data", rows=tidy_rows(rows, "The data"), notes=notes)
+
+
+def _records(source: Any) -> Iterator[Any]:
+    if hasattr(source, "to_dicts"):  # polars
+        return iter(source.to_dicts())
+    if hasattr(source, "to_pylist"):  # Arrow
+        return iter(source.to_pylist())
+    if hasattr(source, "columns") and hasattr(source, "reset_index"):  # pandas
+        if not source.columns.is_unique:
+            raise InputError("The data frame has two columns with the same name. Rename or remove one.")
+        named = [name for name in source.index.names if name is not None and name not in source.columns]
+        return iter((source.reset_index(named) if named else source).to_dict("records"))
+    if isinstance(source, Mapping):
+        columns = [tidy(column) for column in source.values()]
+        if not all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
+            raise InputError("A dict of data must hold lists of equal length. For one item, pass a list of one dict.")
+        return (dict(zip(source, cells, strict=True)) for cells in zip(*columns, strict=True))
+    if isinstance(source, Iterable) and not isinstance(source, bytes | set | frozenset):
+        return iter(source)
+    raise InputError(f"Cannot read items from a {type(source).__name__}. Pass a path, a list of dicts or a data frame.")
