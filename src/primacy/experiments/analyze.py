@@ -86,8 +86,13 @@ def _foreign_run(
     is_table = kind in ("in the long format", "a verdict table")
     if not is_table and len({(record.item, record.order) for record in records}) == len(items):
         findings.note(
-            "Each question was shown in one order, which cannot show flips or separate slot from content. Run the "
-            "task again with its options shuffled, and analyse both logs together."
+            "Each question was shown in one order. To see flips and separate slot from content, run the task again "
+            "with its options shuffled, and analyse the logs together."
+        )
+    if judge and labels is None:
+        findings.note(
+            "The items do not share their options' names, so a candidate is a place: in the first order logged for "
+            "its item, or in the alphabet where items have the same options. Name options by their source instead."
         )
     config = RunConfig(
         command="analyze",

@@ -3,12 +3,12 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from pydantic import ValidationError
 
 from primacy.data.items import Item
-from primacy.data.logs.source import Source
+from primacy.data.logs.source import Source, Values
 from primacy.data.logs.trial import Findings
 from primacy.design.orders import Order
 from primacy.errors import InputError
@@ -84,15 +84,21 @@ def read_own(sources: Sequence[Source], labels: tuple[str, ...] | None) -> tuple
 def _records(source: Source) -> Iterator[tuple[int, Record]]:
     for line, values in dataclasses.replace(source, may_be_torn=True).rows():
         try:
-            record = Record.from_dict(values)  # type: ignore[arg-type]
+            record = Record.from_dict(_as_stored(values))
             if len(record.order) < 2:
                 raise ValueError("the order needs two options or more")
-            for name in ("choice", "gold", "showing", "square", "repeat"):
-                if type(number := getattr(record, name)) is float:  # a data frame's column with gaps
-                    setattr(record, name, int(number))
-        except (TypeError, ValueError, OverflowError) as error:
+        except (TypeError, ValueError) as error:
             raise source.error(line, f"this is no trial of a run ({error!s:.200}). Mend or remove the line.") from None
         yield line, record
+
+
+def _as_stored(values: Values) -> dict[str, Any]:
+    """Undo what a trip through a data frame does: it fills gaps with None, and turns their columns into floats."""
+    return {
+        name: int(value) if type(value) is float and value.is_integer() else value
+        for name, value in values.items()
+        if value is not None or name == "choice"
+    }
 
 
 def _less_retried(records: list[Record]) -> list[Record]:

@@ -60,8 +60,8 @@ def read_long(source: Source, findings: Findings) -> Iterator[Trial]:
             yield Trial(line, item, shown, status, None, gold, text)
     if len(runs) > 1:
         findings.note(
-            f"The column {run_key!r} holds {quoted(sorted(runs))}, and their rows are pooled: where they disagree, that "
-            f"counts as a flip or as noise. Pick one with --where {run_key}=VALUE."
+            f"The column {run_key!r} holds {quoted(sorted(runs))}, and their rows are pooled: where they disagree, "
+            f"that counts as a flip or as noise. Pick one with --where {run_key}=VALUE."
         )
 
 

@@ -114,9 +114,7 @@ def sources_of(source: Any, where: Mapping[str, str]) -> list[Source]:
     if entries and all(isinstance(entry, str | os.PathLike) for entry in entries):
         files = {file.resolve(): file for file in (_file(Path(entry)) for entry in entries)}
         return [Source(file, where) for file in files.values()]
-    raise InputError(
-        "There is no log to read. Give a path, a list of paths, a list of dicts or a data frame with rows."
-    )
+    raise InputError("There is no log to read. Give one or more paths, a list of dicts or a data frame.")
 
 
 def _file(path: Path) -> Path:

@@ -1,10 +1,11 @@
 """A verdict table: one row a pair, with a judge's verdict in the original order and in the swapped one."""
 
+import functools
 import itertools
 import re
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from primacy.data.items import Gold
@@ -25,8 +26,8 @@ _SIDES = (
 _NAMED_SIDES = (("model_a", "model_b"), ("model_1", "model_2"), ("candidate_a", "candidate_b"))
 _SLOT_WORDS = (("first", "second"), ("left", "right"))
 _TIES = frozenset({"tie", "draw", "equal", "tie (bothbad)"})
-_NUMBERED = re.compile(r"(?:.*[\W_])?[ab]\W*|.*[012]\W*")  # A, [[B]], model_a, output 2: sorting gives their order
 _COMPARED_ROWS = 100_000
+_Spelt = dict[str, tuple[int, str]]  # a plain name -> the row that first had it, and its spelling there
 
 
 class _Pair(NamedTuple):
@@ -58,11 +59,11 @@ def read_verdicts(
 ) -> Iterator[Trial]:
     """`first` is the candidate that the original order shows first. `prefix` goes before ids made from row numbers."""
     pairs = list(_pairs(source, findings, prefix))
-    names = _candidates(source, pairs, first)
+    names, gold_words = _candidates(source, pairs, first)
     words = tuple(map(plain, names))
     by_slot = reading == "slot" or (reading is None and words in _SLOT_WORDS)
     findings.note(_explain(names, by_slot, findings.columns["swapped"]))
-    if first is None and words not in _SLOT_WORDS and not all(_NUMBERED.fullmatch(word) for word in words):
+    if first is None and words not in _SLOT_WORDS and not _are_numbered(words):
         findings.note(
             f"The table does not say which candidate came first in the original order. {names[0]!r} was assumed, by "
             f"the alphabet; if it was {names[1]!r}, first and last change places: say so with --first."
@@ -72,12 +73,16 @@ def read_verdicts(
             f"{source.name} compares {quoted(names)}, unlike the table before it. Analyse the tables one at a time."
         )
     findings.original, backwards = names, names[::-1]
-    kept: dict[str, Gold] = {"": None, **dict.fromkeys(_TIES, "tie"), words[0]: 0, words[1]: 1}
-    turned = kept | {words[0]: 1, words[1]: 0}
+    in_original, in_swapped = _slots(words), _slots(words if by_slot else words[::-1])
+    gold_in_original, gold_in_swapped = _slots(gold_words), _slots(gold_words[::-1])
+    word = functools.cache(plain)
     for line, item, original, swapped, gold, text in pairs:
-        gold = plain(gold)
-        yield _trial(line, item, names, kept[plain(original)], kept[gold], text)
-        yield _trial(line, item, backwards, (kept if by_slot else turned)[plain(swapped)], turned[gold], text)
+        yield _trial(line, item, names, in_original[word(original)], gold_in_original[word(gold)], text)
+        yield _trial(line, item, backwards, in_swapped[word(swapped)], gold_in_swapped[word(gold)], text)
+
+
+def _slots(words: tuple[str, ...]) -> dict[str, Gold]:
+    return {"": None, **dict.fromkeys(_TIES, "tie"), words[0]: 0, words[1]: 1}
 
 
 def _trial(line: int, item: str, shown: tuple[str, ...], verdict: Gold, gold: Gold, text: str) -> Trial:
@@ -132,31 +137,62 @@ def _tell_runs_apart(source: Source, item: str, known: set[str | None]) -> str:
     return f"The table seems to hold several runs, told apart by {quoted(columns)}. Pick one, such as: {flags}"
 
 
-def _candidates(source: Source, pairs: list[_Pair], first: str | None) -> tuple[str, ...]:
-    """The two candidates' names, in the original order."""
-    spelt: dict[str, str] = {}
-    checked = {""}
-    for pair in pairs:
-        for cell in (pair.original, pair.swapped, pair.gold):
-            if cell not in checked and (word := plain(cell)) not in _TIES:
-                spelt.setdefault(word, word if word.isdigit() else cell)
-                if len(spelt) > 2:
-                    raise source.error(
-                        pair.line,
-                        f"the verdicts and golds name more than two candidates ({quoted(spelt.values())}). Use the "
-                        "same two names throughout, 'tie' for a tie, and an empty cell for an unparsed reply.",
-                    )
-            checked.add(cell)
+def _candidates(source: Source, pairs: list[_Pair], first: str | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The two candidates in the original order, as the verdicts name them and as the golds do."""
+    verdicts = _names((pair.line, cell) for pair in pairs for cell in (pair.original, pair.swapped))
+    golds = _names((pair.line, pair.gold) for pair in pairs)
+    usual, usual_golds = _usual(verdicts), _usual(golds)
+    if first is None and usual and usual_golds:  # such as verdicts A and B beside golds 1 and 2
+        return _as_spelt(usual, verdicts), usual_golds
+    spelt = golds | verdicts
+    if len(spelt) > 2:
+        raise source.error(
+            sorted(line for line, _ in spelt.values())[2],
+            f"the verdicts and golds name more than two candidates ({quoted(name for _, name in spelt.values())}). "
+            "Use the same two names throughout, 'tie' for a tie, and an empty cell for an unparsed reply.",
+        )
     if first is not None and len(spelt) < 2:
-        spelt.setdefault(plain(first), first)
-    usual = next(
-        (words for words in (("1", "2"), ("0", "1"), ("a", "b"), *_SLOT_WORDS) if spelt.keys() <= {*words}), ()
-    )
-    names = [spelt.get(word, word.upper() if len(word) == 1 else word) for word in usual or sorted(spelt)]
-    if len(names) < 2:  # one candidate won every time
-        names.append(f"not {names[0]}")
-    if first is None or plain(first) == plain(names[0]):
-        return tuple(names)
-    if plain(first) != plain(names[1]):
-        raise InputError(f"--first {first!r} is not a candidate of {source.name}. Give one of {quoted(names)}.")
-    return names[1], names[0]
+        spelt.setdefault(plain(first), (0, first))
+    names = _as_spelt(_usual(spelt) or _completed(sorted(spelt)), spelt)
+    if first is not None and plain(first) != plain(names[0]):
+        if plain(first) != plain(names[1]):
+            raise InputError(f"--first {first!r} is not a candidate of {source.name}. Give one of {quoted(names)}.")
+        names = names[::-1]
+    return names, tuple(map(plain, names))
+
+
+def _names(cells: Iterable[tuple[int, str]]) -> _Spelt:
+    """The first three names among the cells: a third is enough for a message."""
+    spelt: _Spelt = {}
+    checked = {""}
+    for line, cell in cells:
+        if cell not in checked and (word := plain(cell)) not in _TIES:
+            spelt.setdefault(word, (line, word if word.isdigit() else cell))
+            if len(spelt) > 2:
+                break
+        checked.add(cell)
+    return spelt
+
+
+def _usual(spelt: _Spelt) -> tuple[str, ...]:
+    return next((words for words in (("1", "2"), ("a", "b"), *_SLOT_WORDS) if spelt.keys() <= {*words}), ())
+
+
+def _completed(words: list[str]) -> tuple[str, ...]:
+    """Name the other candidate too, where one won every time."""
+    if len(words) == 2:
+        return tuple(words)
+    partners = (words[0][:-1] + mark for mark in "ab12")
+    pairs = (tuple(sorted([words[0], partner])) for partner in partners)
+    return next((pair for pair in pairs if _are_numbered(pair)), (words[0], f"not {words[0]}"))
+
+
+def _are_numbered(words: tuple[str, ...]) -> bool:
+    """Whether the names tell their own order, as model_a and model_b or [[1]] and [[2]] do."""
+    one, other = (re.findall(r"[^\W\d_]+|\d+", word) for word in words)
+    differing = [parts for parts in itertools.zip_longest(one, other) if parts[0] != parts[1]]
+    return differing in ([("a", "b")], [("1", "2")], [("0", "1")])
+
+
+def _as_spelt(words: tuple[str, ...], spelt: _Spelt) -> tuple[str, ...]:
+    return tuple(spelt[word][1] if word in spelt else word.upper() if len(word) == 1 else word for word in words)

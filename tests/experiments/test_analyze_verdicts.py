@@ -1,0 +1,99 @@
+"""Verdict tables, against planted verdicts and the figures that LLMBar's authors published."""
+
+import csv
+import json
+from collections import defaultdict
+
+import pytest
+
+from primacy.errors import InputError
+from primacy.experiments.analyze import read_log
+from primacy.runs.summarise import summarise
+
+
+def table(*rows, columns=("winner_original", "winner_swapped", "label")):
+    return [dict(zip(columns, cells, strict=False)) for cells in rows]
+
+
+def slots(run):
+    return [record.status if record.choice is None else record.order.index(record.choice) for record in run.records]
+
+
+def test_all_llmbar_runs_give_the_published_counts(public_data):
+    """Zeng et al. 2024. They count an unparsed reply as wrong, and two of them as agreeing."""
+    runs = defaultdict(list)
+    with (public_data / "llmbar" / "verdicts.csv").open(newline="") as file:
+        for row in csv.DictReader(file):
+            runs["|".join([row["subset"], row["evaluator"], row["strategy"]])].append(row)
+    published = json.loads((public_data / "llmbar" / "published.json").read_text())
+    assert len(published) == len(runs) == 90
+    for name, figures in published.items():
+        judge = summarise(read_log(runs[name])).judge
+        original, swapped = judge.by_order
+        assert {key: figure.partition(" =")[0] for key, figure in figures.items()} == {
+            "correct_False": f"{original.right} / {original.trials}",
+            "correct_True": f"{swapped.right} / {swapped.trials}",
+            "correct_both": f"{judge.right_in_every_order} / {judge.items}",
+            "equal": f"{judge.consistent_items + judge.unanswered_items} / {judge.items}",
+        }, name
+
+
+def test_the_message_on_several_runs_gives_a_filter_that_works(public_data):
+    path = public_data / "llmbar" / "verdicts.csv"
+    with pytest.raises(InputError, match="told apart by 'subset', 'evaluator', 'strategy'") as caught:
+        read_log(path)
+    where = dict(flag.strip().split("=") for flag in str(caught.value).split("--where")[1:])
+    assert len(read_log(path, where=where).items) == 92
+
+
+@pytest.mark.parametrize(
+    ("one", "two"), [(1, 2), ("1.0", "2"), (0, 1), ("A", "B"), ("model_a", "model_b"), ("[[A]]", "[[B]]")]
+)
+def test_a_verdict_names_the_candidate_unless_told_otherwise(one, two):
+    rows = table((one, one, one), (one, two, two), ("Tie", "", "tie"))
+    run = read_log(rows)
+    assert slots(run) == [0, 1, 0, 0, "tie", "unparsed"]
+    assert [(record.order, record.gold) for record in run.records[2:5]] == [((0, 1), 1), ((1, 0), 1), ((0, 1), "tie")]
+    (note,) = run.config.notes
+    assert "--verdicts slot" in note
+    assert slots(read_log(rows, verdicts="slot"))[:4] == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize(("one", "two"), [("first", "second"), ("Left", "RIGHT")])
+def test_words_for_slots_name_slots_and_golds_may_be_numbers(one, two):
+    run = read_log(table((one, one, 1), (two, one, 2)))
+    assert slots(run) == [0, 0, 1, 0]
+    assert [record.gold for record in run.records] == [0, 0, 1, 1]
+    assert "--verdicts candidate" in run.config.notes[0]
+
+
+def test_two_names_have_an_assumed_order_that_first_settles():
+    rows = table(("old", "new"), ("old", "old"))
+    assert "'new' was assumed" in read_log(rows).config.notes[1]
+    run = read_log(rows, first="old")
+    assert (run.config.candidates, slots(run), len(run.config.notes)) == (("old", "new"), [0, 0, 0, 1], 1)
+    with pytest.raises(InputError, match="not a candidate"):
+        read_log(rows, first="newer")
+
+
+@pytest.mark.parametrize("name", ["2", "B", "model_b"])
+def test_a_second_candidate_that_always_wins_stays_second(name):
+    assert slots(read_log(table((name, name)))) == [1, 0]
+
+
+def test_rows_that_name_their_own_models():
+    columns = ("model_a", "model_b", "Verdict", "Verdict swapped")
+    run = read_log(table(("x", "y", "x", "y"), ("z", "x", "x", "x"), columns=columns))
+    assert (run.config.candidates, slots(run)) == (("model_a", "model_b"), [0, 0, 1, 0])
+
+
+@pytest.mark.parametrize("columns", [("original", "swapped"), ("Original Winner", "Swapped Winner"), ("AB", "BA")])
+def test_obvious_column_names(columns):
+    assert slots(read_log(table((1, 2), columns=columns))) == [0, 0]
+
+
+def test_a_third_candidate_and_a_repeated_pair_are_refused():
+    with pytest.raises(InputError, match="row 2: the verdicts and golds name more than two"):
+        read_log(table((1, 2), (0, 1)))
+    with pytest.raises(InputError, match=r"row 2: item '7' comes again\. Give each pair one row"):
+        read_log(table((7, 1, 2), (7, 1, 1), columns=("id", "original", "swapped")))
