@@ -53,8 +53,13 @@ def _marked(scan: Scan, marker: str) -> Iterator[tuple[int, Mention | None]]:
         while first not in usable and scan.key(first) in _FILLERS and first < index + _NEAR:
             first += 1
         mention = usable.get(first)
-        if index not in inside and not (mention and scan.key(mention.after) == "if"):  # "[[A]] if ..." is a rule
+        if index not in inside and not (mention and _recites_rule(scan, mention)):
             yield index, mention
+
+
+def _recites_rule(scan: Scan, mention: Mention) -> bool:
+    """As in `[[A]] if A is better, or [[C]] for a tie`."""
+    return scan.key(mention.after) == "if" or scan.keys[mention.after : mention.after + 3] == ("for", "a", "tie")
 
 
 def _last_marked(scan: Scan, stated: list[tuple[int, Mention | None]]) -> list[Mention]:

@@ -36,10 +36,13 @@ def name_of(function: object) -> str:
 
 
 def fingerprint(function: object) -> str:
-    # Which names get updated is known only when all the code has been seen, so the first walk just collects them.
-    updated: set[str] = set()
-    _Walk(function, updated).digest(function)
-    return _Walk(function, updated).digest(function)[:16]
+    # A walk learns which methods are called and which names are updated, and that changes what the next one covers.
+    used, updated = {"__call__"}, set[str]()
+    while True:
+        known = len(used), len(updated)
+        digest = _Walk(function, used, updated).digest(function)
+        if known == (len(used), len(updated)):
+            return digest[:16]
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -55,15 +58,14 @@ def _updated_names(code: CodeType) -> Iterator[str]:
     for step in dis.get_instructions(code):
         start = (step.positions.lineno, step.positions.col_offset) if step.positions else None
         is_attribute = step.opname in ("LOAD_ATTR", "LOAD_METHOD")
+        is_argument = step.opname.startswith("LOAD_FAST") and step.argval in code.co_varnames[: code.co_argcount]
         if step.opname in ("STORE_GLOBAL", "STORE_ATTR") or (
             step.opname == "STORE_DEREF" and step.argval in code.co_freevars
         ):
             yield step.argval
         elif step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR") or (is_attribute and step.argval in _UPDATES):
             yield last_loaded.get(start, "")
-        elif is_attribute or step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
-            last_loaded[start] = step.argval
-        elif step.opname.startswith("LOAD_FAST") and step.argval in code.co_varnames[: code.co_argcount]:
+        elif is_attribute or is_argument or step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
             last_loaded[start] = step.argval
 
 
@@ -73,13 +75,13 @@ def _attributes(value: object) -> dict[str, Any]:
 
 
 class _Walk:
-    def __init__(self, root: Any, updated: set[str]) -> None:
+    def __init__(self, root: Any, used: set[str], updated: set[str]) -> None:
         while isinstance(root, functools.partial):
             root = root.func
         # A function from an installed package is still the one under test, so its package counts as the user's.
         self._package = str(getattr(root, "__module__", "")).partition(".")[0] if type(root) is FunctionType else None
         self._libraries = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
-        self._updated = updated
+        self._used, self._updated = used, updated
         self._seen: dict[int, tuple[object, str]] = {}  # holds each object, so that its id is not used again
 
     def digest(self, value: object, depth: int = 0) -> str:
@@ -137,6 +139,7 @@ class _Walk:
         if not self._is_own(function.__globals__.get("__name__")):
             return [function.__qualname__, getattr(function, "__wrapped__", None)]
         names = {name for inner in _codes(code) for name in inner.co_names}
+        self._used.update(names)
         self._updated.update(name for inner in _codes(code) for name in _updated_names(inner))
         steps = (step for inner in _codes(code) for step in dis.get_instructions(inner))
         loaded = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
@@ -154,7 +157,7 @@ class _Walk:
     def _class_parts(self, owner: type) -> list[object]:
         if not self._is_own(owner.__module__):
             return [owner.__qualname__]
-        members = {name: member for name, member in vars(owner).items() if name[:2] != "__" or name == "__call__"}
+        members = {name: member for name, member in vars(owner).items() if name in self._used and name != "__init__"}
         return [*owner.__bases__, *self._named(members)]
 
     def _object_parts(self, value: Any) -> list[object]:

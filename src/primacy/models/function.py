@@ -1,0 +1,125 @@
+"""Any Python function from a prompt to a reply, sync or async, as a model."""
+
+import asyncio
+import functools
+import inspect
+import os
+import threading
+from collections.abc import Awaitable, Callable, Generator, Iterable
+from concurrent.futures import Future
+from dataclasses import replace
+
+from pydantic import JsonValue
+
+from primacy.design.prompt import Prompt
+from primacy.errors import InputError, ModelError
+from primacy.models.base import Answer
+from primacy.models.fingerprint import fingerprint, name_of
+from primacy.models.redaction import Redactor, keys_in_environment
+from primacy.models.replies import Reader
+from primacy.models.window import Streak, checked_concurrency, slide
+
+FIRST_CALLS = 5  # when the function fails on all of these, the fault is its own and not an item's
+
+
+class FunctionModel:
+    """Calls `function(prompt_text)`, 16 at a time unless told otherwise; `concurrency=1` uses the caller's thread."""
+
+    def __init__(self, function: Callable[[str], object], *, reader: Reader, concurrency: int | None = None) -> None:
+        if not callable(function):
+            raise InputError(f"The model must be a function from a prompt to a reply, not {type(function).__name__}.")
+        self._function, self._reader, self._concurrency = function, reader, checked_concurrency(concurrency)
+        self._hash = fingerprint(function)  # now, before any call can change what the function holds
+
+    def identity(self) -> dict[str, JsonValue]:
+        name = name_of(self._function)
+        return {"name": name, "kind": "function", "hash": self._hash, "reader": self._reader.identity()}
+
+    def observed(self) -> dict[str, JsonValue]:
+        return {}
+
+    def answer(self, prompts: Iterable[Prompt]) -> Generator[tuple[int, Answer], None, None]:
+        calls = _Calls(self._function, self._reader, Streak(self._concurrency))
+        try:
+            yield from slide(calls.ask, ((job[0], job) for job in enumerate(prompts)), self._concurrency)
+        finally:
+            calls.cancel()
+
+
+class _Calls:
+    """The calls of one stream of prompts."""
+
+    def __init__(self, function: Callable[[str], object], reader: Reader, streak: Streak) -> None:
+        self._function, self._reader, self._streak = function, reader, streak
+        self._redactor = Redactor(keys_in_environment())
+        self._early_failures: set[int] = set()
+        self._awaited: set[Future[tuple[object, BaseException | None]]] = set()
+        self._cancelled = False
+
+    def ask(self, job: tuple[int, Prompt]) -> Answer:
+        index, prompt = job
+        try:
+            reply = self._function(prompt.text)
+            answer = self._read(self._wait(reply) if inspect.isawaitable(reply) else reply, prompt)
+        except Exception as error:
+            message = self._redactor.message(f"{type(error).__name__}: {error}")
+            if index < FIRST_CALLS:
+                self._early_failures.add(index)
+                if len(self._early_failures) == FIRST_CALLS:
+                    raise ModelError(
+                        f"The function {name_of(self._function)} failed on its first {FIRST_CALLS} calls: {message}\n"
+                        "It must take the prompt's text and return the reply's. If it cannot be called from "
+                        "several threads, pass concurrency=1."
+                    ) from error
+            answer = Answer(status="error", error=message)
+        return self._streak.check(answer)
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        for future in self._awaited.copy():
+            future.cancel()
+
+    def _read(self, reply: object, prompt: Prompt) -> Answer:
+        if reply is None:
+            return Answer(status="unparsed")
+        if not isinstance(reply, str) and not hasattr(reply, "__index__"):
+            raise TypeError(f"the function returned {type(reply).__name__}, not the reply's text")
+        text = str.__str__(reply) if isinstance(reply, str) else str(reply)  # the value, for an enum of strings
+        return replace(self._reader.read(text, prompt), reply=self._redactor.text(text))
+
+    def _wait(self, reply: Awaitable[object]) -> object:
+        future = asyncio.run_coroutine_threadsafe(_outcome(reply), _event_loop(os.getpid()))
+        self._awaited.add(future)
+        if self._cancelled:
+            future.cancel()
+        value, error = future.result()
+        self._awaited.discard(future)
+        if error is not None:
+            raise error
+        return value
+
+
+async def _outcome(reply: Awaitable[object]) -> tuple[object, BaseException | None]:
+    try:
+        return await reply, None
+    except (KeyboardInterrupt, SystemExit) as error:  # raised inside a task, these would end the loop
+        return None, error
+
+
+_LOOP_LOCK = threading.Lock()
+
+
+def _event_loop(process: int) -> asyncio.AbstractEventLoop:
+    """A loop on its own thread, so that it works beside a notebook's.
+
+    It outlives the run, because an async client stays bound to the loop that first used it. A fork needs its own.
+    """
+    with _LOOP_LOCK:
+        return _start_loop(process)
+
+
+@functools.cache
+def _start_loop(process: int) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=f"primacy-loop-{process}", daemon=True).start()
+    return loop
