@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 
 import numpy as np
@@ -15,6 +15,7 @@ from primacy.design.orders import Order
 from primacy.runs.records import Record
 
 Names = tuple[str, ...]
+_SHORT_LIST = 10  # searching so few options is quicker than building a dict of them
 NO_ROW: Mapping[str, object] = MappingProxyType({})  # one for all items: a dict each would cost 64 MB a million
 
 
@@ -63,8 +64,7 @@ class Importer:
 
     def _number(self, shown: Names) -> tuple[Names, Order]:
         options = self._findings.original or tuple(sorted(shown, key=_as_number if _are_numbers(shown) else None))
-        numbers = {name: number for number, name in enumerate(options)}
-        order = tuple([numbers[name] for name in shown])
+        order = _places(shown, options)
         return self._lists.setdefault(options, options), self._orders.setdefault(order, order)
 
     def _number_lone_lists_as_first_shown(self) -> None:
@@ -86,8 +86,7 @@ class Importer:
             self._items[name] = Item(id=name, text=item.text, options=options, gold=gold, row=NO_ROW)
 
     def _relative(self, order: Order, first: Order) -> Order:
-        slots = {option: slot for slot, option in enumerate(first)}
-        order = tuple([slots[option] for option in order])
+        order = _places(order, first)
         return self._orders.setdefault(order, order)
 
 
@@ -102,6 +101,12 @@ def count_repeats(records: list[Record]) -> None:
     items, orders = items[ranked], orders[ranked]
     for at in np.flatnonzero((items[1:] == items[:-1]) & (orders[1:] == orders[:-1])):
         records[ranked[at + 1]].repeat = records[ranked[at]].repeat + 1
+
+
+def _places(wanted: Sequence[Hashable], among: Sequence[Hashable]) -> Order:
+    if len(among) <= _SHORT_LIST:
+        return tuple(map(among.index, wanted))
+    return tuple(map({one: place for place, one in enumerate(among)}.__getitem__, wanted))
 
 
 def _are_numbers(names: Names) -> bool:

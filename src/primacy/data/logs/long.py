@@ -43,11 +43,11 @@ def read_long(source: Source, findings: Findings) -> Iterator[Trial]:
             if not item:
                 raise ValueError(f"{item_key!r} is empty. Give each row the id of its item.")
             try:
-                shown = parse(raw if isinstance(raw, str) else tuple(raw))  # type: ignore[arg-type]
+                shown, slots = parse(raw if isinstance(raw, str) else tuple(raw))  # type: ignore[arg-type]
             except TypeError:
                 raise ValueError(f"the order is {raw!r:.80}. Give a list of the options' names, or a|b|c.") from None
-            choice = _slot(values.get(choice_key), shown, "choice")
-            gold = _slot(values.get(gold_key), shown, "gold")
+            choice = _slot(values.get(choice_key), slots, "choice")
+            gold = _slot(values.get(gold_key), slots, "gold")
         except ValueError as error:
             raise source.error(line, error) from None
         if run_key:
@@ -65,20 +65,25 @@ def read_long(source: Source, findings: Findings) -> Iterator[Trial]:
         )
 
 
-def _parse_order(raw: str | tuple[Any, ...]) -> tuple[str, ...]:
+def _parse_order(raw: str | tuple[Any, ...]) -> tuple[tuple[str, ...], dict[str, int]]:
+    """The names in the order shown, and each one's slot."""
     cells = _split(raw.strip()) if isinstance(raw, str) else raw
     if not 2 <= len(cells) <= MAX_OPTIONS:
         raise ValueError(
             f"the order {raw!r:.80} has {len(cells):,} options, and 2 to {MAX_OPTIONS:,} are needed. "
             'Write it as a|b|c or as ["a", "b", "c"].'
         )
-    shown = tuple(map(cell_text, cells))
-    if "" in shown or any(isinstance(cell, list | dict | tuple) for cell in cells):
+    try:
+        shown = tuple(map(str.strip, cells))
+    except TypeError:
+        shown = tuple("" if isinstance(cell, list | dict | tuple) else cell_text(cell) for cell in cells)
+    slots = {name: slot for slot, name in enumerate(shown)}
+    if "" in slots:
         raise ValueError(f"the order {raw!r:.80} has an option without a name. Name each with text or a number.")
-    if len(set(shown)) < len(shown):
-        twice = next(name for name in shown if shown.count(name) > 1)
+    if len(slots) < len(shown):
+        twice = next(name for slot, name in enumerate(shown) if slots[name] != slot)
         raise ValueError(f"the order has {twice!r:.80} twice. Give each option a name of its own.")
-    return shown
+    return shown, slots
 
 
 def _split(cell: str) -> list[Any]:
@@ -93,22 +98,19 @@ def _split(cell: str) -> list[Any]:
     return cell.split("|") if cell else []
 
 
-def _slot(cell: object, shown: tuple[str, ...], role: str) -> Gold:
+def _slot(cell: object, slots: dict[str, int], role: str) -> Gold:
     """The slot of the option that a cell names. An option named `tie` is that option."""
     name = cell_text(cell)
-    if not name:
-        return None
-    try:
-        return shown.index(name)
-    except ValueError:
-        wanted = plain(name)
-    alike = [slot for slot, option in enumerate(shown) if plain(option) == wanted]
+    if not name or name in slots:
+        return slots.get(name)
+    wanted = plain(name)
+    alike = [slot for option, slot in slots.items() if plain(option) == wanted]
     # Beside an option `Tie`, a lower-case `tie` could be either: only the option's exact name picks it.
     if name == "tie" or (wanted == "tie" and not alike):
         return "tie"
     if len(alike) == 1:
         return alike[0]
     raise ValueError(
-        f"the {role} {name!r:.80} is not in the order ({quoted(shown)}). Give the option's name rather than its "
+        f"the {role} {name!r:.80} is not in the order ({quoted(slots)}). Give the option's name rather than its "
         f"slot, or 'tie', or leave it empty where {'the reply was unparsed' if role == 'choice' else 'it is unknown'}."
     )
