@@ -67,7 +67,7 @@ def summarise(run: Run) -> Summary:
             orders=int(np.count_nonzero(np.bincount(drawn.order))),
         ),
         failed_share=failed_share,
-        resampling="items_and_orders" if shared else "items",
+        resampling="items" if arrays.sharing is None else "items_and_orders",
         skipped=dict(config.skipped),
         warnings=[],
         notes=[],

@@ -1,5 +1,6 @@
 """Turn records into the arrays that the statistics take, and work out how their orders were drawn."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -20,10 +21,8 @@ class Arrays:
     shipped: Trials  # every trial in the shipped order, extra or drawn
     others: Trials  # the drawn trials in any other order
     sharing: Sharing
-
-    @property
-    def shared(self) -> bool:
-        return self.sharing is not None
+    # Whether the shared orders are a sample. Where all K! occur, but unequally, only the figures on slots suffer.
+    shared: bool
 
 
 def to_arrays(records: Sequence[Record], config: RunConfig) -> Arrays:
@@ -55,12 +54,14 @@ def to_arrays(records: Sequence[Record], config: RunConfig) -> Arrays:
     identities = [hash(tuple(range(size))) for size in np.unique(trials.options).tolist()]
     identity = np.isin(hashes, identities)[trials.order]
     drawn, recorded = trials.where(~extra), _recorded_squares(records, order)
+    sharing = _inferred_sharing(records, config, drawn, example) if recorded is None else recorded
     return Arrays(
         items=len(numbers),
         drawn=drawn,
         shipped=trials.where(extra | identity),
         others=trials.where(~extra & ~identity),
-        sharing=_inferred_sharing(records, config, drawn, example) if recorded is None else recorded,
+        sharing=sharing,
+        shared=sharing is not None and not _uses_every_order(drawn),
     )
 
 
@@ -78,6 +79,10 @@ def confounding(config: RunConfig, drawn: Trials) -> str | None:
     if own_options and gold_is_placed(drawn):
         return "The gold is in some slots more often than shuffling explains, so slot cannot be separated from content."
     return None
+
+
+def _uses_every_order(drawn: Trials) -> bool:
+    return all(len(np.unique(group.order)) == math.factorial(size) for size, group in drawn.by_options())
 
 
 def _choice(record: Record) -> int:

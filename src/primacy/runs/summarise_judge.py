@@ -48,7 +48,7 @@ def judge_figures(
     decided = None not in (as_shipped, corrected)
     decided = decided and wins.like_winners(shipped, arrays.others, len(rates)) == (as_shipped, corrected)
     leaders = sorted(range(len(rates)), key=lambda candidate: -rates[candidate])
-    first = picks and picks.estimate({size: (np.arange(size) == 0).astype(np.float64) for size in picks.groups})
+    first = picks.estimate({size: np.eye(1, size)[0] for size in picks.groups}) if picks else None
     return Judge(
         first_slot_win_rate=optional(first),
         tie_rate=estimate(Clusters(answered, shared).estimate(answered.choice == TIE)) if len(answered) else None,

@@ -31,6 +31,11 @@ def warnings(config: RunConfig, arrays: Arrays, summary: Summary, confounded: st
         found.append(f"{confounded} No test was made.")
     elif summary.p_value is None:
         found.append("No trial picked an option, so no test was made.")
+    elif arrays.sharing is not None and not arrays.shared:
+        found.append(
+            "Some orders were used far more than others. Liking an option could pass for liking a slot, "
+            "so the test is weak. Show the items in each order equally often."
+        )
     elif arrays.shared and config.design is None and summary.counts.orders < FEWEST_SHARED_ORDERS:
         found.append(
             f"The items share only {summary.counts.orders} orders. A quirk of these orders would look like a bias, "

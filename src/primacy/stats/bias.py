@@ -55,9 +55,8 @@ def divergence(shares: Floats) -> Floats:
 
 
 def _by_item(picks: Picks, rng: np.random.Generator) -> Counts:
-    draws = draws_for(len(picks.trials)) if picks.trials.items < 30_000 else DRAWS  # so many go into a normal sum
     return {
-        size: permute_slots(group.item_number, group.slot, size, draws, rng) for size, group in picks.groups.items()
+        size: permute_slots(group.item_number, group.slot, size, DRAWS, rng) for size, group in picks.groups.items()
     }
 
 
@@ -102,14 +101,16 @@ def _spem(picks: Picks, raw: float, nulls: list[Floats]) -> Interval:
     floor = float(nulls[-1].mean())
     ceiling = max(float(np.quantile(null, 0.975)) for null in nulls)
     implied = sum(float(((p > 0) * (1 - p) / (size * p + 1)).sum()) for size, p in shares.items()) / (4 * total)
-    implied = min(floor, implied)
+    # The error along the bias itself, one of the K - 1 directions, is left to the margin below.
+    implied = min(floor, implied) * (1 - 1 / max(max(shares) - 1, 1))
 
     # The delta method, on the scale of the square root, where the error hardly depends on the divergence.
-    slopes = {size: _slopes(count) for size, count in picks.counts.items()}
-    error = picks.clusters.t * math.sqrt(picks.variance(slopes) / (4 * raw)) if raw > 1e-12 else 0.0
+    slope = picks.estimate({size: _slopes(count) for size, count in picks.counts.items()})
+    scale = 0.5 / math.sqrt(raw) if raw > 1e-12 else 0.0
+    down, up = scale * (slope.value - slope.low), scale * (slope.high - slope.value)
     excess = raw - ceiling
-    low = (math.sqrt(error**2 + excess) - error) ** 2 if excess > 0 else excess
-    high = raw - implied + error**2 + math.hypot(2 * error * math.sqrt(raw), ceiling - floor)
+    low = (math.sqrt(down**2 + excess) - down) ** 2 if excess > 0 else excess
+    high = raw - implied + up**2 + math.hypot(2 * up * math.sqrt(raw), ceiling - floor)
 
     # Clusters that the sample missed could be spread evenly, or all in the commonest slot.
     flatter = sharper = most = 0.0

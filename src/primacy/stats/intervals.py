@@ -34,16 +34,16 @@ class Clusters:
         self._items = _effective_count(trials.item_number, self._weight)
         self._orders = _effective_count(trials.order, self._weight) if shared else math.inf
         count = min(self._items, self._orders)
-        self.t = float(special.stdtrit(max(count - 1, 1), 0.975))
+        self._t = float(special.stdtrit(max(count - 1, 1), 0.975))
         # The share of the population that so few clusters could have missed altogether: a rule of three.
         self.unseen = 1 - 0.025 ** (1 / count)
 
-    def mean(self, values: Floats | Mask) -> float:
+    def _mean(self, values: Floats | Mask) -> float:
         return float((self._weight * values).sum())
 
-    def variance(self, values: Floats | Mask) -> float:
+    def _variance(self, values: Floats | Mask) -> float:
         """The variance of the mean of `values`."""
-        residual = self._weight * (values - self.mean(values))
+        residual = self._weight * (values - self._mean(values))
         by_item = _spread(self._trials.item_number, residual) * _small_sample(self._items)
         if not self._shared:
             return by_item
@@ -61,9 +61,9 @@ class Clusters:
         least, width = bounds[0], bounds[1] - bounds[0]
         if width < 1e-12:
             return Interval(least, least, least)
-        value = min(max(self.mean(values), least), bounds[1])
-        variance = self.variance(values if explained is None else values - explained)
-        share, variance = (value - least) / width, variance / width**2 * (self.t / Z) ** 2
+        value = min(max(round(self._mean(values), 14), least), bounds[1])  # all right is 1, not 0.9999999999999997
+        variance = self._variance(values if explained is None else values - explained)
+        share, variance = (value - least) / width, variance / width**2 * (self._t / Z) ** 2
         below, above = self._margin(share, variance), self._margin(1 - share, variance)
         return Interval(value, max(least, value - width * below), min(bounds[1], value + width * above))
 
