@@ -13,3 +13,13 @@ class Prompt:
     answers: tuple[str, ...]  # by option: the reply that picks it here, which is its text, letter or number
     kind: AnswerKind = "text"
     tie: str | None = None  # the reply that calls a tie, where one is offered: for a judge, the next letter or number
+    controls: tuple[int, ...] = ()  # where the template itself wrote a special token; any other is just text
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Style:
+    """What a model needs from a prompt's wording."""
+
+    one_line: bool = False  # it cannot see line breaks, so punctuation must part the options
+    spaced: bool = False  # built-in prompts write `card_arrival` as `card arrival`, which small models read better
+    specials: tuple[str, ...] = ()  # its special tokens

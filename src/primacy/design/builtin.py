@@ -1,0 +1,41 @@
+"""The built-in templates. A shared list comes before the item, so that items in one order share a prompt's start."""
+
+from primacy.data.items import Dataset
+from primacy.design.prompt import AnswerKind, Style
+
+
+def builtin_template(dataset: Dataset, *, answer: AnswerKind, style: Style, judge: bool, ties: bool) -> str:
+    if judge:
+        return _judge(answer, ties)
+    subject, target = dataset.subject, dataset.target
+    reply = f"the {target}" if answer == "text" else f"its {answer}"
+    options = _list(dataset, answer, style)
+    if dataset.labels is None:
+        return (
+            f"Choose the best {target} to the {subject.lower()}. Reply with {reply} only.\n\n"
+            f"{subject}: {{{{ text }}}}\n\nOptions:\n{options}\n\n{target.capitalize()}:"
+        )
+    return (
+        f"Choose the {target} that best fits the {subject.lower()}. Reply with {reply} only.\n\n"
+        f"Options:\n{options}\n\n{subject}: {{{{ text }}}}\n{target.capitalize()}:"
+    )
+
+
+def _list(dataset: Dataset, answer: AnswerKind, style: Style) -> str:
+    if not style.one_line:
+        mark = "-" if answer == "text" else "{{ marks[loop.index0] }}."
+        return "{% for option in options %}" + mark + " {{ option }}{% if not loop.last %}\n{% endif %}{% endfor %}"
+    if answer != "text":
+        return "{% for option in options %}({{ marks[loop.index0] }}) {{ option }} {% endfor %}"
+    commas = dataset.labels is None or any("," in label for label in dataset.labels)
+    return "{{ options | join('" + ("; " if commas else ", ") + "') }}."
+
+
+def _judge(answer: AnswerKind, ties: bool) -> str:
+    tie = ", or with {{ tie }} if the best are equally good" if ties else ""
+    return (
+        "Decide which response serves the request best: it should do what was asked, correctly and helpfully.\n\n"
+        "[Request]\n{{ text }}\n\n"
+        "{% for option in options %}[Response {{ marks[loop.index0] }}]\n{{ option }}\n\n{% endfor %}"
+        f"Reply only with the {answer} of the best response{tie}.\nAnswer:"
+    )

@@ -1,0 +1,85 @@
+"""Render a template into the prompt for one item in one order."""
+
+import re
+import string
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError, meta
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from primacy.data.items import Item
+from primacy.design.orders import Order
+from primacy.design.prompt import AnswerKind, Prompt
+from primacy.errors import InputError
+
+_CONTROL = "\ufdd0"  # a noncharacter, put before each special token that the template itself writes
+_OURS = frozenset({"text", "options", "marks", "tie", "row"})
+
+
+def mark(slot: int, kind: AnswerKind) -> str:
+    """A slot's number from 1, or its letter: A to Z, then AA, AB and so on."""
+    if kind == "number":
+        return str(slot + 1)
+    rest, last = divmod(slot, 26)
+    return (mark(rest - 1, kind) if rest else "") + string.ascii_uppercase[last]
+
+
+class Prompter:
+    def __init__(
+        self,
+        template: str,
+        *,
+        name: str = "the template",
+        answer: AnswerKind = "text",
+        ties: bool = False,
+        shown_as: dict[str, str] | None = None,
+        specials: tuple[str, ...] = (),
+    ) -> None:
+        self.template, self._name, self._answer, self._ties = template, name, answer, ties
+        self._shown_as = shown_as or {}
+        if written := sorted((token for token in specials if token in template), key=len, reverse=True):
+            template = re.sub("|".join(map(re.escape, written)), lambda match: _CONTROL + match.group(), template)
+        self._has_controls = bool(written)
+        environment = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
+        try:
+            self._names = meta.find_undeclared_variables(environment.parse(template))
+            self._compiled = environment.from_string(template)
+        except TemplateSyntaxError as error:
+            raise InputError(f"{name}, line {error.lineno}: {error.message} Templates are Jinja2.") from error
+        if "options" not in self._names:
+            raise InputError(
+                f"{name} never uses `options`, so every order would give the same prompt. List them with, say, "
+                "{% for option in options %}- {{ option }} {% endfor %}"
+            )
+
+    def columns(self, item: Item) -> list[str]:
+        """The columns that the template may read."""
+        return sorted(name for name in item.row if "row" in self._names or name in self._names - _OURS)
+
+    def __call__(self, item: Item, order: Order) -> Prompt:
+        options = tuple(self._shown_as.get(option, option) for option in item.options)
+        marks = [mark(slot, self._answer) for slot in range(len(order))]
+        tie = mark(len(order), self._answer) if self._ties else None
+        ours = {"text": item.text, "options": [options[option] for option in order], "marks": marks, "row": item.row}
+        text = self._render(item, {**item.row, **ours, **({"tie": tie} if tie else {})})
+        controls: tuple[int, ...] = ()
+        if self._has_controls:
+            controls = tuple(match.start() - count for count, match in enumerate(re.finditer(_CONTROL, text)))
+            text = text.replace(_CONTROL, "")
+        answers = options if self._answer == "text" else tuple(m for _, m in sorted(zip(order, marks, strict=True)))
+        return Prompt(text=text, options=options, answers=answers, kind=self._answer, tie=tie, controls=controls)
+
+    def _render(self, item: Item, names: dict[str, Any]) -> str:
+        try:
+            return self._compiled.render(names)
+        except UndefinedError as error:
+            known = ", ".join(sorted(map(str, names)))
+            raise InputError(f"{self._name}, item {item.id}: {error.message}. It can use: {known}.") from error
+        except Exception as error:  # a template can raise whatever its filters and operators do
+            raise InputError(f"{self._name} failed on item {item.id}: {error}. Correct the template.") from error
+
+
+def spaced(labels: tuple[str, ...]) -> dict[str, str]:
+    """Labels with spaces for underscores, unless that would lose one or make two alike."""
+    shown = {label: label.replace("_", " ").strip() for label in labels}
+    return shown if len(set(shown.values()) - {""}) == len(labels) else {}

@@ -1,0 +1,1 @@
+"""Hugging Face models run in this process. Importing any module here but this one may import torch."""

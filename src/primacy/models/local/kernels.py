@@ -1,0 +1,61 @@
+"""Faster float32 kernels for a model on an x86 CPU, lent to it for the length of a pass.
+
+PyTorch sends float32 products to MKL, which lays the weights out again at every call and leaves AVX-512 unused on
+AMD processors. oneDNN, which PyTorch also ships, does the same arithmetic on weights laid out once.
+"""
+
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+REPACK_BYTES = 2 * 2**30  # laid-out weights are a second copy, which a larger model should not pay for
+ROW_STEP = 8  # oneDNN compiles and keeps a kernel for each shape, so passes are padded to few shapes
+
+
+def linear(weight: Tensor, bias: Tensor | None, *, repack: bool) -> Callable[[Tensor], Tensor]:
+    if repack:
+        weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 256)
+
+    def forward(inputs: Tensor) -> Tensor:
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+        return outputs.view(*inputs.shape[:-1], outputs.shape[-1])
+
+    return forward
+
+
+def available() -> bool:
+    return platform.machine().lower() in {"x86_64", "amd64"} and bool(torch.backends.mkldnn.is_available())
+
+
+class Kernels:
+    def __init__(self, model: nn.Module) -> None:
+        self._forwards: dict[nn.Module, Callable[[Tensor], Tensor]] = {}
+        weights = list(model.parameters())
+        if not available() or any(w.device.type != "cpu" or w.dtype != torch.float32 for w in weights):
+            return
+        repack = sum(weight.nbytes for weight in weights) <= REPACK_BYTES
+        for module in model.modules():
+            if "forward" in vars(module):  # already wrapped by someone else
+                continue
+            if type(module) is nn.Linear:
+                self._forwards[module] = linear(module.weight.detach(), module.bias, repack=repack)
+            elif type(module).__name__ == "Conv1D" and repack:  # GPT-2's linear layer, stored transposed
+                weight, bias = module.get_parameter("weight"), module.get_parameter("bias")
+                self._forwards[module] = linear(weight.detach().T, bias, repack=True)
+            elif type(module).__name__ == "NewGELUActivation":  # the same formula in one operation, not eight
+                self._forwards[module] = partial(nn.functional.gelu, approximate="tanh")
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        for module, forward in self._forwards.items():
+            vars(module)["forward"] = forward
+        try:
+            yield
+        finally:
+            for module in self._forwards:
+                del vars(module)["forward"]

@@ -1,0 +1,59 @@
+"""Cut a stream of tokenised prompts into packs, each run behind one shared prefix."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+Tokens = tuple[int, ...]
+
+LOOKAHEAD = 256  # prompts held at once
+PACK_COST = 128  # the fixed cost of a pack's several passes, in tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    index: int
+    prompt: Tokens
+    answers: tuple[Tokens, ...]  # each with its end marker; empty when the reply is to be generated
+    room: int  # the tokens expected after the prompt
+
+
+def common_length(one: Sequence[int], other: Sequence[int]) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
+
+
+def shared_prefix(pack: Sequence[Request]) -> Tokens:
+    """What every prompt starts with. Each keeps its last token, whose output scores the answer's first."""
+    prompts = [request.prompt for request in pack]
+    return prompts[0][: min(common_length(min(prompts), max(prompts)), min(map(len, prompts)) - 1)]
+
+
+def packs(requests: Iterable[Request], budget: int, *, share: bool) -> Iterator[list[Request]]:
+    """Keep the order, and cut where fewest tokens are computed. A pack of several holds at most `budget` tokens."""
+    requests, waiting = iter(requests), []
+    while more := list(itertools.islice(requests, LOOKAHEAD)):
+        *ready, waiting = _cheapest_cuts(waiting + more, budget, share)  # the last pack may yet grow
+        yield from ready
+    if waiting:
+        yield waiting
+
+
+def _cheapest_cuts(requests: list[Request], budget: int, share: bool) -> list[list[Request]]:
+    overlaps = [common_length(a.prompt, b.prompt) if share else 0 for a, b in itertools.pairwise(requests)]
+    best: list[tuple[float, int]] = [(0, 0)]  # for the first n requests: the least cost, and the last pack's start
+    for end in range(1, len(requests) + 1):
+        prefix, total, longest, choice = len(requests[end - 1].prompt), 0, 0, (float("inf"), 0)
+        for start in reversed(range(end)):
+            request, count = requests[start], end - start
+            if count > 1:
+                prefix = min(prefix, overlaps[start])
+            total, longest = total + len(request.prompt), max(longest, len(request.prompt) + request.room)
+            if count > 1 and count * (longest - prefix) > budget:  # branches are stored padded to the longest
+                break
+            choice = min(choice, (best[start][0] + PACK_COST + total - (count - 1) * prefix, start))
+        best.append(choice)
+    cuts = [len(requests)]
+    while cuts[-1]:
+        cuts.append(best[cuts[-1]][1])
+    return [requests[start:end] for start, end in itertools.pairwise(reversed(cuts))]

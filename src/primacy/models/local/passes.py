@@ -1,0 +1,126 @@
+"""Run queued tokens through a model in passes of bounded size, keeping their keys and values in a forest."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from primacy.attention.forest import Forest, Node, Step, Trunk
+from primacy.attention.segments import Decoding, Encoding, Memory
+from primacy.models.local.packing import Request, Tokens, common_length, shared_prefix
+
+Forward = Callable[[Forest, Sequence[Node], Tensor, Tensor], Tensor]
+"""Run (forest, nodes, their tokens) and return the logits of the given rows."""
+
+
+class Pack:
+    """Prompts being continued together."""
+
+    def __init__(self, forward: Forward, trunk: Trunk, stems: Sequence[Tokens], pass_size: int) -> None:
+        self.forest = Forest(trunk, len(stems))
+        self._forward, self._pass_size = forward, pass_size
+        self._queue: list[tuple[Node, int, bool]] = []  # a node, its token, and whether its logits are wanted
+        self.roots = [self._plant(branch, stem) for branch, stem in enumerate(stems)]  # each prompt's last token
+
+    def _plant(self, branch: int, stem: Tokens) -> Node:
+        node = None
+        for count, token in enumerate(stem, 1):
+            node = self.forest.grow(branch, node)
+            self._queue.append((node, token, count == len(stem)))
+        assert node is not None
+        return node
+
+    def add(self, parent: Node, token: int) -> Node:
+        node = self.forest.grow(parent.branch, parent)
+        self._queue.append((node, token, True))
+        return node
+
+    def run(self) -> Iterator[Tensor]:
+        """Yield, in pieces, the logits after each queued token: at first the roots, then those added."""
+        queue, self._queue = self._queue, []
+        start = cost = 0
+        for end, (_, _, wanted) in enumerate(queue, 1):
+            cost += 4 if wanted else 1  # a row of logits is as wide as the vocabulary
+            if cost >= self._pass_size or end == len(queue):
+                nodes, tokens, scored = zip(*queue[start:end], strict=True)
+                rows = torch.tensor(scored).nonzero()[:, 0]
+                logits = self._forward(self.forest, nodes, torch.tensor(tokens), rows)
+                if len(rows):
+                    yield logits.float()
+                start, cost = end, 0
+
+
+class DecoderPasses:
+    """Packs for a decoder. The last prefix is kept, and the next one reuses as much of it as they have in common."""
+
+    shares_prefixes = True
+
+    def __init__(self, model: Any, pass_size: int) -> None:
+        self._model, self._pass_size = model, pass_size
+        self._trunk = Trunk()
+        self.tokens = self.scored = 0  # computed so far, and projected to the vocabulary
+
+    def pack(self, requests: Sequence[Request]) -> Pack:
+        prefix = shared_prefix(requests)
+        trunk = self._trunk.cut(common_length(self._trunk.tokens, prefix))
+        if rest := prefix[len(trunk.tokens) :]:
+            growth = Pack(self._forward, trunk, [rest], self._pass_size)
+            list(growth.run())
+            trunk = self._trunk = growth.forest.as_trunk(prefix)
+        return Pack(self._forward, trunk, [request.prompt[len(prefix) :] for request in requests], self._pass_size)
+
+    def _forward(self, forest: Forest, nodes: Sequence[Node], tokens: Tensor, rows: Tensor) -> Tensor:
+        self.tokens, self.scored = self.tokens + len(nodes), self.scored + len(rows)
+        step, device = Step(forest, nodes), self._model.device
+        logits: Tensor = self._model(
+            input_ids=tokens[None].to(device),
+            position_ids=step.positions[None].to(device),
+            use_cache=False,
+            logits_to_keep=rows if len(rows) else 1,
+            layout=step,
+        ).logits
+        return logits[0]
+
+
+class EncoderDecoderPasses:
+    """Packs for T5. Its encoder reads the list and the item together, so only the answers' tokens are shared."""
+
+    shares_prefixes = False
+
+    def __init__(self, model: Any, pass_size: int) -> None:
+        self._model, self._pass_size = model, pass_size
+        self._tables: dict[torch.nn.Module, Tensor] = {}
+        self.tokens = self.scored = 0
+
+    def pack(self, requests: Sequence[Request]) -> Pack:
+        memory, states = Memory([len(request.prompt) for request in requests]), self._encode(requests)
+
+        def forward(forest: Forest, nodes: Sequence[Node], tokens: Tensor, rows: Tensor) -> Tensor:
+            self.tokens, self.scored = self.tokens + len(nodes), self.scored + len(rows)
+            logits: Tensor = self._model(
+                # Once the memory holds their keys and values, one row stands in for the encoder's states.
+                encoder_outputs=(states[:, :1] if memory.layers else states,),
+                decoder_input_ids=tokens[:, None].to(self._model.device),
+                use_cache=False,
+                layout=Decoding(forest, nodes, memory),
+            ).logits
+            return logits[:, 0]
+
+        stems = [(self._model.config.decoder_start_token_id,)] * len(requests)
+        return Pack(forward, Trunk(), stems, self._pass_size)
+
+    def _encode(self, requests: Sequence[Request]) -> Tensor:
+        batches: list[list[Tokens]] = [[]]
+        for request in requests:
+            if batches[-1] and sum(map(len, batches[-1])) + len(request.prompt) > self._pass_size:
+                batches.append([])
+            batches[-1].append(request.prompt)
+        states = []
+        for batch in batches:
+            # Each token goes in as a sequence of its own, so that T5 builds no bias of its own across prompts.
+            tokens = torch.tensor([[token] for prompt in batch for token in prompt], device=self._model.device)
+            layout = Encoding([len(prompt) for prompt in batch], self._tables)
+            states.append(self._model.get_encoder()(input_ids=tokens, layout=layout).last_hidden_state)
+            self.tokens += len(tokens)
+        return torch.cat(states).transpose(0, 1)

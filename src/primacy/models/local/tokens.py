@@ -1,0 +1,115 @@
+"""Prompts and answers as exactly the tokens that the model was trained to see, with users' text kept as text."""
+
+import datetime
+import re
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+from typing import Any
+
+from primacy.design.prompt import Prompt
+from primacy.errors import InputError
+from primacy.models.local.packing import Tokens
+
+_ASKED, _ANSWERED = "\ufdd1asked\ufdd1", "\ufdd1answered\ufdd1"  # noncharacters, which no real text holds
+_TODAY = datetime.date(2025, 1, 1)  # some chat templates print the date, and a run must not depend on its day
+
+
+class Encoder:
+    def __init__(self, tokenizer: Any, *, seq2seq: bool, chat: bool, system: str | None = None) -> None:
+        self._tokenizer, self._seq2seq, self._system = tokenizer, seq2seq, system
+        self.chat = chat and not seq2seq and bool(tokenizer.chat_template)
+        if system is not None and not self.chat:
+            raise InputError("--system needs a chat template. Without one, put the text at the top of --template.")
+        added = {token.content: index for index, token in tokenizer.added_tokens_decoder.items() if token.special}
+        self.specials: dict[str, int] = added | dict(
+            zip(tokenizer.all_special_tokens, tokenizer.all_special_ids, strict=True)
+        )
+        self._special = re.compile("|".join(map(re.escape, sorted(self.specials, key=len, reverse=True))) or "(?!)")
+        self.unknown: int | None = tokenizer.unk_token_id if tokenizer.unk_token != tokenizer.eos_token else None
+        self._lead, self._trail = self._own_specials()
+        self.keeps_lines = "\n" in tokenizer.decode(self._stock("one\ntwo"))
+        # An answer is tokenised after `_anchor`, since alone it could be given another first token.
+        self._anchor, self._gap, self._end = "Answer:", " ", ()
+        if self.chat:
+            before, after = self._render(_ASKED, answered=True).split(_ASKED)[-1].split(_ANSWERED)
+            self._anchor, self._gap = before.removesuffix(" "), " " * before.endswith(" ")
+            self._end = self._stock(after.lstrip())[:1] or (tokenizer.eos_token_id,)
+        self.ends: Tokens = self._trail or (tokenizer.eos_token_id,) if seq2seq else self._end
+        self.answer = lru_cache(maxsize=4096)(self._answer)
+
+    def shown(self, prompt: Prompt, *, scoring: bool = True) -> str:
+        """The text that the model reads."""
+        if self._seq2seq:
+            return prompt.text
+        if not self.chat:
+            return prompt.text.removesuffix(" ")  # the space belongs to the answer's first token
+        return self._render(prompt.text, answered=scoring).rsplit(_ANSWERED, 1)[0].removesuffix(self._gap)
+
+    def prompt(self, prompt: Prompt, *, scoring: bool = True) -> Tokens:
+        text = self.shown(prompt, scoring=scoring)
+        start = text.find(prompt.text.strip()) - (len(prompt.text) - len(prompt.text.lstrip()))
+        found = (match.start() for match in self._special.finditer(prompt.text))
+        literal = {start + offset for offset in found if offset not in prompt.controls}
+        tokens = self._encode(text, literal) if literal else self._stock(text)
+        if self.chat:
+            return tokens
+        lead = () if tokens[: len(self._lead)] == self._lead else self._lead
+        return lead + tokens + (self._trail if self._seq2seq else ())
+
+    def literal(self, text: str) -> Tokens:
+        """Tokens for text in which nothing is special."""
+        if not self._special.search(text):
+            return self._stock(text)
+        tokens = self._stock(text, split_special_tokens=True)
+        if set(tokens).isdisjoint(set(self.specials.values()) - {self.unknown}):
+            return tokens
+        # A unigram vocabulary holds its special tokens as ordinary pieces too, so break them in two.
+        cuts = [0, *(match.start() + 1 for match in self._special.finditer(text)), len(text)]
+        return tuple(token for a, b in zip(cuts, cuts[1:], strict=False) for token in self._stock(text[a:b]))
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False))
+
+    def _answer(self, answer: str) -> Tokens:
+        """An answer with its end marker, without which `refund` would always beat `refund status`."""
+        if self._seq2seq:
+            return self.literal(answer) + self.ends
+        text = self._gap + answer + ("" if self.chat else "\n")
+        anchor = self._stock(self._anchor)
+        literal = {len(self._anchor) + match.start() for match in self._special.finditer(text)}
+        joined = self._encode(self._anchor + text, literal)
+        merged = joined[: len(anchor)] != anchor or len(joined) == len(anchor)
+        return (self.literal(text) if merged else joined[len(anchor) :]) + self.ends
+
+    def _encode(self, text: str, literal: Collection[int]) -> Tokens:
+        """Tokenise, treating as text the special tokens that start at the `literal` offsets."""
+        if not literal:
+            return self._stock(text)
+        tokens: Tokens = ()
+        done = 0
+        for match in self._special.finditer(text):
+            if match.start() not in literal:
+                tokens += (*self.literal(text[done : match.start()]), self.specials[match.group()])
+                done = match.end()
+        return tokens + self.literal(text[done:])
+
+    def _stock(self, text: str, **options: bool) -> Tokens:
+        return tuple(self._tokenizer.encode(text, add_special_tokens=False, verbose=False, **options))
+
+    def _own_specials(self) -> tuple[Tokens, Tokens]:
+        """What the tokenizer puts before and after any text."""
+        bare, whole = self._stock("a"), tuple(self._tokenizer.encode("a"))
+        start = next(index for index in range(len(whole) + 1) if whole[index : index + len(bare)] == bare)
+        return whole[:start], whole[start + len(bare) :]
+
+    def _render(self, text: str, *, answered: bool) -> str:
+        """A scored answer stands where the template puts a finished one, which may be after an empty thought."""
+        messages = [("system", self._system), ("user", text), ("assistant", _ANSWERED if answered else None)]
+        return str(
+            self._tokenizer.apply_chat_template(
+                [{"role": role, "content": content} for role, content in messages if content is not None],
+                tokenize=False,
+                add_generation_prompt=not answered,
+                strftime_now=_TODAY.strftime,
+            )
+        )
