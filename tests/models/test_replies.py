@@ -94,6 +94,8 @@ def test_letters(reply, expected):
         (LABELS, "refund status", "refund status"),
         (LABELS, "This is about the Refund_Status of an order", "refund status"),
         (LABELS, "refund_policy", "unparsed"),
+        (LABELS, "refund\n\nText: hello\nLabel: fund", "unparsed"),
+        (LABELS, "refund\n\nWait. Label: fund", "fund"),
         (LABELS, "refunded", "unparsed"),
         (LABELS, "fund, because no refund is asked for", "fund"),
         (("C", "C++", "C#"), "Answer: c++", "C++"),
@@ -198,7 +200,7 @@ def test_reciting_the_list_chooses_nothing(order, separator, start):
     assert read(start + lettered, coded(order)) == "unparsed"
 
 
-@pytest.mark.parametrize("unit", ["Answer: ", "[[A]] ", "{", "* ", "A\n", "<think></think>", "\\boxed{"])
+@pytest.mark.parametrize("unit", ["Answer: ", "[[A]] ", "{", "* ", "A, ", "<think></think>", "\\boxed{"])
 def test_long_replies(unit):
     assert read(unit * 10_000 + "\n\nFinal answer: B", coded(4)) == "B"
 

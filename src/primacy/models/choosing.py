@@ -34,6 +34,8 @@ def choose(text: str, prompt: Prompt, *, truncated: bool) -> int | None:
         return None  # another answer was on its way
     if marked := _last_marked(scan, stated):
         chosen = _agreed(marked) if not any(_is_listed(scan, mention) for mention in marked) else None
+        if chosen and _contradicts_opening(scan, chosen):
+            return None
     else:
         chosen = _on_its_own_line(scan, truncated) or (None if truncated else _only_one(scan))
     if chosen is None or chosen.option is None or _is_retracted(scan, chosen, truncated):
@@ -116,6 +118,15 @@ def _closes_line(scan: Scan, mention: Mention) -> bool:
     after = _with_text(scan, mention).after
     after += scan.key(after) in (".", "!", ",", "\u3002")
     return scan.key(after) in ("\n", "because", "since")
+
+
+def _contradicts_opening(scan: Scan, chosen: Mention) -> bool:
+    """A model may answer, and then run on to invent another item and answer that too."""
+    opening = scan.mentions[0]
+    if opening.first > 0 or opening.option == chosen.option or scan.key(opening.after) != "\n":
+        return False
+    corrects = not _RETRACTIONS.isdisjoint(scan.keys[: chosen.first])
+    return not corrects and not _is_listed(scan, opening)
 
 
 def _on_its_own_line(scan: Scan, truncated: bool) -> Mention | None:

@@ -20,13 +20,14 @@ _UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"
 
 def size(text: str) -> int:
     """Words, and characters of scripts that have no spaces. No usual tokenizer needs far fewer tokens than this."""
-    words = sum(1 for _ in re.finditer(r"\w\S*", text))
-    return words + len(re.findall(_UNSPACED, text)) // 3
+    return len(re.findall(r"\w\S*", text)) + (0 if text.isascii() else len(re.findall(_UNSPACED, text)) // 3)
 
 
-def _is_short(text: str, tokens: int) -> bool:
-    letters = len(re.sub(r"[\W_]+|(\w)\1{3,}", "", text))  # a run of one character can be a single token
-    return tokens < max(0.7 * size(text), letters / 16)
+def _is_short(text: str, words: int, tokens: int) -> bool:
+    if tokens < 0.7 * words:
+        return True
+    # Long words count too, but not runs of spaces, marks or one letter, which can be single tokens.
+    return tokens < len(text) / 16 and tokens < len(re.sub(r"[\W_]+|(\w)\1{3,}", "", text)) / 16
 
 
 class CutDetector:
@@ -37,33 +38,38 @@ class CutDetector:
         self._lock = threading.Lock()
         self._highest = 0
         self._sizes: set[int] = set()  # of the prompts that got the highest count
-        self._cleared = 0  # the window is known to hold this many tokens
+        self._cleared_tokens = self._cleared_words = 0  # the window is known to hold this much
         self._omits_cached = False
         self._verdict: str | None = None
 
     def check(self, text: str, tokens: int) -> None:
         if tokens < SMALLEST_WINDOW:
             return
+        words = size(text)
         with self._lock:
             if tokens > self._highest:
                 self._highest, self._sizes = tokens, set()
             if tokens == self._highest:
-                self._sizes.add(size(text))
-            pinned = tokens == self._highest and tokens > self._cleared and len(self._sizes) >= PINNED_SIZES
-            short = not self._omits_cached and _is_short(text, tokens)
-            if self._verdict is None and (pinned or short):
-                self._settle(text, tokens, short)
+                self._sizes.add(words)
+            pinned = tokens == self._highest > self._cleared_tokens and len(self._sizes) >= PINNED_SIZES
+            # A far longer prompt with no more tokens: a server may cut to well below its window.
+            outgrown = words > 1.5 * max(min(self._sizes), self._cleared_words) + PADDING_WORDS
+            short = not self._omits_cached and _is_short(text, words, tokens)
+            if self._verdict is None and (pinned or outgrown or short):
+                self._settle(text, words, tokens, short)
             if self._verdict is not None:
                 raise ModelError(self._verdict)
 
-    def _settle(self, text: str, tokens: int, short: bool) -> None:
+    def _settle(self, text: str, words: int, tokens: int, short: bool) -> None:
         # A start that was never sent before, so that no part of the count can be put down to a cache.
         padded = f"{uuid.uuid4().hex} {'please ignore ' * (PADDING_WORDS // 2)}\n{text}"
         longer = self._count(padded)
         if longer < SMALLEST_WINDOW:
             return
-        if longer > tokens + PADDING_WORDS // 4 and not _is_short(padded, longer):
-            self._cleared, self._omits_cached = max(self._cleared, tokens), self._omits_cached or short
+        if longer > tokens + PADDING_WORDS // 4 and not _is_short(padded, words, longer):
+            self._cleared_tokens = max(self._cleared_tokens, tokens)
+            self._cleared_words = max(self._cleared_words, words)
+            self._omits_cached |= short
             return
         self._verdict = (
             f"The server cuts prompts: it counted {tokens} tokens in one of {len(text):,} characters, and {longer} "

@@ -53,7 +53,7 @@ def from_connection(error: BaseException) -> Failure:
     """The clients wrap their HTTP library's error, which tells a refused connection from a dropped one."""
     cause = error.__cause__ or error
     name = type(cause).__name__
-    return Failure(kind="unreachable" if name.startswith("Connect") else "transient", message=f"{name}: {cause}")
+    return Failure(kind="unreachable" if name == "ConnectError" else "transient", message=f"{name}: {cause}")
 
 
 def from_garbled(body: bytes) -> Failure:

@@ -1,0 +1,23 @@
+import pytest
+from real_server import MODEL, real_server
+
+from primacy.design.prompt import Prompt
+from primacy.errors import ModelError
+from primacy.models.openai import OpenAIModel
+from primacy.models.replies import Reader
+
+
+@pytest.mark.slow
+def test_a_real_server_names_capitals(monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    cities = ("Paris", "Rome", "Tokyo")
+    questions = [f"What is the capital of {country}?" for country in ("France", "Italy", "Japan")]
+    prompts = [Prompt(text=question, options=cities, answers=cities) for question in questions]
+    with real_server() as url:
+        model = OpenAIModel(MODEL, reader=Reader(r"is (\w+)"), base_url=url, max_tokens=10, concurrency=2)
+        answers = dict(model.answer(prompts))
+        with pytest.raises(ModelError, match="404"):
+            list(OpenAIModel(MODEL, reader=Reader(), base_url=f"{url}/wrong").answer(prompts))
+    assert [answers[index].choice for index in range(3)] == [0, 1, 2], answers
+    assert all(answer.tokens > 10 for answer in answers.values())
+    assert model.observed()["sent"] == {"max_tokens": 10, "temperature": 0}
