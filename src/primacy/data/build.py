@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from primacy.data.columns import Columns, choose_columns, listed
 from primacy.data.fields import look_up, text_of, tidy_text
-from primacy.data.gold import GoldAs, Marked, read_gold
+from primacy.data.gold import GoldAs, Marked, loosely, read_gold
 from primacy.data.items import Dataset, Item
 from primacy.data.options import Options, check_options, read_options, refers_by_position
 from primacy.data.rows import NUMBER, Row, cell_text
@@ -180,7 +180,7 @@ def _derive_labels(
         raise InputError(f"--gold-as {request.gold_as} needs a list to count in. Give --labels or --options.")
     if all(re.fullmatch(r"(\d+\.0)?", draft.gold) for draft in drafts):
         drafts = [draft._replace(gold=draft.gold.removesuffix(".0")) for draft in drafts]
-    labels = tuple(sorted({draft.gold for draft in drafts} - {""}))
+    labels = _distinct([draft.gold for draft in drafts if draft.gold], notes)
     if len(labels) < 2:
         raise InputError(f"{table.where}: the gold column has {len(labels)} distinct value(s). Give --labels.")
     check_options(labels, table.where, noun="label")
@@ -189,10 +189,17 @@ def _derive_labels(
         notes.append("the labels are bare numbers; if they stand for names, list those with --labels")
     if len(labels) > max(20, len(drafts) / 2):
         notes.append("most labels occur only once: check that --gold names a column of labels")
-    spellings = Counter(label.casefold() for label in labels)
-    if alike := [label for label in labels if spellings[label.casefold()] > 1]:
-        notes.append(f"these labels differ only in letter case, and count as different: {', '.join(alike[:6])}")
     return drafts, replace(request, labels=labels, gold_as="text")
+
+
+def _distinct(golds: list[str], notes: list[str]) -> tuple[str, ...]:
+    """One label for Refund and refund, in its commoner spelling: as two options, they would fake flips."""
+    counts = Counter(golds)
+    labels: dict[str, str] = {}
+    for gold in sorted(counts, key=lambda gold: (-counts[gold], gold != loosely(gold), gold)):
+        if (label := labels.setdefault(loosely(gold), gold)) != gold:
+            notes.append(f"the gold {gold!r} was read as {label!r}; give --labels to keep them apart")
+    return tuple(sorted(labels.values()))
 
 
 def _candidates(columns: Columns, items: list[Item]) -> tuple[str, ...]:

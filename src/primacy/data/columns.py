@@ -44,7 +44,7 @@ def choose_columns(table: Table, asked: Columns, *, has_labels: bool, judge: boo
     if all(name.isdecimal() for name in table.columns):
         return _by_layout(table, columns, has_labels=has_labels, judge=judge)
     if not columns.options and not has_labels:
-        columns = replace(columns, options=_find_options(table, columns.taken(), judge))
+        columns = replace(columns, options=_find_options(table, columns, judge))
     if columns.gold is None:
         names = usual.ANSWER_NAMES if columns.options else usual.CLASS_NAMES + usual.ANSWER_NAMES
         columns = replace(columns, gold=_find(table, usual.VERDICT_NAMES if judge else names, columns.taken()))
@@ -55,6 +55,8 @@ def choose_columns(table: Table, asked: Columns, *, has_labels: bool, judge: boo
 
 def listed(table: Table) -> str:
     """A sentence for messages."""
+    if table.columns == [str(number + 1) for number in range(len(table.columns))]:
+        return f"It has no header, so its columns go by number, from 1 to {len(table.columns)}."
     more = ", ..." if len(table.columns) > 20 else ""
     return f"Its columns are: {', '.join(name[:40] for name in table.columns[:20])}{more}."
 
@@ -107,14 +109,15 @@ def _is_unique(table: Table, column: str) -> bool:
     return all(cells) and len(set(cells)) == len(cells)
 
 
-def _find_options(table: Table, taken: list[str], judge: bool) -> tuple[str, ...]:
+def _find_options(table: Table, columns: Columns, judge: bool) -> tuple[str, ...]:
+    taken = columns.taken()
     families = _families([name for name in table.columns if name not in taken])
     for prefix in _JUDGE_FAMILIES + _OPTION_FAMILIES if judge else _OPTION_FAMILIES:
         if prefix in families:
             return families[prefix]
     if found := _find(table, usual.OPTION_NAMES, taken):
         return (found,)
-    if families and not taken:
+    if families and columns.gold is None:
         names = ",".join(next(iter(families.values())))
         raise InputError(
             f"{table.where} looks like answers to be judged ({names}). Add --judge; or, for another use, give "

@@ -70,7 +70,8 @@ def _splits_cleanly(path: Path, encoding: str, separator: str | None) -> bool:
 
 
 def _holds_rows(cell: str, width: int) -> bool:
-    return width > 1 and cell.count("\t") == cell.count("\n") * (width - 1)
+    """Whether a cell has just the tabs that its lines would have as rows, and they are not indentation."""
+    return width > 1 and "\n\t" not in cell and cell.count("\t") == cell.count("\n") * (width - 1)
 
 
 def _find_separator(sample: list[str], names: Collection[str], suffix: str) -> str | None:

@@ -18,10 +18,10 @@ _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
 def tidy_text(text: str) -> str:
-    """Remove the differences that cannot be seen: outer spaces, line ends, no-break spaces, decomposed accents."""
+    """Remove the differences that cannot be seen: outer spaces, line ends, NULs, no-break spaces, split accents."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", text)).replace("\xa0", " ")
-    return text.replace("\r\n", "\n").strip()
+    return text.replace("\r\n", "\n").replace("\0", "").strip()
 
 
 def tidy(value: Any, depth: int = 0) -> Any:

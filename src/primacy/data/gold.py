@@ -2,6 +2,7 @@
 
 import re
 import string
+import unicodedata
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -39,12 +40,13 @@ def letter(option: int) -> str:
 def _by_text(value: str, options: Options) -> int | None:
     if value in options.texts:
         return options.texts.index(value)
-    alike = [option for option, text in enumerate(options.texts) if _loosely(text) == _loosely(value)]
+    alike = [option for option, text in enumerate(options.texts) if loosely(text) == loosely(value)]
     return alike[0] if len(alike) == 1 else None
 
 
-def _loosely(text: str) -> str:
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", text).casefold()
+def loosely(text: str) -> str:
+    """A text less the slips of typing it again: letter case, a final full stop, wide letters, 3.0 for 3."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", text)).casefold().removesuffix(".")
 
 
 def _by_key(value: str, options: Options) -> int | None:

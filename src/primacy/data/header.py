@@ -32,13 +32,24 @@ def find_start(rows: Sequence[Cells], names: Collection[str], where: str) -> Sta
         return Start(full, is_header=True, guessed=True)
     by_position = any(name.isdecimal() for name in names)
     if for_data > for_header or by_position or (filled(rows[full]) == 1 and not for_header):
-        # With no header, a short first row may be an item without gold: only a gap marks it as a title.
-        titled = full > first and not any(rows[full - 1])
+        titled = full > first and _has_title(rows[first:full], [rows[full], *below], by_position, where)
         return Start(full if titled else first, is_header=False, guessed=True)
     shown = ", ".join(repr(cell[:40]) for cell in rows[full][:6])
     raise InputError(
         f"{where}: cannot tell whether the first row ({shown}) is a header or data. If it is a header, name a column "
         "from it, as in --text NAME; if it is data, add a header such as text,label or number a column: --text 1."
+    )
+
+
+def _has_title(above: Sequence[Cells], table: Sequence[Cells], by_position: bool, where: str) -> bool:
+    """Whether short rows above a table with no header are a title, rather than items that lack some cells."""
+    if not any(above[-1]) or all(cells[0].startswith("#") and len(cells) == 1 for cells in above if any(cells)):
+        return True
+    if by_position or any(filled(cells) <= filled(above[-1]) for cells in table):
+        return False
+    raise InputError(
+        f"{where} has no header, and its first row ({' '.join(above[0]).strip()[:60]!r}) has fewer cells than the "
+        "rest. If it is a title, remove it; if it is data, add a header such as text,label."
     )
 
 

@@ -14,6 +14,7 @@ from primacy.errors import InputError
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _OPENING = re.compile(r'\[\s*(?:[{\[\]]|"[^\n]*"\s*[,\]]|//)|\{\s*(?:["}]|//)')
+_TEXT_LINE = re.compile(r'"(?:[^"\\\n]|\\.)*"?$', re.MULTILINE)
 _COMMENT = ("//", "#")
 _STRING_OR_SLIP = re.compile(r'("[^"\\\n]*(?:\\.[^"\\\n]*)*")|//[^\n]*|^#[^\n]*|,(?=\s*(?:[\]}]|\Z))', re.MULTILINE)
 _SPACE = re.compile(r"\s*")
@@ -24,7 +25,8 @@ def is_json(path: Path, encoding: str) -> bool:
     """Go by the content, since extensions are often wrong."""
     with open_lines(path, encoding) as lines:
         start = "".join(text[:2000] for _, text in islice(_content(lines), 3)).lstrip()
-    return bool(_OPENING.match(start)) or (suffix_of(path) in _SUFFIXES and start.startswith(("[", "{", '"')))
+    by_name = suffix_of(path) in _SUFFIXES and (start.startswith(("[", "{")) or _TEXT_LINE.match(start))
+    return bool(by_name or _OPENING.match(start))
 
 
 def read_json(path: Path, encoding: str, names: Collection[str], notes: list[str]) -> Iterator[Row]:

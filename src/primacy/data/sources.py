@@ -1,6 +1,6 @@
 """Bring a file or a Python object into one form: a table of tidy rows."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -61,21 +61,21 @@ def object_table(source: Any, names: Collection[str] = ()) -> Table:
     return Table(name="data", where="The data", rows=tidy_rows(rows, "The data"), notes=notes)
 
 
-def _records(source: Any) -> Iterator[Any]:
+def _records(source: Any) -> Any:
     if hasattr(source, "to_dicts"):  # polars
-        return iter(source.to_dicts())
+        return source.to_dicts()
     if hasattr(source, "to_pylist"):  # Arrow
-        return iter(source.to_pylist())
+        return source.to_pylist()
     if hasattr(source, "columns") and hasattr(source, "reset_index"):  # pandas
         if not source.columns.is_unique:
             raise InputError("The data frame has two columns with the same name. Rename or remove one.")
         named = [name for name in source.index.names if name is not None and name not in source.columns]
-        return iter((source.reset_index(named) if named else source).to_dict("records"))
+        return (source.reset_index(named) if named else source).to_dict("records")
     if isinstance(source, Mapping):
         columns = [tidy(column) for column in source.values()]
         if not all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
             raise InputError("A dict of data must hold lists of equal length. For one item, pass a list of one dict.")
         return (dict(zip(source, cells, strict=True)) for cells in zip(*columns, strict=True))
     if isinstance(source, Iterable) and not isinstance(source, bytes | set | frozenset):
-        return iter(source)
+        return source
     raise InputError(f"Cannot read items from a {type(source).__name__}. Pass a path, a list of dicts or a data frame.")

@@ -22,6 +22,8 @@ _MARKS = (
 )
 # What Windows and spreadsheets save in. Leaving out rare code pages keeps the guess sound on short files.
 _LEGACY = ("cp1252", "cp1251", "cp1250", "cp932", "gb18030", "cp949", "cp950", "cp1253", "cp1254", "cp1255", "cp1256")
+# The marks of a wrong code page: a symbol inside a word, or an accented capital after small letters.
+_GARBLED = re.compile(r"[A-Za-z][\xa1-\xac\xaf\xb1-\xb3\xb5\xb6\xb8-\xbf\u0192][a-z]|[a-z]{2}[\u0160\u017d]")
 _FENCE = re.compile(r"\s*```\w*\s*")
 
 
@@ -100,7 +102,8 @@ def _guess_legacy(path: Path) -> str:
         return "cp1252"
     from charset_normalizer import from_bytes
 
-    best = from_bytes(bytes(sample), cp_isolation=[*_LEGACY, "mac_roman"]).best()
+    matches = from_bytes(bytes(sample), cp_isolation=[*_LEGACY, "mac_roman"])
+    best = next((match for match in matches if not _GARBLED.search(str(match))), None)
     if best is None:
         raise InputError(f"{path} is not UTF-8, and its encoding cannot be told. Save it as UTF-8.")
     return best.encoding
@@ -124,8 +127,7 @@ def _is_western(sample: bytes) -> bool:
     except UnicodeDecodeError:
         return False
     runs = [len(run) for run in re.findall(r"[^\x00-\x7f]+", text)]
-    symbol_inside_word = re.search(r"[A-Za-z][\xa1-\xac\xaf\xb1-\xb3\xb5\xb6\xb8-\xbf\u0192][a-z]", text)
-    return not symbol_inside_word and sum(length for length in runs if length > 2) <= sum(runs) / 4
+    return not _GARBLED.search(text) and sum(length for length in runs if length > 2) <= sum(runs) / 4
 
 
 @contextmanager
