@@ -1,3 +1,65 @@
-"""Measure, explain and remove position bias in language models."""
+"""Measure, explain and remove position bias in language models.
+
+The names in `__all__` are the public interface. Every submodule is internal.
+"""
+
+import importlib
+import sys
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from primacy.errors import InputError, ModelError, PrimacyError
+    from primacy.experiments.analyze import analyze
+    from primacy.experiments.audit import audit
+    from primacy.experiments.demo import demo
+    from primacy.experiments.preflight import DryRun
+    from primacy.experiments.result import Result, report
+    from primacy.runs.summary import Estimate, Summary
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "DryRun",
+    "Estimate",
+    "InputError",
+    "ModelError",
+    "PrimacyError",
+    "Result",
+    "Summary",
+    "analyze",
+    "audit",
+    "demo",
+    "report",
+]
+
+_HOMES = {
+    "errors": ("InputError", "ModelError", "PrimacyError"),
+    "experiments.analyze": ("analyze",),
+    "experiments.audit": ("audit",),
+    "experiments.demo": ("demo",),
+    "experiments.preflight": ("DryRun",),
+    "experiments.result": ("Result", "report"),
+    "runs.summary": ("Estimate", "Summary"),
+}
+
+
+class _Package(ModuleType):
+    """Loads each public name when first used, so that `primacy --help` waits for none of them."""
+
+    def __getattr__(self, name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # Importing the folder primacy/report would otherwise put it in the place of the function primacy.report.
+        if not (name in __all__ and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return [*__all__, "__version__"]
+
+
+sys.modules[__name__].__class__ = _Package

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from primacy.attention.kernel import Terms
+from primacy.attention.precision import is_ill_conditioned
 
 NAME = "primacy"
 
@@ -60,8 +61,9 @@ def attention(
         sinks=s_aux,
         relative=position_bias is not None,
     )
-    flat_query, flat_key, flat_value = (tensor.transpose(1, 2).flatten(0, 1) for tensor in (query, key, value))
-    output = layout.attend(module, flat_query, flat_key, flat_value, terms)
+    dtype = torch.float64 if is_ill_conditioned(getattr(module, "config", None), query) else query.dtype
+    flat_query, flat_key, flat_value = (part.transpose(1, 2).flatten(0, 1).to(dtype) for part in (query, key, value))
+    output = layout.attend(module, flat_query, flat_key, flat_value, terms).to(query.dtype)
     return output.unflatten(0, (query.shape[0], query.shape[2])), None
 
 

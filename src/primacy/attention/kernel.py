@@ -26,17 +26,19 @@ class Terms:
 
 class Part(NamedTuple):
     output: Tensor  # [..., queries, width]
-    log_mass: Tensor  # [..., queries], float32
+    log_mass: Tensor  # [..., queries], in float32 at least
 
 
 def attend_part(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, terms: Terms) -> Part:
-    """Attend with [batch, heads, length, width] tensors and a float32 bias that broadcasts to the scores."""
-    on_cpu = query.device.type == "cpu" and query.dtype == torch.float32
+    """Attend with [batch, heads, length, width] tensors and a bias that broadcasts to the scores."""
+    on_cpu = query.device.type == "cpu" and query.dtype in (torch.float32, torch.float64)
+    exact = torch.promote_types(query.dtype, torch.float32)
+    bias = None if bias is None else bias.to(exact)
     if on_cpu and terms.softcap is None and key.shape[-1] == value.shape[-1]:
         # The kernel behind scaled_dot_product_attention, which unlike that function returns the denominator.
         fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
         return Part(*fused(query, key, value, attn_mask=bias, scale=terms.scale))
-    scores = (query @ key.mT).float() * terms.scale
+    scores = (query @ key.mT).to(exact) * terms.scale
     if terms.softcap is not None:
         scores = torch.tanh(scores / terms.softcap) * terms.softcap
     if bias is not None:

@@ -1,12 +1,12 @@
 """Render a template into the prompt for one item in one order."""
 
 import re
-import string
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from primacy.data.gold import letter
 from primacy.data.items import Item
 from primacy.design.orders import Order
 from primacy.design.prompt import AnswerKind, Prompt
@@ -18,10 +18,7 @@ _OURS = frozenset({"text", "options", "marks", "tie", "row"})
 
 def mark(slot: int, kind: AnswerKind) -> str:
     """A slot's number from 1, or its letter: A to Z, then AA, AB and so on."""
-    if kind == "number":
-        return str(slot + 1)
-    rest, last = divmod(slot, 26)
-    return (mark(rest - 1, kind) if rest else "") + string.ascii_uppercase[last]
+    return str(slot + 1) if kind == "number" else letter(slot)
 
 
 class Prompter:
@@ -46,9 +43,15 @@ class Prompter:
             self._compiled = environment.from_string(template)
         except TemplateSyntaxError as error:
             raise InputError(f"{name}, line {error.lineno}: {error.message} Templates are Jinja2.") from error
-        if "options" not in self._names:
+
+    def check(self, item: Item, *, has_text: bool) -> None:
+        """Refuse a template that cannot render, or under which an audit would measure nothing."""
+        if "text" in self._names and not has_text and not item.text:
+            raise InputError(f"{self._name} uses `text`, but no column was found for it. Name one with --text.")
+        order = tuple(range(len(item.options)))
+        if len(set(item.options)) > 1 and self(item, order).text == self(item, order[1:] + order[:1]).text:
             raise InputError(
-                f"{name} never uses `options`, so every order would give the same prompt. List them with, say, "
+                f"{self._name} gives the same prompt in different orders. List `options` as they come, with, say, "
                 "{% for option in options %}- {{ option }} {% endfor %}"
             )
 

@@ -4,6 +4,7 @@ import gc
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -15,7 +16,9 @@ from primacy.data.logs.source import Source, fingerprint, sources_of
 from primacy.data.logs.trial import Findings, quoted
 from primacy.data.logs.verdicts import Reading, read_verdicts, verdict_columns
 from primacy.errors import InputError
-from primacy.runs.config import RunConfig
+from primacy.experiments.result import Result, conclude
+from primacy.runs.config import RunConfig, versions
+from primacy.runs.folder import RunFolder, default_path
 from primacy.runs.imported import Importer
 from primacy.runs.imported_trials import config_beside, is_own, read_own
 from primacy.runs.run import Run
@@ -26,6 +29,33 @@ LogSource = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | Iterable
 _Format = Literal["an Inspect log", "a run's trials", "an lm-eval log", "in the long format", "a verdict table"]
 
 
+def analyze(
+    source: LogSource,
+    *,
+    where: Mapping[str, str] | None = None,
+    judge: bool = False,
+    verdicts: Reading | None = None,
+    first: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+) -> Result:
+    """Measure position bias in a log made elsewhere, without a model, and store it as a run in `out`.
+
+    `where` keeps the rows that have these values. `judge` adds a judge's figures, which a verdict table always has.
+    For a verdict table, `verdicts` says whether the swapped column names the candidate or the slot, and `first` is
+    the candidate that the original order showed first, where names such as 1 and 2 do not tell.
+    """
+    with _collector_paused():
+        run = read_log(source, where=where, judge=judge, verdicts=verdicts, first=first)
+        run = replace(run, config=run.config.model_copy(update={"versions": versions()}))
+        folder = RunFolder(default_path(run.config) if out is None else Path(out))
+        with folder.locked():
+            folder.claim(run.config)
+            folder.write_config(run.config)
+            folder.write_items(run.items.values(), run.config)
+            folder.write_records(run.records)
+            return conclude(folder, run)
+
+
 def read_log(
     source: LogSource,
     *,
@@ -34,12 +64,7 @@ def read_log(
     verdicts: Reading | None = None,
     first: str | None = None,
 ) -> Run:
-    """Read a log as a run, without a model.
-
-    `where` keeps the rows that have these values. `judge` adds a judge's figures, which a verdict table always has.
-    For a verdict table, `verdicts` says whether the swapped column names the candidate or the slot, and `first` is
-    the candidate that the original order showed first, where names such as 1 and 2 do not tell.
-    """
+    """Read a log as a run. The keywords are those of `analyze`."""
     sources = sources_of(source, where or {})
     kind = _common_format(sources)
     if verdicts not in (None, *get_args(Reading)):
@@ -50,12 +75,10 @@ def read_log(
     if where:
         findings.note(f"Only rows with {' and '.join(f'{name}={value}' for name, value in where.items())} were read.")
     data_hash = fingerprint(sources, [dict(where or {}), verdicts, first])
-    with _collector_paused():
-        if kind == "a run's trials":
-            return _own_run(sources, findings, data_hash, judge)
-        return _foreign_run(
-            sources, kind, findings, data_hash, judge=judge or kind == "a verdict table", verdicts=verdicts, first=first
-        )
+    if kind == "a run's trials":
+        return _own_run(sources, findings, data_hash, judge)
+    judge = judge or kind == "a verdict table"
+    return _foreign_run(sources, kind, findings, data_hash, judge=judge, verdicts=verdicts, first=first)
 
 
 def _foreign_run(
@@ -124,6 +147,10 @@ def _own_run(sources: Sequence[Source], findings: Findings, data_hash: str, judg
             shipped=any(record.shipped for record in records),
         )
         findings.note("Without the run's config.json, options go by their numbers and the design is not known.")
+    elif isinstance(origin := sources[0].origin, Path):
+        for name, stored in (RunFolder(origin.parent).items(config) or {}).items():
+            if name in items and len(stored.options) == len(items[name].options):
+                items[name] = replace(items[name], text=stored.text, options=stored.options)
     changes: dict[str, object] = {
         "command": "analyze",
         "data_hash": data_hash,

@@ -2,11 +2,11 @@
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from pydantic import JsonValue
 
-from primacy.design.prompt import Prompt
+from primacy.design.prompt import Prompt, Style
 
 Status = Literal["ok", "tie", "unparsed", "refused", "cut_off", "error"]
 
@@ -34,3 +34,25 @@ class Model(Protocol):
 
     def observed(self) -> dict[str, JsonValue]:
         """What answering revealed, such as the parameters that a service accepted. Recorded, never compared."""
+
+
+@runtime_checkable
+class Tokenising(Protocol):
+    """A model whose tokenizer we hold, so that its prompts can be checked before any is answered."""
+
+    style: Style
+
+    def shown(self, prompt: Prompt) -> str:
+        """The text that the model reads, with its chat template."""
+
+    def length(self, prompt: Prompt) -> int:
+        """The prompt's tokens."""
+
+    def unfit(self, prompt: Prompt) -> str | None:
+        """Why the model cannot answer this prompt fairly, if so."""
+
+    def cautions(self) -> list[str]:
+        """What the user should know about the model, and about the prompts checked by `unfit`."""
+
+    def sharing_advice(self, prompts: Iterable[Prompt]) -> str | None:
+        """What it costs that these prompts, the first of a run, share so little; None if they share much."""

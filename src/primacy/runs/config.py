@@ -1,5 +1,6 @@
 """A run's `config.json`: all that determines its result."""
 
+import importlib.metadata
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue
@@ -22,6 +23,7 @@ class RunConfig(BaseModel):
     ties_offered: bool = False
     model: dict[str, JsonValue] = {}  # the model's identity; "name" is what to call it. Empty for an analysed log.
     template: str | None = None
+    spaced_labels: bool = False  # the built-in prompt showed the labels with spaces for underscores
     answer: AnswerKind | None = None
     design: Design | None = None  # None for a log made elsewhere, whose orders we did not draw
     orders: int | None = None
@@ -32,6 +34,7 @@ class RunConfig(BaseModel):
     # The rest describes the run. It may differ when the run is resumed.
     data: str  # the data's name
     limit: int | None = None
+    planned: int | None = None  # the trials in the plan, which an unfinished run falls short of
     credit: str | None = None
     columns: dict[str, str] = {}
     skipped: dict[str, int] = {}  # reason -> number of items left out
@@ -42,5 +45,13 @@ class RunConfig(BaseModel):
 
 
 DESCRIPTIVE = frozenset(
-    {"data", "limit", "credit", "columns", "skipped", "notes", "example_prompt", "observed", "versions"}
+    {"data", "limit", "planned", "credit", "columns", "skipped", "notes", "example_prompt", "observed", "versions"}
 )
+
+
+def versions(*libraries: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name in ("primacy", "numpy", *libraries):
+        for distribution in importlib.metadata.distributions(name=name):
+            found.setdefault(name, distribution.version)
+    return found

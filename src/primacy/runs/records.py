@@ -8,6 +8,8 @@ from primacy.data.items import Gold
 from primacy.design.orders import Order
 from primacy.models.base import Status
 
+Key = tuple[str, int | None, int]
+
 _STATUSES = frozenset(get_args(Status))
 
 
@@ -26,6 +28,11 @@ class Record:
     reply: str | None = None
     error: str | None = None
     tokens: int | None = None
+
+    @property
+    def key(self) -> Key:
+        """Which trial of an audit's plan this is."""
+        return self.item, self.showing, self.repeat
 
     def to_line(self) -> str:
         """The line to store, less the optional keys that hold their default."""

@@ -21,6 +21,11 @@ def failed_trials(statuses: dict[str, int], ties_offered: bool) -> int:
 def warnings(config: RunConfig, arrays: Arrays, summary: Summary, confounded: str | None) -> list[str]:
     found = []
     trials, statuses = summary.trials, summary.statuses
+    if trials < (config.planned or 0):
+        found.append(f"The run is unfinished: {trials:,} of {config.planned:,} trials. Run the audit again to resume.")
+    flips = summary.flip_rate
+    if config.observed.get("deterministic") is False and config.repeats == 1 and flips and flips.value > 0:
+        found.append("This model's replies vary by chance, so some flips are noise. Add --repeats 2 to tell how many.")
     failed, ties = failed_trials(statuses, True), 0 if config.ties_offered else statuses.get("tie", 0)
     if failed and summary.failed_share > MOST_FAILED:
         kinds = ", ".join(f"{statuses[status]:,} {words}" for status, words in _FAILURES.items() if status in statuses)

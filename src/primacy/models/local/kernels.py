@@ -8,9 +8,12 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from primacy.attention.precision import centred, is_ill_conditioned
 
 REPACK_BYTES = 2 * 2**30  # laid-out weights are a second copy, which a larger model should not pay for
 ROW_STEP = 8  # oneDNN compiles and keeps a kernel for each shape, so passes are padded to few shapes
@@ -33,11 +36,21 @@ def available() -> bool:
 
 
 class Kernels:
-    def __init__(self, model: nn.Module) -> None:
+    """With `fast` off, only what an ill-conditioned model needs is replaced."""
+
+    def __init__(self, model: Any, *, fast: bool = True) -> None:
         self._forwards: dict[nn.Module, Callable[[Tensor], Tensor]] = {}
         weights = list(model.parameters())
-        if not available() or any(w.device.type != "cpu" or w.dtype != torch.float32 for w in weights):
-            return
+        fast = fast and available() and all(w.device.type == "cpu" and w.dtype == torch.float32 for w in weights)
+        if fast:
+            self._speed_up(model, weights)
+        head = model.get_output_embeddings()
+        if is_ill_conditioned(model.config, weights[0]) and "forward" not in vars(head):
+            weight = centred(head.weight.detach())
+            stock = partial(nn.functional.linear, weight=weight, bias=head.bias)
+            self._forwards[head] = linear(weight, head.bias, repack=True) if fast else stock
+
+    def _speed_up(self, model: nn.Module, weights: list[Tensor]) -> None:
         repack = sum(weight.nbytes for weight in weights) <= REPACK_BYTES
         for module in model.modules():
             if "forward" in vars(module):  # already wrapped by someone else

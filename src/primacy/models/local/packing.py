@@ -31,7 +31,8 @@ def shared_prefix(pack: Sequence[Request]) -> Tokens:
 
 def packs(requests: Iterable[Request], budget: int, *, share: bool) -> Iterator[list[Request]]:
     """Keep the order, and cut where fewest tokens are computed. A pack of several holds at most `budget` tokens."""
-    requests, waiting = iter(requests), []
+    requests = iter(requests)
+    waiting: list[Request] = []
     while more := list(itertools.islice(requests, LOOKAHEAD)):
         *ready, waiting = _cheapest_cuts(waiting + more, budget, share)  # the last pack may yet grow
         yield from ready

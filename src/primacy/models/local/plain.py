@@ -2,11 +2,14 @@
 
 import inspect
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from transformers import GenerationConfig
 
+from primacy.attention.precision import WideAttention, is_ill_conditioned
+from primacy.models.local.kernels import Kernels
 from primacy.models.local.packing import Request, Tokens
 
 
@@ -14,13 +17,16 @@ class PlainPath:
     def __init__(self, model: Any, token_budget: int) -> None:
         self._model, self._budget = model, token_budget
         self._keeps = "logits_to_keep" in inspect.signature(model.forward).parameters
+        self._kernels = Kernels(model, fast=False)
+        self._precision = WideAttention if is_ill_conditioned(model.config, next(model.parameters())) else nullcontext
         self.tokens = 0  # computed so far
 
     @torch.inference_mode()
     def score(self, request: Request) -> list[float]:
         size = max(1, self._budget // 4 // (len(request.prompt) + max(map(len, request.answers))))
         batches = (request.answers[start : start + size] for start in range(0, len(request.answers), size))
-        return [score for batch in batches for score in self._score(request.prompt, batch)]
+        with self._kernels.lent(), self._precision():
+            return [score for batch in batches for score in self._score(request.prompt, batch)]
 
     def _score(self, prompt: Tokens, answers: Sequence[Tokens]) -> list[float]:
         model, longest = self._model, max(map(len, answers))

@@ -1,6 +1,7 @@
 """Prompts and answers as exactly the tokens that the model was trained to see, with users' text kept as text."""
 
 import datetime
+import itertools
 import re
 from collections.abc import Collection, Sequence
 from functools import lru_cache
@@ -29,12 +30,12 @@ class Encoder:
         self._lead, self._trail = self._own_specials()
         self.keeps_lines = "\n" in tokenizer.decode(self._stock("one\ntwo"))
         # An answer is tokenised after `_anchor`, since alone it could be given another first token.
-        self._anchor, self._gap, self._end = "Answer:", " ", ()
+        self._anchor, self._gap = "Answer:", " "
+        self.ends: Tokens = (self._trail or (tokenizer.eos_token_id,)) if seq2seq else ()
         if self.chat:
             before, after = self._render(_ASKED, answered=True).split(_ASKED)[-1].split(_ANSWERED)
             self._anchor, self._gap = before.removesuffix(" "), " " * before.endswith(" ")
-            self._end = self._stock(after.lstrip())[:1] or (tokenizer.eos_token_id,)
-        self.ends: Tokens = self._trail or (tokenizer.eos_token_id,) if seq2seq else self._end
+            self.ends = self._stock(after.lstrip())[:1] or (tokenizer.eos_token_id,)
         self.answer = lru_cache(maxsize=4096)(self._answer)
 
     def shown(self, prompt: Prompt, *, scoring: bool = True) -> str:
@@ -65,7 +66,7 @@ class Encoder:
             return tokens
         # A unigram vocabulary holds its special tokens as ordinary pieces too, so break them in two.
         cuts = [0, *(match.start() + 1 for match in self._special.finditer(text)), len(text)]
-        return tuple(token for a, b in zip(cuts, cuts[1:], strict=False) for token in self._stock(text[a:b]))
+        return tuple(token for a, b in itertools.pairwise(cuts) for token in self._stock(text[a:b]))
 
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False))

@@ -1,0 +1,14 @@
+"""`primacy demo`."""
+
+from primacy.cli import flags
+from primacy.cli.output import show
+
+
+def demo(out: flags.Out = None, as_json: flags.Json = False) -> None:
+    """Audit a small real model on a shipped example.
+
+    The first run downloads SmolLM2-135M-Instruct (270 MB).
+    """
+    from primacy.experiments import demo as experiment
+
+    show(experiment.demo(out=out), as_json=as_json)

@@ -1,0 +1,42 @@
+"""The `primacy` command. Nothing heavy is imported until a command runs."""
+
+from typing import Annotated
+
+import typer
+
+from primacy import __version__
+from primacy.cli.analyze import analyze
+from primacy.cli.audit import audit
+from primacy.cli.demo import demo
+from primacy.cli.output import expected_failures
+from primacy.cli.report import report
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # they can show local variables, which may hold a key
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (demo, audit, analyze, report):
+    app.command()(expected_failures(command))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"primacy {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _primacy(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """Measure position bias in language models: does the order of a list change the answer?
+
+    Exit status: 0 done, 1 a gate failed, 2 bad input, 3 the model or service failed, 130 interrupted.
+    """
+
+
+def main() -> None:
+    app(prog_name="primacy")

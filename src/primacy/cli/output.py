@@ -1,0 +1,85 @@
+"""What every command prints: messages on standard error, the result on standard output, and its exit status."""
+
+import functools
+import io
+import logging
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from primacy.errors import PrimacyError
+
+if TYPE_CHECKING:
+    from primacy.experiments.result import Result
+
+
+def say(message: str) -> None:
+    from primacy.report.terminal import plain
+
+    print(plain(message), file=sys.stderr)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def expected_failures(command: Callable[..., None]) -> Callable[..., None]:
+    """Run a command with its messages shown, and an expected failure as its cause and remedy."""
+
+    @functools.wraps(command)
+    def run(*args: object, **kwargs: object) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        if not sys.stderr.isatty():
+            os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+        log, handler = logging.getLogger("primacy"), _Messages()
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
+        try:
+            command(*args, **kwargs)
+        except PrimacyError as error:
+            say(f"Error: {error}")
+            raise typer.Exit(error.exit_status) from None
+        except KeyboardInterrupt:
+            say("Interrupted. The trials so far are kept: run the same command again to resume.")
+            raise typer.Exit(130) from None
+        finally:
+            log.removeHandler(handler)
+
+    return run
+
+
+def show(
+    result: "Result",
+    *,
+    as_json: bool,
+    csv: Path | None = None,
+    max_flip_rate: float | None = None,
+    max_spem: float | None = None,
+) -> None:
+    if as_json:
+        import json
+
+        for warning in result.summary.warnings:
+            say(f"Warning: {warning}")
+        print(json.dumps(result.to_dict(), indent=2))
+    else:
+        from rich.console import Console
+
+        from primacy.report.terminal import print_summary
+
+        print_summary(result._run, result.summary, Console())
+    sys.stdout.flush()
+    say(f"Report: {result.report}")
+    if csv:
+        result.to_csv(csv)
+    if failures := result.gate(max_flip_rate=max_flip_rate, max_spem=max_spem):
+        say("Gate failed. " + " ".join(failures))
+        raise typer.Exit(1)
+    if max_flip_rate is not None or max_spem is not None:
+        say("Gate passed.")

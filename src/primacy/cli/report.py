@@ -1,0 +1,22 @@
+"""`primacy report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from primacy.cli import flags
+from primacy.cli.output import show
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder, finished or not.")],
+    max_flip_rate: flags.MaxFlipRate = None,
+    max_spem: flags.MaxSpem = None,
+    as_json: flags.Json = False,
+    csv: flags.Csv = None,
+) -> None:
+    """Compute a run's summary and page again, without a model."""
+    from primacy.experiments import result
+
+    show(result.report(folder), as_json=as_json, csv=csv, max_flip_rate=max_flip_rate, max_spem=max_spem)

@@ -1,0 +1,141 @@
+"""Does the order of the options change a model's answers?"""
+
+import itertools
+import logging
+import os
+from pathlib import Path
+from typing import Any, Literal, Unpack, overload
+
+from pydantic import BaseModel, NonNegativeInt, PositiveInt
+
+from primacy.data.load import sample
+from primacy.design.orders import Design
+from primacy.design.plan import Trial, plan
+from primacy.errors import InputError, ModelError
+from primacy.experiments.preflight import DryRun, check, estimate, shown
+from primacy.experiments.result import Result, conclude
+from primacy.experiments.setup import Settings, Setup, set_up, validated
+from primacy.models.base import Tokenising
+from primacy.report.progress import no_progress, progress_bar
+from primacy.runs.config import RunConfig
+from primacy.runs.execute import Execution, Progress
+from primacy.runs.folder import RunFolder, default_path
+from primacy.runs.run import Run
+
+log = logging.getLogger("primacy")
+
+MAX_TRIALS = 10_000_000
+ADVICE_SAMPLE = 64  # prompts looked at to tell how much they share
+
+
+class AuditSettings(Settings, total=False):
+    design: Design
+    orders: int
+    limit: int | None
+    seed: int
+    repeats: int
+    shipped: bool | None
+    skip_unfit: bool
+    out: str | os.PathLike[str] | None
+    progress: bool
+
+
+class _Plan(BaseModel):
+    design: Design = "balanced"
+    orders: PositiveInt = 2
+    limit: PositiveInt | None = None
+    seed: NonNegativeInt = 0
+    repeats: PositiveInt = 1
+    shipped: bool | None = None
+    skip_unfit: bool = False
+    out: Path | None = None
+    progress: bool = True
+
+
+@overload
+def audit(data: Any, model: Any, *, dry_run: Literal[False] = False, **settings: Unpack[AuditSettings]) -> Result: ...
+@overload
+def audit(data: Any, model: Any, *, dry_run: Literal[True], **settings: Unpack[AuditSettings]) -> DryRun: ...
+def audit(data: Any, model: Any, *, dry_run: bool = False, **settings: Unpack[AuditSettings]) -> Result | DryRun:
+    """Show each item's options in several orders, and measure what the order changes.
+
+    `data` is a file, `hf:ID`, a named set, a list of dicts or a data frame. `model` is a Hub id, a folder,
+    `openai:NAME`, `anthropic:NAME`, a function from a prompt to a reply, or a loaded `(model, tokenizer)`.
+
+    The keywords are the flags of `primacy audit`, with underscores:
+
+    - data: `text`, `gold`, `labels`, `options`, `id`, `gold_as`, `data_dir`, `split`
+    - prompt: `template`, `answer`, `system`, `chat`, `judge`, `ties`
+    - design: `design`, `orders`, `limit`, `seed`, `repeats`, `shipped`, `skip_unfit`
+    - local models: `scores`, `normalise`, `generate`, `revision`, `dtype`, `device`, `token_budget`, `plain`,
+      `trust_remote_code`
+    - replies: `base_url`, `concurrency`, `max_tokens`, `temperature`, `timeout`, `retries`, and `reader`, a regular
+      expression or a function that takes the answer out of a reply
+    - `out`, the run folder, in which the same call resumes; `progress`
+
+    With `dry_run`, nothing is asked or written. Raises `InputError` or `ModelError`.
+    """
+    wanted = validated(_Plan, settings)
+    setup = set_up(data, model, {name: value for name, value in settings.items() if name not in _Plan.model_fields})
+    trials, config = _plan(setup, wanted)
+    if dry_run:
+        return estimate(setup, trials, wanted.orders)
+    folder = RunFolder(wanted.out or _default_folder(config))
+    items = {trial.item.id: trial.item for trial in trials}
+    with folder.locked():
+        if stored := folder.claim(config):
+            config = config.model_copy(update={"observed": stored.observed})
+        execution = Execution(folder, trials)
+        folder.write_config(config)
+        folder.write_items(items.values(), config)
+        try:
+            _ask(setup, execution, folder, len(trials), progress_bar if wanted.progress else no_progress)
+        finally:
+            if observed := setup.model.observed() if execution.asked else None:
+                config = config.model_copy(update={"observed": config.observed | observed})
+                folder.write_config(config)
+        records = execution.finish()
+        result = conclude(folder, Run(config=config, items=items, records=records))
+    if all(record.status == "error" for record in records):
+        raise ModelError(f"Every trial failed, the first with: {records[0].error}. They are in {folder.path}.")
+    return result
+
+
+def _plan(setup: Setup, wanted: _Plan) -> tuple[list[Trial], RunConfig]:
+    items = sample(setup.dataset, wanted.limit, wanted.seed)
+    if len(items) * wanted.orders * wanted.repeats > MAX_TRIALS:
+        raise InputError(f"That is over {MAX_TRIALS:,} trials. Lower --limit, --orders or --repeats.")
+    # A judge's result as shipped is the point of its report, and with two candidates it costs nothing more.
+    shipped = setup.config.judge if wanted.shipped is None else wanted.shipped
+    design: dict[str, Any] = wanted.model_dump(include={"design", "orders", "seed", "repeats"}) | {"shipped": shipped}
+    checked = check(setup, plan(items, shared=setup.shared, **design), skip_unfit=wanted.skip_unfit)
+    described = {
+        "limit": wanted.limit,
+        "planned": len(checked.trials),
+        "skipped": setup.config.skipped | checked.skipped,
+        "notes": (*setup.config.notes, *checked.cautions),
+        "example_prompt": shown(setup, checked.trials[0]),
+    }
+    return checked.trials, setup.config.model_copy(update=design | described)
+
+
+def _ask(setup: Setup, execution: Execution, folder: RunFolder, total: int, progress: Progress) -> None:
+    missing = execution.missing(shared=setup.shared)
+    log.info(
+        f"{total:,} trials in {folder.path}" + (f", {total - len(missing):,} done" if len(missing) < total else "")
+    )
+    if not missing:
+        return
+    first = (setup.prompter(trial.item, trial.order) for trial in missing[:ADVICE_SAMPLE])
+    if isinstance(setup.model, Tokenising) and (advice := setup.model.sharing_advice(first)):
+        log.warning(advice)
+    execution.ask(missing, setup.model, setup.prompter, progress)
+
+
+def _default_folder(config: RunConfig) -> Path:
+    """A function can change in ways that its hash misses, so unless told where, it gets no finished run's answers."""
+    path = default_path(config)
+    if config.model["kind"] != "function":
+        return path
+    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(1))
+    return next(one for one in numbered if not RunFolder(one).is_finished())

@@ -1,0 +1,84 @@
+"""A loaded model's way of answering: the tuned path where it proves equal to the plain one, else the plain."""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from primacy.attention.function import UnsupportedAttentionError
+from primacy.errors import ModelError
+from primacy.models.local.packing import Request, Tokens
+from primacy.models.local.plain import PlainPath
+from primacy.models.local.tuned import TunedPath
+
+log = logging.getLogger("primacy")
+
+# Two prompts with a common start and forking answers, in tokens that every vocabulary has.
+_PROBE = [Request(0, (5, 9, 4, 7, *rest), ((6, 8, 3), (6, 4), (9, 3)), 0) for rest in ((8, 6, 5), (3,))]
+
+
+class Engine:
+    def __init__(self, model: Any, *, token_budget: int, plain: bool) -> None:
+        self.model, self._budget = model, token_budget
+        self.plain = PlainPath(model, token_budget)
+        self.tuned = None if plain else self._proven_tuned_path()
+        config = model.config if model.config.is_encoder_decoder else model.config.get_text_config()
+        rope = getattr(config, "rope_parameters", None) or {}
+        # Past this length LongRoPE changes every position's encoding, the prefix's included.
+        longrope = rope.get("rope_type") == "longrope"
+        self._tuned_up_to = rope.get("original_max_position_embeddings", 0) if longrope else math.inf
+
+    @property
+    def tokens(self) -> int:
+        """Tokens computed so far."""
+        return self.plain.tokens + (self.tuned.passes.tokens if self.tuned else 0)
+
+    def score(self, pack: Sequence[Request], *, every: bool) -> list[list[float]]:
+        with self._running():
+            if tuned := self._path_for(pack):
+                return tuned.score(pack, every=every)
+            return [self.plain.score(request) for request in pack]
+
+    def generate(self, pack: Sequence[Request], stops: frozenset[int]) -> list[Tokens]:
+        with self._running():
+            if tuned := self._path_for(pack):
+                return tuned.generate(pack, stops)
+            return [self.plain.generate(request, stops) for request in pack]
+
+    def _path_for(self, pack: Sequence[Request]) -> TunedPath | None:
+        longest = max(len(one.prompt) + max(map(len, one.answers), default=one.room) for one in pack)
+        return self.tuned if longest <= self._tuned_up_to else None
+
+    def _proven_tuned_path(self) -> TunedPath | None:
+        with self._running():
+            expected = torch.tensor([self.plain.score(request) for request in _PROBE])
+            try:
+                tuned = TunedPath(self.model, self._budget)
+                found = torch.tensor(tuned.score(_PROBE, every=True))
+                rounding = 1e-3 if torch.finfo(self.model.dtype).bits >= 32 else 3e-2
+                if not torch.allclose(found, expected, rtol=rounding, atol=0, equal_nan=True):
+                    raise UnsupportedAttentionError("the two paths disagree on it")
+            except (UnsupportedAttentionError, TypeError, ValueError, IndexError, RuntimeError) as error:
+                log.warning(f"This model needs the plain path, one pass an option, which is far slower: {error}.")
+                return None
+        return tuned
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """Switch dropout off for a caller's model that is training, and explain a failed pass."""
+        training = [module for module in self.model.modules() if module.training]
+        for module in training:
+            module.training = False
+        try:
+            yield
+        except (RuntimeError, IndexError, MemoryError) as error:
+            remedy = "Check that the tokenizer is the model's own, or try --plain."
+            if isinstance(error, MemoryError) or "memory" in str(error).lower():
+                remedy = f"Lower --token-budget from {self._budget:,}, or use a smaller --dtype; the run will resume."
+            raise ModelError(f"The model failed: {str(error)[:300]}\n{remedy}") from error
+        finally:
+            for module in training:
+                module.training = True

@@ -1,0 +1,163 @@
+"""Find a model on the Hub, in a folder or in memory; tell it from any other; load its weights when first needed."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from primacy.errors import InputError, ModelError
+
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "float64": torch.float64}
+_ALIASES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "half": "float16"}
+_T5 = frozenset({"t5", "mt5", "umt5", "longt5"})
+_MODEL_FILES = frozenset({".safetensors", ".json", ".model", ".txt", ".jinja", ".tiktoken", ".py"})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint:
+    name: str
+    revision: str  # the Hub's commit, or a hash of the weights and the tokenizer
+    dtype: str
+    config: Any
+    tokenizer: Any
+    weights: Callable[[], Any]  # loads the model once
+    cautions: tuple[str, ...] = ()
+
+
+def find(name: str, *, revision: str | None, dtype: str | None, device: str | None, remote_code: bool) -> Checkpoint:
+    folder, placement = Path(name).expanduser(), _placement(device)
+    if not folder.is_dir() and (folder.exists() or name.startswith((".", "/", "~")) or name.count("/") > 1):
+        raise InputError(
+            f"{name} is no folder. --model takes a Hub id, a model's folder, openai:NAME or anthropic:NAME."
+        )
+    source = str(folder) if folder.is_dir() else name
+    where: dict[str, Any] = {"revision": revision, "trust_remote_code": remote_code}
+    with _loading(name):
+        config = transformers.AutoConfig.from_pretrained(source, **where)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **where)
+        commit = (
+            None if folder.is_dir() else Path(transformers.utils.cached_file(name, "config.json", revision=revision))
+        )
+    _check_kind(name, config, remote_code)
+    chosen, cautions = _dtype(dtype, config, placement)
+
+    @cache
+    def weights() -> Any:
+        auto = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
+        spread = {} if placement == "cpu" else {"device_map": placement}
+        with _loading(name):
+            model, report = auto.from_pretrained(
+                source, dtype=_DTYPES[chosen], use_safetensors=True, output_loading_info=True, **where, **spread
+            )
+        if missing := sorted(report["missing_keys"]):
+            raise ModelError(
+                f"{name} has no weights for {missing[0]} and {len(missing) - 1} more, so it would answer at random. "
+                "Give a checkpoint that was saved with its language-modelling head."
+            )
+        return model
+
+    return Checkpoint(
+        name=folder.resolve().name if commit is None else name,
+        revision=_hash_folder(folder) if commit is None else commit.parent.name,
+        dtype=chosen,
+        config=config,
+        tokenizer=tokenizer,
+        weights=weights,
+        cautions=cautions,
+    )
+
+
+def adopt(model: Any, tokenizer: Any) -> Checkpoint:
+    """A model that the caller loaded. It stays on its device and in its dtype."""
+    if tokenizer is None or not hasattr(tokenizer, "encode"):
+        raise InputError("A loaded model needs its tokenizer: pass model=(model, tokenizer).")
+    if not hasattr(model, "generate") or model.get_output_embeddings() is None:
+        raise InputError("The model has no language-modelling head. Load it as a CausalLM or a Seq2SeqLM.")
+    if model.config.model_type in _T5 and model.dtype == torch.float16:
+        raise InputError("T5 overflows in float16. Load it in float32 or bfloat16.")
+    digest = hashlib.sha256(model.config.to_json_string().encode())
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    vocabulary = (
+        json.loads(backend.to_str()) | {"padding": None, "truncation": None} if backend else tokenizer.get_vocab()
+    )
+    digest.update(json.dumps([vocabulary, tokenizer.chat_template], sort_keys=True).encode())
+    for tensor in model.state_dict().values():
+        if isinstance(tensor, torch.Tensor) and not tensor.is_meta:
+            digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return Checkpoint(
+        name=Path(model.name_or_path).name or type(model).__name__,
+        revision=digest.hexdigest(),
+        dtype=str(model.dtype).removeprefix("torch."),
+        config=model.config,
+        tokenizer=tokenizer,
+        weights=lambda: model,
+    )
+
+
+def _check_kind(name: str, config: Any, remote_code: bool) -> None:
+    writes = transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING if config.is_encoder_decoder else None
+    known = type(config) in (writes or transformers.MODEL_FOR_CAUSAL_LM_MAPPING)
+    only_reads = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not config.is_encoder_decoder
+    if (not known and not remote_code) or (only_reads and not getattr(config, "is_decoder", False)):
+        raise InputError(
+            f"{name} is a {config.model_type} model, which does not write text. Give a decoder such as Llama, or an "
+            "encoder-decoder such as T5."
+        )
+
+
+def _placement(device: str | None) -> str:
+    """A device, or "auto" for all the GPUs, filled in turn."""
+    if device in (None, "auto"):
+        return "auto" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        torch.empty(1, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"--device {device} cannot be used here: {_first_line(error)}. Try --device cpu.") from error
+    return str(device)
+
+
+def _dtype(asked: str | None, config: Any, placement: str) -> tuple[str, tuple[str, ...]]:
+    saved = str(config.dtype or "float32").removeprefix("torch.")
+    name = ("float32" if placement == "cpu" else saved) if asked in (None, "auto") else str(asked).lower()
+    name = _ALIASES.get(name, name)
+    if name not in _DTYPES:
+        raise InputError(f"--dtype must be one of {', '.join(_DTYPES)}, not {asked!r}.")
+    if name == "float16" and config.model_type in _T5:
+        return "float32", ("T5 overflows in float16, so it was run in float32.",)
+    return name, ()
+
+
+def _hash_folder(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILES and path.is_file()):
+        with path.open("rb") as file:
+            digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    """Silence transformers' advice to model authors, and turn its many kinds of failure into one of ours."""
+    logging = transformers.utils.logging
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    except Exception as error:
+        remedy = "Check the name, the connection and, for a gated model, your Hub login. Weights must be safetensors."
+        if "trust_remote_code" in str(error):
+            remedy = "It would run code from its repository: if you trust that, add --trust-remote-code."
+        raise ModelError(f"Could not load {name}: {_first_line(error)}\n{remedy}") from error
+    finally:
+        logging.set_verbosity(verbosity)
+
+
+def _first_line(error: BaseException) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]

@@ -1,0 +1,160 @@
+"""A Hugging Face model as a `Model`: it scores each answer's tokens, or writes a reply to be read."""
+
+import math
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from pydantic import JsonValue
+
+from primacy.design.prompt import Prompt, Style
+from primacy.models.base import Answer
+from primacy.models.local.checks import Checks
+from primacy.models.local.engine import Engine
+from primacy.models.local.loading import Checkpoint
+from primacy.models.local.packing import Request, packs, shared_prefix
+from primacy.models.local.tokens import Encoder
+from primacy.models.local.trie import TIE_TOLERANCE, trie_of
+from primacy.models.replies import Reader
+
+SEARCH_ROOM = 24  # tokens that a best-first search usually stays under
+REPLY_TOKENS = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalSettings:
+    chat: bool = True
+    system: str | None = None
+    scores: Literal["choice", "all"] = "choice"
+    normalise: Literal["token", "character", "byte"] | None = None
+    reader: Reader | None = None  # given one, the model writes its replies
+    max_tokens: int | None = None
+    token_budget: int = 4096
+    plain: bool = False
+
+
+class LocalModel:
+    def __init__(self, checkpoint: Checkpoint, settings: LocalSettings) -> None:
+        self._checkpoint, self._settings = checkpoint, settings
+        self._seq2seq = bool(checkpoint.config.is_encoder_decoder)
+        self._every = settings.scores == "all" or settings.normalise is not None
+        self._reply_tokens = (settings.max_tokens or REPLY_TOKENS) if settings.reader else None
+        self.encoder = Encoder(checkpoint.tokenizer, seq2seq=self._seq2seq, chat=settings.chat, system=settings.system)
+        self.style = Style(one_line=not self.encoder.keeps_lines, spaced=True, specials=tuple(self.encoder.specials))
+        self._checks = Checks(self.encoder, checkpoint.config, reply_tokens=self._reply_tokens)
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine(self._checkpoint.weights(), token_budget=self._settings.token_budget, plain=self._settings.plain)
+
+    def identity(self) -> dict[str, JsonValue]:
+        checkpoint, settings = self._checkpoint, self._settings
+        how: dict[str, JsonValue] = {"scores": settings.scores, "normalise": settings.normalise}
+        if settings.reader:
+            how = {"max_tokens": self._reply_tokens, "reader": settings.reader.identity()}
+        return {
+            "name": checkpoint.name,
+            "kind": "local",
+            "revision": checkpoint.revision,
+            "dtype": checkpoint.dtype,
+            "chat": self.encoder.chat,
+            "system": settings.system,
+            "generate": settings.reader is not None,
+            **how,
+        }
+
+    def observed(self) -> dict[str, JsonValue]:
+        if "engine" not in vars(self):
+            return {}
+        return {"path": "tuned" if self.engine.tuned else "plain", "device": str(self.engine.model.device)}
+
+    def shown(self, prompt: Prompt) -> str:
+        return self.encoder.shown(prompt, scoring=self._reply_tokens is None)
+
+    def length(self, prompt: Prompt) -> int:
+        return len(self.request(0, prompt).prompt)
+
+    def unfit(self, prompt: Prompt) -> str | None:
+        return self._checks.unfit(prompt)
+
+    def cautions(self) -> list[str]:
+        return [*self._checkpoint.cautions, *self._checks.cautions()]
+
+    def sharing_advice(self, prompts: Iterable[Prompt]) -> str | None:
+        if self._seq2seq or self._settings.plain:
+            return None
+        prompts = list(prompts)
+        requests = [self.request(index, prompt) for index, prompt in enumerate(prompts)]
+        whole = sum(len(request.prompt) for request in requests)
+        cut = packs(requests, self._settings.token_budget, share=True)
+        shared = sum((len(pack) - 1) * len(shared_prefix(pack)) for pack in cut)
+        listed = sum(len(self.encoder.answer(option)) for prompt in prompts for option in prompt.options)
+        if len(prompts) < 2 or shared >= listed / 2:
+            return None
+        each = (whole - shared) / len(prompts)
+        return (
+            f"These prompts share little ({shared / whole:.0%} of their tokens), so each trial computes about "
+            f"{each:,.0f} tokens, {listed / len(prompts):,.0f} of them the options'. Those are computed once an order "
+            "when many items have the same options, the list comes before the item and the design is balanced."
+        )
+
+    def request(self, index: int, prompt: Prompt) -> Request:
+        tokens = self.encoder.prompt(prompt, scoring=self._reply_tokens is None)
+        if self._reply_tokens:
+            return Request(index, tokens, (), self._reply_tokens)
+        answers = tuple(map(self.encoder.answer, _answers(prompt)))
+        inner = len(trie_of(answers).inner)
+        return Request(index, tokens, answers, inner if self._every else min(inner, SEARCH_ROOM))
+
+    def answer(self, prompts: Iterable[Prompt]) -> Generator[tuple[int, Answer], None, None]:
+        waiting: dict[int, Prompt] = {}
+        requests = (self.request(index, waiting.setdefault(index, prompt)) for index, prompt in enumerate(prompts))
+        for pack in packs(requests, self._settings.token_budget, share=not self._seq2seq):
+            # The plain path gains nothing from a pack, and is slow enough that each answer should be kept at once.
+            for part in [pack] if self.engine.tuned else [[request] for request in pack]:
+                answers = self._answer(part, [waiting.pop(request.index) for request in part])
+                yield from zip([request.index for request in part], answers, strict=True)
+
+    def _answer(self, pack: Sequence[Request], prompts: Sequence[Prompt]) -> list[Answer]:
+        if (reader := self._settings.reader) is None:
+            return list(map(self._decide, pack, prompts, self.engine.score(pack, every=self._every)))
+        return [
+            replace(
+                reader.read(self.encoder.decode(reply), prompt, truncated=reply[-1] not in self._stops),
+                tokens=len(request.prompt) + len(reply),
+            )
+            for request, prompt, reply in zip(pack, prompts, self.engine.generate(pack, self._stops), strict=True)
+        ]
+
+    @cached_property
+    def _stops(self) -> frozenset[int]:
+        own = self.engine.model.generation_config.eos_token_id
+        ends = {*self.encoder.ends, self._checkpoint.tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])}
+        return frozenset(token for token in ends if token is not None)
+
+    def _decide(self, request: Request, prompt: Prompt, scores: list[float]) -> Answer:
+        if any(map(math.isnan, scores)) or not math.isfinite(max(scores)):
+            return Answer(status="error", error="the model's scores are not numbers (NaN); try --dtype float32")
+        ranked = scores
+        if unit := self._settings.normalise:
+            lengths = {
+                "token": request.answers,
+                "character": _answers(prompt),
+                "byte": map(str.encode, _answers(prompt)),
+            }
+            ranked = [score / len(units) for score, units in zip(scores, lengths[unit], strict=True)]
+        top = max(ranked)
+        best, *level = (index for index, score in enumerate(ranked) if score >= top - TIE_TOLERANCE)
+        tied = bool(level) or best == len(prompt.answers)
+        kept = tuple(round(score, 6) if math.isfinite(score) else None for score in scores[: len(prompt.answers)])
+        return Answer(
+            status="tie" if tied else "ok",
+            choice=None if tied else best,
+            logprobs=kept if self._settings.scores == "all" else None,
+            tokens=len(request.prompt),
+        )
+
+
+def _answers(prompt: Prompt) -> tuple[str, ...]:
+    return (*prompt.answers, prompt.tie) if prompt.tie else prompt.answers

@@ -1,0 +1,112 @@
+"""Turn what the user gave as the model, and the settings that go with it, into a `Model`."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+from pydantic import InstanceOf, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from typing_extensions import TypedDict
+
+from primacy.errors import InputError, require
+from primacy.models.base import Model
+from primacy.models.replies import Reader
+
+
+class ModelSettings(TypedDict, total=False):
+    scores: Literal["choice", "all"] | None
+    system: str | None
+    max_tokens: PositiveInt | None
+    reader: str | InstanceOf[re.Pattern[str]] | Callable[[str], str | None] | None
+    # Local models
+    tokenizer: Any
+    chat: bool | None
+    normalise: Literal["token", "character", "byte"] | None
+    generate: bool | None
+    revision: str | None
+    dtype: str | None
+    device: str | None
+    token_budget: PositiveInt | None
+    plain: bool | None
+    trust_remote_code: bool | None
+    # Endpoints, and for `concurrency` functions too
+    base_url: str | None
+    concurrency: PositiveInt | None
+    temperature: NonNegativeFloat | None
+    timeout: PositiveFloat | None
+    retries: NonNegativeInt | None
+
+
+_ENDPOINT = ("base_url", "concurrency", "max_tokens", "temperature", "timeout", "retries", "system")
+_LOCAL = ("chat", "system", "scores", "normalise", "max_tokens", "token_budget", "plain")
+_LOADING = ("revision", "dtype", "device", "trust_remote_code")
+_DEFAULTS = {"scores": "choice", "chat": True, "generate": False, "plain": False, "trust_remote_code": False}
+
+
+def open_model(model: object, settings: Mapping[str, Any]) -> Model:
+    """Load no weights and make no call. A setting that this kind of model would ignore is refused."""
+    given = {
+        name: settings[name]
+        for name in ModelSettings.__annotations__
+        if settings.get(name) is not None and settings[name] != _DEFAULTS.get(name)
+    }
+    if isinstance(model, str) and model.startswith(("openai:", "anthropic:")):
+        return _endpoint(model, given)
+    if isinstance(model, tuple | list) and len(model) == 2:
+        model, given["tokenizer"] = model
+    if isinstance(model, str | os.PathLike) or hasattr(model, "state_dict"):
+        return _local(model, given)
+    if not callable(model):
+        raise InputError(
+            "The model must be a Hub id, a folder, openai:NAME, anthropic:NAME, a function from a prompt to a reply, "
+            f"or a loaded (model, tokenizer), not {type(model).__name__}."
+        )
+    from primacy.models.function import FunctionModel
+
+    _allow(given, "a function", "reader", "concurrency", "chat", "generate")
+    return FunctionModel(model, reader=Reader(given.get("reader")), concurrency=given.get("concurrency"))
+
+
+def _endpoint(model: str, given: dict[str, Any]) -> Model:
+    from primacy.models.anthropic import AnthropicModel
+    from primacy.models.openai import OpenAIModel
+
+    _allow(given, "an endpoint", *_ENDPOINT, "reader", "scores", "generate", "chat")
+    service, _, name = model.partition(":")
+    return (OpenAIModel if service == "openai" else AnthropicModel)(
+        name, reader=Reader(given.get("reader")), logprobs="scores" in given, **_pick(given, _ENDPOINT)
+    )
+
+
+def _local(model: Any, given: dict[str, Any]) -> Model:
+    named = isinstance(model, str | os.PathLike)
+    if named and ("base_url" in given or re.fullmatch(r"\w{2,}:[^\\/].*", os.fspath(model))):
+        raise InputError(f"For a model on a server, give --model openai:NAME or anthropic:NAME, not {model}.")
+    source = _LOADING if named else ("tokenizer",)
+    _allow(given, "a local model" if named else "a loaded model", *_LOCAL, *source, "generate", "reader")
+    if "generate" in given:
+        _allow(given, "--generate", *(set(given) - {"scores", "normalise"}))
+    else:
+        _allow(given, "a local model without --generate", *(set(given) - {"reader", "max_tokens"}))
+    for package in ("torch", "transformers"):
+        require(package, extra="local", purpose="A local model")
+    from primacy.models.local.loading import adopt, find
+    from primacy.models.local.model import LocalModel, LocalSettings
+
+    reader = Reader(given.get("reader")) if "generate" in given else None
+    if named:
+        where = {name: given.get(name) for name in ("revision", "dtype", "device")}
+        checkpoint = find(os.fspath(model), remote_code="trust_remote_code" in given, **where)
+    else:
+        checkpoint = adopt(model, given.get("tokenizer"))
+    return LocalModel(checkpoint, LocalSettings(reader=reader, **_pick(given, _LOCAL)))
+
+
+def _pick(given: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: given[name] for name in names if name in given}
+
+
+def _allow(given: dict[str, Any], kind: str, *names: str) -> None:
+    if extra := sorted(set(given) - set(names)):
+        flag = {"reader": "--pattern", "tokenizer": "A tokenizer"}.get(extra[0], "--" + extra[0].replace("_", "-"))
+        raise InputError(f"{flag} does not apply to {kind}. Leave it out.")

@@ -1,0 +1,59 @@
+"""Read and write a run folder's files so that a kill or a full disk loses nothing already stored."""
+
+import errno
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from primacy.errors import InputError
+
+T = TypeVar("T")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise InputError(
+                f"Cannot write {path}: the disk is full ({error.strerror}). The trials so far are kept: "
+                "make room and run the same command again to resume."
+            ) from error
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another folder with --out.") from error
+
+
+def replace(path: Path, pieces: Iterable[str]) -> None:
+    """Put a whole new file in place, or leave the old one."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with writing(path):
+            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+                file.writelines(pieces)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def read_lines(path: Path, parse: Callable[[Any], T]) -> Iterator[T]:
+    """Each line of a JSON Lines file, less a last one that a kill cut short."""
+    try:
+        with path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    if line.strip():
+                        yield parse(json.loads(line))
+                except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+                    if line.endswith(b"\n"):
+                        raise InputError(
+                            f"{path}, line {number}, is damaged ({error}). Delete that line and run the audit again: "
+                            "only what is missing is redone."
+                        ) from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
