@@ -1,6 +1,7 @@
 """Check the test and the intervals on simulated audits, and print a Markdown table.
 
     python benchmarks/calibration.py [--audits 500] [--out runs/calibration.jsonl] [--by-chooser]
+    python benchmarks/calibration.py --audits 2000 --recheck paper 5 20 uniform
 
 Each finished cell is appended to the file, so the same command resumes. Delete the file after changing the statistics.
 """
@@ -23,6 +24,7 @@ from primacy.stats.flips import flip_rate
 from primacy.stats.slots import Picks, third_weights
 
 OPTIONS, ITEMS = (2, 5, 77), (20, 150, 3000)
+RECHECK_SEED = 1_000_000
 THIRDS = ("first", "middle", "last")
 COVERED = {"thirds": THIRDS, "SPEM": ("spem",), "flips": ("flips",), "accuracy": ("accuracy",)}
 
@@ -46,17 +48,19 @@ def audit(planned: Plan, outcome: Outcome, seed: int) -> dict[str, bool]:
     }
 
 
-def simulate(options: int, items: int, design: Design, audits: int) -> Rates:
-    hits: dict[str, Counter[str]] = {name: Counter() for name in CHOOSERS}
-    given: dict[str, Counter[str]] = {name: Counter() for name in CHOOSERS}
-    for seed in range(audits):
+def simulate(options: int, items: int, design: Design, audits: int, only: str | None = None) -> Rates:
+    """Audit every chooser, or `only` one of them on seeds that the table does not use."""
+    names, first = ([only], RECHECK_SEED) if only else (list(CHOOSERS), 0)
+    hits: dict[str, Counter[str]] = {name: Counter() for name in names}
+    given: dict[str, Counter[str]] = {name: Counter() for name in names}
+    for seed in range(first, first + audits):
         rng = np.random.default_rng([seed, options, items, design == "paper", 1])
         planned = plan(options, items, design, seed, rng)
-        for name, chooser in CHOOSERS.items():
-            result = audit(planned, chooser(planned, rng), seed)
+        for name in names:
+            result = audit(planned, CHOOSERS[name](planned, rng), seed)
             hits[name].update({key: int(hit) for key, hit in result.items()})
             given[name].update(result.keys())
-    return {name: {key: hits[name][key] / count for key, count in given[name].items()} for name in CHOOSERS}
+    return {name: {key: hits[name][key] / count for key, count in given[name].items()} for name in names}
 
 
 def table(cells: list[dict[str, Any]]) -> str:
@@ -92,7 +96,14 @@ def main() -> None:
     parser.add_argument("--audits", type=int, default=500, help="audits for each cell and chooser")
     parser.add_argument("--out", type=Path, default=Path("runs/calibration.jsonl"), help="where finished cells go")
     parser.add_argument("--by-chooser", action="store_true", help="print a row for each chooser")
+    parser.add_argument(
+        "--recheck", nargs=4, metavar=("DESIGN", "OPTIONS", "ITEMS", "CHOOSER"), help="one chooser, on fresh seeds"
+    )
     args = parser.parse_args()
+    if args.recheck:
+        design, options, items, name = args.recheck
+        print(json.dumps(simulate(int(options), int(items), design, args.audits, name)))
+        return
     args.out.parent.mkdir(parents=True, exist_ok=True)
     done = [json.loads(line) for line in args.out.read_text().splitlines()] if args.out.exists() else []
     cells = []
