@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
-from choosers import CHOOSERS, FAIR, Outcome, Plan, plan
+from calibration_choosers import CHOOSERS, FAIR, Outcome, Plan, plan
 
 from primacy.design.orders import Design
 from primacy.stats.accuracy import accuracy

@@ -1,7 +1,7 @@
 """A quick version of benchmarks/calibration.py. Its bounds allow for the few audits."""
 
 import calibration
-import choosers
+import calibration_choosers as choosers
 import numpy as np
 import pytest
 from simulated_runs import record, summary_of
