@@ -14,3 +14,9 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _scratch_folder(tmp_path, monkeypatch):
+    """A run without `out` goes under the working folder."""
+    monkeypatch.chdir(tmp_path)

@@ -14,14 +14,15 @@ from torch import Tensor, nn
 
 from primacy.attention.kernel import HIDDEN, Part, Terms, attend_part, finish, merge
 
-GROUP_ABOVE = 192  # in a smaller step, padding every branch to the longest costs less than grouping them by length
+# Branches are padded in groups whose sizes lie within a factor of two. Below these, padding is the cheaper.
+SMALL_QUERIES, SMALL_BRANCH = 16, 64
 
 
 class Node(NamedTuple):
     branch: int
-    cell: int  # its index within the branch
+    row: int  # where the pool keeps it
     position: int
-    reach: int  # it sees every cell before this one,
+    reach: int  # it sees this many of its branch's first nodes,
     extra: tuple[int, ...]  # and these
 
 
@@ -34,41 +35,48 @@ class Trunk:
         return Trunk(self.tokens[:length], [layer[:, :, :length] for layer in self.layers])
 
 
+class Pool:
+    """Room for each layer's keys and values. Forests use it in turn, since fresh memory is slow to touch."""
+
+    def __init__(self) -> None:
+        self.layers: list[Tensor] = []  # each [2, rows, key heads, width]
+
+    def store(self, layer: int, start: int, key: Tensor, value: Tensor) -> Tensor:
+        """Keep one layer's new keys and values from row `start` on, and return all that it has."""
+        end = start + len(key)
+        if layer == len(self.layers):
+            self.layers.append(key.new_empty(2, 0, *key.shape[1:]))
+        held = self.layers[layer]
+        if held.shape[1] < end:
+            self.layers[layer] = key.new_empty(2, end + end // 2, *key.shape[1:])
+            self.layers[layer][:, :start] = held[:, :start]
+            held = self.layers[layer]
+        held[0, start:end], held[1, start:end] = key, value
+        return held
+
+
 class Forest:
-    def __init__(self, trunk: Trunk, branches: int) -> None:
-        self.trunk = trunk
-        self.positions: list[list[int]] = [[] for _ in range(branches)]
-        self._layers: list[Tensor] = []  # each [2, branches, cells, key heads, width]
+    """Nodes must be run in the order in which they were grown."""
+
+    def __init__(self, trunk: Trunk, branches: int, pool: Pool) -> None:
+        self.trunk, self.pool = trunk, pool
+        self.nodes: list[list[Node]] = [[] for _ in range(branches)]
+        self._size = 0
 
     def grow(self, branch: int, parent: Node | None) -> Node:
         """Add a token after `parent`, or at the branch's start."""
-        cell = len(self.positions[branch])
-        if parent is None:
-            node = Node(branch, cell, len(self.trunk.tokens), cell + 1, ())
-        elif parent.reach == cell:
-            node = Node(branch, cell, parent.position + 1, cell + 1, ())
-        else:
-            node = Node(branch, cell, parent.position + 1, parent.reach, (*parent.extra, cell))
-        self.positions[branch].append(node.position)
-        return node
-
-    def store(self, layer: int, branch: Tensor, cell: Tensor, key: Tensor, value: Tensor, cells: int) -> Tensor:
-        """Keep one layer's new keys and values, and return all that it has."""
-        if layer == len(self._layers):
-            self._layers.append(key.new_zeros(2, len(self.positions), 0, *key.shape[1:]))
-        held = self._layers[layer]
-        if held.shape[2] < cells:
-            wanted = max(map(len, self.positions)) + 24  # room for a usual search, so that this is seldom repeated
-            held = self._layers[layer] = nn.functional.pad(held, (0, 0, 0, 0, 0, wanted - held.shape[2]))
-        held[0, branch, cell], held[1, branch, cell] = key, value
-        return held
+        cell = len(self.nodes[branch])
+        position = len(self.trunk.tokens) if parent is None else parent.position + 1
+        reach, extra = (parent.reach, (*parent.extra, cell)) if parent and parent.reach != cell else (cell + 1, ())
+        self.nodes[branch].append(Node(branch, self._size, position, reach, extra))
+        self._size += 1
+        return self.nodes[branch][-1]
 
     def as_trunk(self, tokens: tuple[int, ...]) -> Trunk:
         """The trunk and its one straight branch, as the trunk for `tokens`."""
-        grown = [layer[:, 0, : len(self.positions[0])].transpose(1, 2) for layer in self._layers]
-        if not self.trunk.tokens:
-            return Trunk(tokens, [layer.contiguous() for layer in grown])
-        return Trunk(tokens, [torch.cat(pair, dim=2) for pair in zip(self.trunk.layers, grown, strict=True)])
+        grown = [layer[:, : self._size].transpose(1, 2) for layer in self.pool.layers]
+        before = self.trunk.layers or [layer[:, :, :0] for layer in grown]
+        return Trunk(tokens, [torch.cat(pair, dim=2) for pair in zip(before, grown, strict=True)])
 
 
 class _Group:
@@ -76,28 +84,29 @@ class _Group:
 
     def __init__(self, forest: Forest, nodes: Sequence[Node], members: dict[int, list[int]]) -> None:
         queries = max(map(len, members.values()))
-        self.cells = max(nodes[rows[-1]].cell for rows in members.values()) + 1
+        cells = max(_extent(nodes[rows[-1]]) for rows in members.values())
         # Padding repeats a branch's last token; its output is dropped.
         rows = np.array([rows + rows[-1:] * (queries - len(rows)) for rows in members.values()])
         real = np.arange(queries) < np.array([len(rows) for rows in members.values()])[:, None]
         padded = [nodes[row] for row in rows.flat]
-        sees = np.arange(self.cells) < np.array([node.reach for node in padded])[:, None]
+        sees = np.arange(cells) < np.array([node.reach for node in padded])[:, None]
         for row, node in enumerate(padded):
             if node.extra:
                 sees[row, node.extra] = True
-        key_positions = np.zeros((len(members), 1, self.cells), dtype=np.int64)
-        for row, branch in enumerate(members):
-            known = forest.positions[branch][: self.cells]
-            key_positions[row, 0, : len(known)] = known
+        known = [forest.nodes[branch][: _extent(nodes[rows[-1]])] for branch, rows in members.items()]
+        known = [some + some[:1] * (cells - len(some)) for some in known]
+        key_positions = np.array([[[node.position for node in some]] for some in known])
+        self.held = torch.tensor([node.row for some in known for node in some])
         query_positions = np.array([node.position for node in padded]).reshape(*rows.shape, 1)
         self.distance = torch.from_numpy(query_positions - key_positions)  # [branches, queries, cells]
         self.sees = torch.from_numpy(sees).view_as(self.distance)
-        self.branches, self.rows = torch.tensor(list(members)), torch.from_numpy(rows)
+        self.rows = torch.from_numpy(rows)
         self.kept, self.tokens = torch.from_numpy(np.flatnonzero(real)), torch.from_numpy(rows[real])
         self._biases: dict[tuple[object, ...], Tensor] = {}
 
     def attend(self, module: nn.Module, query: Tensor, held: Tensor, terms: Terms) -> Part:
-        key, value = held[:, :, : self.cells].index_select(1, self.branches.to(held.device)).transpose(2, 3)
+        rows = self.held.to(held.device)
+        key, value = (one.index_select(0, rows).unflatten(0, (len(self.rows), -1)).transpose(1, 2) for one in held)
         fold = query.shape[1] // key.shape[1]
         # Query heads that share a key head become further queries of it: [branches, key heads, queries * fold, width]
         folded = query[self.rows].unflatten(2, (-1, fold)).transpose(1, 2).flatten(2, 3)
@@ -119,6 +128,11 @@ class _Group:
         return self._biases[kind].to(device)
 
 
+def _extent(node: Node) -> int:
+    """How many nodes its branch has, up to and with this one."""
+    return node.extra[-1] + 1 if node.extra else node.reach
+
+
 def relative_bias(module: nn.Module, length: int) -> Tensor:
     """T5's learned bias for a sequence: [1, heads, length, length]."""
     bias: Tensor = module.compute_bias(length, length)  # type: ignore[operator]
@@ -130,20 +144,20 @@ class Step:
 
     def __init__(self, forest: Forest, nodes: Sequence[Node]) -> None:
         self._forest, self._layer = forest, 0
-        self._branch, self._cell, self.positions = torch.tensor([node[:3] for node in nodes]).unbind(1)
-        self._cells = int(self._cell.max()) + 1
+        self._start, self.positions = nodes[0].row, torch.tensor([node.position for node in nodes])
         members: dict[int, list[int]] = {}
         for row, node in enumerate(nodes):
             members.setdefault(node.branch, []).append(row)
-        by_size: dict[int, dict[int, list[int]]] = {}
+        by_size: dict[tuple[int, int], dict[int, list[int]]] = {}
         for branch, rows in members.items():
-            by_size.setdefault(len(rows).bit_length() if len(nodes) > GROUP_ABOVE else 0, {})[branch] = rows
+            size = (len(rows) // SMALL_QUERIES).bit_length(), (_extent(nodes[rows[-1]]) // SMALL_BRANCH).bit_length()
+            by_size.setdefault(size, {})[branch] = rows
         self._groups = [_Group(forest, nodes, group) for group in by_size.values()]
         self._unsort = torch.cat([group.tokens for group in self._groups]).argsort()
 
     def attend(self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, terms: Terms) -> Tensor:
         layer, self._layer = self._layer, self._layer + 1
-        held = self._forest.store(layer, self._branch, self._cell, key, value, self._cells)
+        held = self._forest.pool.store(layer, self._start, key, value)
         parts = [group.attend(module, query, held, terms) for group in self._groups]
         part = Part(*(torch.cat(pieces)[self._unsort] for pieces in zip(*parts, strict=True)))
         if self._forest.trunk.tokens:

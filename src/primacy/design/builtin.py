@@ -3,10 +3,31 @@
 from primacy.data.items import Dataset
 from primacy.design.prompt import AnswerKind, Style
 
+# A small chat model answers in a sentence whatever it is told, so a bare label is unlikely and its score says little.
+LEAD = "The best option is"
 
-def builtin_template(dataset: Dataset, *, answer: AnswerKind, style: Style, judge: bool, ties: bool) -> str:
+
+def builtin_template(dataset: Dataset, *, answer: AnswerKind, style: Style, judge: bool, ties: bool) -> tuple[str, str]:
+    """The template, and the lead of the model's reply."""
     if judge:
-        return _judge(answer, ties)
+        return _judge(answer, ties), ""
+    if style.takes_lead:
+        return _question(dataset, answer, style), LEAD
+    return _instruction(dataset, answer, style), ""
+
+
+def _question(dataset: Dataset, answer: AnswerKind, style: Style) -> str:
+    subject, options = dataset.subject, _list(dataset, answer, style)
+    by = "" if answer == "text" else f" Give its {answer}."
+    if dataset.labels is None:
+        return f"{subject}: {{{{ text }}}}\n\nOptions:\n{options}\n\nWhich option is the best {dataset.target}?{by}"
+    return (
+        f"Options:\n{options}\n\nWhich {dataset.target} best fits the {subject.lower()}?{by}\n\n"
+        f"{subject}: {{{{ text }}}}"
+    )
+
+
+def _instruction(dataset: Dataset, answer: AnswerKind, style: Style) -> str:
     subject, target = dataset.subject, dataset.target
     reply = f"the {target}" if answer == "text" else f"its {answer}"
     options = _list(dataset, answer, style)

@@ -17,6 +17,7 @@ Order = tuple[int, ...]
 
 ENUMERATE_UP_TO = 5  # so short a list has few enough orders to use them all
 POOL_ORDERS = 40  # fewer shared orders than this, for each showing, leave the test little power
+LEAST_SHARERS = 10  # the items that share an order before a run moves on to new ones
 
 
 class Showing(NamedTuple):
@@ -33,8 +34,7 @@ def showings(options: int, orders: int, *, design: Design, seed: int, shared: bo
     if design == "paper":
         return ([Showing(_shuffled(options, rng)) for _ in range(orders)] for _ in itertools.count())
     squares = math.ceil(POOL_ORDERS / options) if shared else 1
-    # Squares with no row in common get hard to draw once they hold a fair part of all the orders.
-    if options <= ENUMERATE_UP_TO or 4 * orders * squares * options > math.factorial(options):
+    if options <= ENUMERATE_UP_TO or not _are_few(orders * squares, options):
         return _from_all_orders(options, min(orders, math.factorial(options)), rng)
     if shared:
         return _from_shared_squares(options, orders, squares, seed)
@@ -70,16 +70,23 @@ def _from_all_orders(options: int, orders: int, rng: np.random.Generator) -> Ite
 
 
 def _from_shared_squares(options: int, orders: int, squares: int, seed: int) -> Iterator[list[Showing]]:
-    """Each showing has squares of its own, dealt row by row.
+    """Each showing has squares of its own, dealt row by row and replaced once they have paid for their prompts' starts.
 
     Two rows of one square never agree in any slot, so an item shown in both would flip more than at random.
     """
     source = enumerate(_disjoint_squares(options, np.random.default_rng([seed, options])))
-    hands = [
-        _deal(list(itertools.islice(source, squares)), np.random.default_rng([seed, options, showing + 1]))
-        for showing in range(orders)
-    ]
-    return (list(dealt) for dealt in zip(*hands, strict=False))
+    rngs = [np.random.default_rng([seed, options, showing + 1]) for showing in range(orders)]
+    # A longer list costs more to compute, so more items share each of its orders.
+    items = squares * options * max(LEAST_SHARERS, options // 2 + 1)
+    for pools in itertools.count(1):
+        hands = [_deal(list(itertools.islice(source, squares)), rng) for rng in rngs]
+        last = not _are_few((pools + 1) * orders * squares, options)
+        yield from (list(dealt) for dealt in itertools.islice(zip(*hands, strict=False), None if last else items))
+
+
+def _are_few(squares: int, options: int) -> bool:
+    """Squares with no row in common get hard to draw once they hold a fair part of all the orders."""
+    return 4 * squares * options <= math.factorial(options)
 
 
 def _deal(pool: list[tuple[int, list[Order]]], rng: np.random.Generator) -> Iterator[Showing]:

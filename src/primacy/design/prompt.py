@@ -13,6 +13,7 @@ class Prompt:
     answers: tuple[str, ...]  # by option: the reply that picks it here, which is its text, letter or number
     kind: AnswerKind = "text"
     tie: str | None = None  # the reply that calls a tie, where one is offered: for a judge, the next letter or number
+    lead: str = ""  # words written for the model at the start of its reply; the answer follows in double quotes
     controls: tuple[int, ...] = ()  # where the template itself wrote a special token; any other is just text
 
 
@@ -22,4 +23,5 @@ class Style:
 
     one_line: bool = False  # it cannot see line breaks, so punctuation must part the options
     spaced: bool = False  # built-in prompts write `card_arrival` as `card arrival`, which small models read better
+    takes_lead: bool = False  # it is a chat model being scored, so the start of its reply can be written for it
     specials: tuple[str, ...] = ()  # its special tokens

@@ -29,11 +29,12 @@ class Prompter:
         name: str = "the template",
         answer: AnswerKind = "text",
         ties: bool = False,
+        lead: str = "",
         shown_as: dict[str, str] | None = None,
         specials: tuple[str, ...] = (),
     ) -> None:
         self.template, self._name, self._answer, self._ties = template, name, answer, ties
-        self._shown_as = shown_as or {}
+        self._lead, self._shown_as = lead, shown_as or {}
         if written := sorted((token for token in specials if token in template), key=len, reverse=True):
             template = re.sub("|".join(map(re.escape, written)), lambda match: _CONTROL + match.group(), template)
         self._has_controls = bool(written)
@@ -70,7 +71,9 @@ class Prompter:
             controls = tuple(match.start() - count for count, match in enumerate(re.finditer(_CONTROL, text)))
             text = text.replace(_CONTROL, "")
         answers = options if self._answer == "text" else tuple(m for _, m in sorted(zip(order, marks, strict=True)))
-        return Prompt(text=text, options=options, answers=answers, kind=self._answer, tie=tie, controls=controls)
+        return Prompt(
+            text=text, options=options, answers=answers, kind=self._answer, tie=tie, lead=self._lead, controls=controls
+        )
 
     def _render(self, item: Item, names: dict[str, Any]) -> str:
         try:

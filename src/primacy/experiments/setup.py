@@ -90,9 +90,12 @@ def set_up(data: object, model: object, given: Mapping[str, Any]) -> Setup:
     opened = open_model(model, settings)
     style = opened.style if isinstance(opened, Tokenising) else Style()
     shown_as = spaced(dataset.labels) if template is None and style.spaced and dataset.labels else None
+    lead = ""
     if template is None:
-        template = builtin_template(dataset, answer=answer, style=style, judge=judge, ties=ties)
-    prompter = Prompter(template, name=name, answer=answer, ties=ties, shown_as=shown_as, specials=style.specials)
+        template, lead = builtin_template(dataset, answer=answer, style=style, judge=judge, ties=ties)
+    prompter = Prompter(
+        template, name=name, answer=answer, ties=ties, lead=lead, shown_as=shown_as, specials=style.specials
+    )
     identity = opened.identity()
     config = RunConfig(
         data=dataset.name,
@@ -103,6 +106,7 @@ def set_up(data: object, model: object, given: Mapping[str, Any]) -> Setup:
         ties_offered=ties,
         model=identity,
         template=template,
+        lead=lead,
         spaced_labels=any(label != shown for label, shown in (shown_as or {}).items()),
         answer=answer,
         credit=dataset.credit,

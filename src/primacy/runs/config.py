@@ -23,6 +23,7 @@ class RunConfig(BaseModel):
     ties_offered: bool = False
     model: dict[str, JsonValue] = {}  # the model's identity; "name" is what to call it. Empty for an analysed log.
     template: str | None = None
+    lead: str = ""  # the start of the reply, which a built-in prompt writes for a chat model
     spaced_labels: bool = False  # the built-in prompt showed the labels with spaces for underscores
     answer: AnswerKind | None = None
     design: Design | None = None  # None for a log made elsewhere, whose orders we did not draw

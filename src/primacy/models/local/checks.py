@@ -26,7 +26,9 @@ class Checks:
         if alike := self._alike(prompt.options) or self._alike(tuple(sorted(prompt.answers))):
             return f"the options {alike[0]!r:.80} and {alike[1]!r:.80} are the same tokens to this model"
         shown = self._encoder.shown(prompt)
-        reply = self._reply_tokens or max(len(self._encoder.answer(answer)) for answer in prompt.answers)
+        reply = self._reply_tokens or max(
+            len(self._encoder.answer(answer, bool(prompt.lead))) for answer in prompt.answers
+        )
         reply = 0 if self._seq2seq else reply - 1  # the last token is scored, but never read
         plainly_fits = self._window is None or len(shown.encode(errors="replace")) + WRAPPING + reply <= self._window
         if plainly_fits and self._encoder.unknown is None and not self._seq2seq:

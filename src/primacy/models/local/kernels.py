@@ -16,7 +16,6 @@ from torch import Tensor, nn
 from primacy.attention.precision import centred, is_ill_conditioned
 
 REPACK_BYTES = 2 * 2**30  # laid-out weights are a second copy, which a larger model should not pay for
-ROW_STEP = 8  # oneDNN compiles and keeps a kernel for each shape, so passes are padded to few shapes
 
 
 def linear(weight: Tensor, bias: Tensor | None, *, repack: bool) -> Callable[[Tensor], Tensor]:

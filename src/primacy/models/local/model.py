@@ -41,7 +41,12 @@ class LocalModel:
         self._every = settings.scores == "all" or settings.normalise is not None
         self._reply_tokens = (settings.max_tokens or REPLY_TOKENS) if settings.reader else None
         self.encoder = Encoder(checkpoint.tokenizer, seq2seq=self._seq2seq, chat=settings.chat, system=settings.system)
-        self.style = Style(one_line=not self.encoder.keeps_lines, spaced=True, specials=tuple(self.encoder.specials))
+        self.style = Style(
+            one_line=not self.encoder.keeps_lines,
+            spaced=True,
+            takes_lead=self.encoder.chat and not settings.reader,
+            specials=tuple(self.encoder.specials),
+        )
         self._checks = Checks(self.encoder, checkpoint.config, reply_tokens=self._reply_tokens)
 
     @cached_property
@@ -103,7 +108,7 @@ class LocalModel:
         tokens = self.encoder.prompt(prompt, scoring=self._reply_tokens is None)
         if self._reply_tokens:
             return Request(index, tokens, (), self._reply_tokens)
-        answers = tuple(map(self.encoder.answer, _answers(prompt)))
+        answers = tuple(self.encoder.answer(answer, bool(prompt.lead)) for answer in _answers(prompt))
         inner = len(trie_of(answers).inner)
         return Request(index, tokens, answers, inner if self._every else min(inner, SEARCH_ROOM))
 

@@ -44,13 +44,13 @@ def _cheapest_cuts(requests: list[Request], budget: int, share: bool) -> list[li
     overlaps = [common_length(a.prompt, b.prompt) if share else 0 for a, b in itertools.pairwise(requests)]
     best: list[tuple[float, int]] = [(0, 0)]  # for the first n requests: the least cost, and the last pack's start
     for end in range(1, len(requests) + 1):
-        prefix, total, longest, choice = len(requests[end - 1].prompt), 0, 0, (float("inf"), 0)
+        prefix, total, room, choice = len(requests[end - 1].prompt), 0, 0, (float("inf"), 0)
         for start in reversed(range(end)):
             request, count = requests[start], end - start
             if count > 1:
                 prefix = min(prefix, overlaps[start])
-            total, longest = total + len(request.prompt), max(longest, len(request.prompt) + request.room)
-            if count > 1 and count * (longest - prefix) > budget:  # branches are stored padded to the longest
+            total, room = total + len(request.prompt), room + request.room
+            if count > 1 and total + room - count * prefix > budget:
                 break
             choice = min(choice, (best[start][0] + PACK_COST + total - (count - 1) * prefix, start))
         best.append(choice)

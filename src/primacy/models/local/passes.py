@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from primacy.attention.forest import Forest, Node, Step, Trunk
+from primacy.attention.forest import Forest, Node, Pool, Step, Trunk
 from primacy.attention.segments import Decoding, Encoding, Memory
 from primacy.models.local.packing import Request, Tokens, common_length, shared_prefix
 
@@ -17,8 +17,8 @@ Forward = Callable[[Forest, Sequence[Node], Tensor, Tensor], Tensor]
 class Pack:
     """Prompts being continued together."""
 
-    def __init__(self, forward: Forward, trunk: Trunk, stems: Sequence[Tokens], pass_size: int) -> None:
-        self.forest = Forest(trunk, len(stems))
+    def __init__(self, forward: Forward, forest: Forest, stems: Sequence[Tokens], pass_size: int) -> None:
+        self.forest = forest
         self._forward, self._pass_size = forward, pass_size
         self._queue: list[tuple[Node, int, bool]] = []  # a node, its token, and whether its logits are wanted
         self.roots = [self._plant(branch, stem) for branch, stem in enumerate(stems)]  # each prompt's last token
@@ -57,7 +57,7 @@ class DecoderPasses:
     shares_prefixes = True
 
     def __init__(self, model: Any, pass_size: int) -> None:
-        self._model, self._pass_size = model, pass_size
+        self._model, self._pass_size, self._pool = model, pass_size, Pool()
         self._trunk = Trunk()
         self.tokens = self.scored = 0  # computed so far, and projected to the vocabulary
 
@@ -65,10 +65,11 @@ class DecoderPasses:
         prefix = shared_prefix(requests)
         trunk = self._trunk.cut(common_length(self._trunk.tokens, prefix))
         if rest := prefix[len(trunk.tokens) :]:
-            growth = Pack(self._forward, trunk, [rest], self._pass_size)
+            growth = Pack(self._forward, Forest(trunk, 1, self._pool), [rest], self._pass_size)
             list(growth.run())
             trunk = self._trunk = growth.forest.as_trunk(prefix)
-        return Pack(self._forward, trunk, [request.prompt[len(prefix) :] for request in requests], self._pass_size)
+        stems = [request.prompt[len(prefix) :] for request in requests]
+        return Pack(self._forward, Forest(trunk, len(stems), self._pool), stems, self._pass_size)
 
     def _forward(self, forest: Forest, nodes: Sequence[Node], tokens: Tensor, rows: Tensor) -> Tensor:
         self.tokens, self.scored = self.tokens + len(nodes), self.scored + len(rows)
@@ -89,7 +90,7 @@ class EncoderDecoderPasses:
     shares_prefixes = False
 
     def __init__(self, model: Any, pass_size: int) -> None:
-        self._model, self._pass_size = model, pass_size
+        self._model, self._pass_size, self._pool = model, pass_size, Pool()
         self._tables: dict[torch.nn.Module, Tensor] = {}
         self.tokens = self.scored = 0
 
@@ -108,7 +109,7 @@ class EncoderDecoderPasses:
             return logits[:, 0]
 
         stems = [(self._model.config.decoder_start_token_id,)] * len(requests)
-        return Pack(forward, Trunk(), stems, self._pass_size)
+        return Pack(forward, Forest(Trunk(), len(stems), self._pool), stems, self._pass_size)
 
     def _encode(self, requests: Sequence[Request]) -> Tensor:
         batches: list[list[Tokens]] = [[]]

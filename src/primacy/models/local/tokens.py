@@ -29,7 +29,6 @@ class Encoder:
         self.unknown: int | None = tokenizer.unk_token_id if tokenizer.unk_token != tokenizer.eos_token else None
         self._lead, self._trail = self._own_specials()
         self.keeps_lines = "\n" in tokenizer.decode(self._stock("one\ntwo"))
-        # An answer is tokenised after `_anchor`, since alone it could be given another first token.
         self._anchor, self._gap = "Answer:", " "
         self.ends: Tokens = (self._trail or (tokenizer.eos_token_id,)) if seq2seq else ()
         if self.chat:
@@ -44,7 +43,8 @@ class Encoder:
             return prompt.text
         if not self.chat:
             return prompt.text.removesuffix(" ")  # the space belongs to the answer's first token
-        return self._render(prompt.text, answered=scoring).rsplit(_ANSWERED, 1)[0].removesuffix(self._gap)
+        asked = self._render(prompt.text, answered=scoring).rsplit(_ANSWERED, 1)[0]
+        return f'{asked}{prompt.lead} "' if prompt.lead else asked.removesuffix(self._gap)
 
     def prompt(self, prompt: Prompt, *, scoring: bool = True) -> Tokens:
         text = self.shown(prompt, scoring=scoring)
@@ -71,16 +71,20 @@ class Encoder:
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False))
 
-    def _answer(self, answer: str) -> Tokens:
+    def _answer(self, answer: str, quoted: bool = False) -> Tokens:
         """An answer with its end marker, without which `refund` would always beat `refund status`."""
         if self._seq2seq:
             return self.literal(answer) + self.ends
-        text = self._gap + answer + ("" if self.chat else "\n")
-        anchor = self._stock(self._anchor)
-        literal = {len(self._anchor) + match.start() for match in self._special.finditer(text)}
-        joined = self._encode(self._anchor + text, literal)
-        merged = joined[: len(anchor)] != anchor or len(joined) == len(anchor)
-        return (self.literal(text) if merged else joined[len(anchor) :]) + self.ends
+        if quoted:
+            return self._after('is "', answer + '"')
+        return self._after(self._anchor, self._gap + answer + ("" if self.chat else "\n")) + self.ends
+
+    def _after(self, anchor: str, text: str) -> Tokens:
+        """The text's tokens where it follows the anchor: alone, it could be given another first token."""
+        before = self._stock(anchor)
+        joined = self._encode(anchor + text, {len(anchor) + match.start() for match in self._special.finditer(text)})
+        merged = joined[: len(before)] != before or len(joined) == len(before)
+        return self.literal(text) if merged else joined[len(before) :]
 
     def _encode(self, text: str, literal: Collection[int]) -> Tokens:
         """Tokenise, treating as text the special tokens that start at the `literal` offsets."""

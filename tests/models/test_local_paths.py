@@ -1,0 +1,170 @@
+"""The tuned path against the plain one, and both against the stock model."""
+
+import math
+
+import pytest
+import torch
+from choosers import LABELS, TEMPLATE, rows, trials
+from hypothesis import given
+from hypothesis import strategies as st
+from tiny_models import FAMILIES, stock_score, tiny
+
+import primacy
+from primacy.models.local.packing import Request, packs, shared_prefix
+from primacy.models.local.trie import TIE_TOLERANCE, Search, Trie
+
+NEED_PLAIN = {"bloom", "bart"}
+
+
+def run(model, template=TEMPLATE, count=8, **settings):
+    result = primacy.audit(rows(count), model, labels=LABELS, template=template, design="balanced", **settings)
+    return trials(result.folder), result._run.config.observed["path"]
+
+
+def expected(model, record, count=8):
+    text = f"Pick: {'|'.join(LABELS[o] for o in record['order'])}\nText: {rows(count)[int(record['item'])]['text']}"
+    return [stock_score(*model, text + "\nAnswer:", label) for label in LABELS]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_scores_as_the_stock_model_does(family):
+    model = tiny(family)
+    tuned, path = run(model, scores="all")
+    plain, _ = run(model, scores="all", plain=True, out="plain")
+    searched, _ = run(model)
+    assert path == ("plain" if family in NEED_PLAIN else "tuned")
+    for one, other in zip(tuned, plain, strict=True):
+        assert one["logprobs"] == pytest.approx(other["logprobs"], abs=1e-3)
+    assert tuned[0]["logprobs"] == pytest.approx(expected(model, tuned[0]), abs=1e-3)
+    assert [r["choice"] for r in searched] == [r["choice"] for r in plain] == [r["choice"] for r in tuned]
+
+
+@pytest.mark.parametrize("family", ["gpt2", "mistral", "gemma3_text", "t5"])
+@pytest.mark.parametrize("budget", [1, 300, 4096])
+def test_scores_do_not_depend_on_what_shares_a_pack(family, budget):
+    model, labels = tiny(family), ["ab", "abc", "b"]
+    data = rows(3 if budget == 1 else 30, labels)
+    result = primacy.audit(data, model, labels=labels, template=TEMPLATE, scores="all", token_budget=budget)
+    for record in trials(result.folder)[::5]:
+        text = (
+            f"Pick: {'|'.join(labels[o] for o in record['order'])}\nText: {data[int(record['item'])]['text']}\nAnswer:"
+        )
+        assert record["logprobs"] == pytest.approx([stock_score(*model, text, label) for label in labels], abs=1e-4)
+
+
+def test_scores_hold_without_the_cpu_kernels(monkeypatch):
+    monkeypatch.setattr("primacy.models.local.kernels.available", lambda: False)
+    model = tiny()
+    records, path = run(model, scores="all")
+    assert path == "tuned"
+    assert records[3]["logprobs"] == pytest.approx(expected(model, records[3]), abs=1e-3)
+
+
+def test_bfloat16_takes_the_tuned_path_within_its_rounding():
+    model = tiny()
+    exact, _ = run(model, scores="all")
+    rounded, path = run((model[0].bfloat16(), model[1]), scores="all")
+    assert path == "tuned"
+    assert rounded[0]["logprobs"] == pytest.approx(exact[0]["logprobs"], rel=0.03)
+
+
+def test_a_model_spread_by_a_device_map_scores_alike(tmp_path):
+    model, tok = tiny()
+    model.save_pretrained("m")
+    places = dict.fromkeys(["model.embed_tokens", "model.layers.0", "model.norm", "model.rotary_emb", "lm_head"], "cpu")
+    spread = type(model).from_pretrained("m", device_map=places | {"model.layers.1": "disk"}, offload_folder="off")
+    records, path = run((spread, tok), scores="all")
+    assert path == "tuned"
+    assert records[0]["logprobs"] == pytest.approx(expected((model, tok), records[0]), abs=1e-3)
+
+
+@pytest.mark.parametrize("family", ["llama", "mistral", "t5"])
+def test_generated_replies_equal_stock_greedy_ones(family):
+    model = tiny(family)
+    model[0].generation_config.repetition_penalty = 5.0
+    tuned, _ = run(model, generate=True, max_tokens=6)
+    plain, _ = run(model, generate=True, max_tokens=6, plain=True, out="plain")
+    assert tuned == plain
+    assert all(record["status"] != "ok" and "reply" in record for record in tuned)
+
+
+def test_the_callers_model_is_left_as_it_was():
+    model, tok = tiny("gpt2")
+    before = model.config._attn_implementation
+    quiet, _ = run((model, tok), scores="all")
+    model.train()
+    training, _ = run((model, tok), scores="all", out="training")
+    assert training == quiet
+    assert model.config._attn_implementation == before
+    assert all(module.training and "forward" not in vars(module) for module in model.modules())
+
+
+def test_a_model_that_scores_every_option_alike_ties():
+    model, tok = tiny()
+    torch.nn.init.zeros_(model.lm_head.weight)
+    result = primacy.audit(rows(12), (model, tok), answer="letter")
+    assert result.statuses == {"tie": 24}
+    assert (result.verdict, result.effects) == ("inconclusive", [])
+
+
+def test_nan_is_an_error():
+    model, tok = tiny()
+    torch.nn.init.constant_(model.lm_head.weight, math.nan)
+    with pytest.raises(primacy.ModelError, match="NaN"):
+        primacy.audit(rows(6), (model, tok), out="run")
+    assert primacy.report("run").statuses == {"error": 12}
+
+
+@pytest.mark.parametrize(("unit", "lengths"), [("token", [4, 8]), ("character", [2, 2]), ("byte", [2, 6])])
+def test_length_normalisation_uses_and_records_its_unit(unit, lengths):
+    labels = ["ab", "猫犬"]
+    result = primacy.audit(rows(10, labels), tiny(), labels=labels, template=TEMPLATE, scores="all", normalise=unit)
+    assert result._run.config.model["normalise"] == unit
+    for record in trials(result.folder):
+        first, second = (score / length for score, length in zip(record["logprobs"], lengths, strict=True))
+        assert record["choice"] == int(second > first)
+
+
+answers = st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=5).map(tuple), min_size=2, max_size=12, unique=True)
+
+
+@given(answers, st.randoms(use_true_random=False), st.booleans())
+def test_best_first_search_finds_the_winner_and_its_ties(sequences, rng, eager):
+    trie = Trie(sequences)
+    logprob = [-rng.choice([0.0, 0.5, 1.0, 4.0]) for _ in trie.parent]
+    search, wanted = Search(trie), [0]
+    while wanted:
+        for node in wanted:
+            search.opened(node, [logprob[child] for child in trie.children[node].values()])
+        wanted = search.next_nodes(eager=eager)
+
+    def total(node):
+        return logprob[node] + total(trie.parent[node]) if node else 0.0
+
+    exact = [total(end) for end in trie.ends]
+    assert all(found in (truth, -math.inf) for found, truth in zip(search.scores(), exact, strict=True))
+    winners = [index for index, score in enumerate(exact) if score >= max(exact) - TIE_TOLERANCE]
+    assert [search.scores()[index] for index in winners] == [exact[index] for index in winners]
+
+
+@given(st.lists(st.lists(st.integers(0, 1), min_size=1, max_size=9).map(tuple), max_size=40), st.integers(1, 60))
+def test_packs_keep_every_prompt_in_order_within_the_budget(prompts, budget):
+    requests = [Request(index, prompt, (), 2) for index, prompt in enumerate(prompts)]
+    cut = list(packs(requests, budget, share=True))
+    assert [request for pack in cut for request in pack] == requests
+    for pack in cut:
+        prefix = shared_prefix(pack)
+        assert all(r.prompt[: len(prefix)] == prefix and len(r.prompt) > len(prefix) for r in pack)
+        assert len(pack) == 1 or sum(len(r.prompt) - len(prefix) for r in pack) <= budget
+
+
+def test_a_list_is_computed_once_an_order():
+    from primacy.design.prompt import Prompt
+    from primacy.models.opening import open_model
+
+    model = open_model(tiny(), {})
+    lists = ["x" * 200, "y" * 200]
+    prompts = [Prompt(text=f"{one}{n}", options=("a", "b"), answers=("a", "b")) for one in lists for n in range(10)]
+    before = model.engine.tokens
+    assert len(list(model.answer(prompts))) == 20
+    assert model.engine.tokens - before <= 2 * 201 + 20 * 4
