@@ -9,37 +9,58 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from primacy.errors import InputError, ModelError, PrimacyError
+    from primacy.errors import InputError, ModelError, NotApplicableError, PrimacyError
     from primacy.experiments.analyze import analyze
     from primacy.experiments.audit import audit
     from primacy.experiments.demo import demo
+    from primacy.experiments.fix import fix
+    from primacy.experiments.fix_result import FixResult
+    from primacy.experiments.predict import Prediction, Predictor, load_fix, predict
     from primacy.experiments.preflight import DryRun
-    from primacy.experiments.result import Result, report
+    from primacy.experiments.report import report
+    from primacy.experiments.result import Result
+    from primacy.fixes.base import Ask, Case, Decision, Fix
     from primacy.runs.summary import Estimate, Summary
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Ask",
+    "Case",
+    "Decision",
     "DryRun",
     "Estimate",
+    "Fix",
+    "FixResult",
     "InputError",
     "ModelError",
+    "NotApplicableError",
+    "Prediction",
+    "Predictor",
     "PrimacyError",
     "Result",
     "Summary",
     "analyze",
     "audit",
     "demo",
+    "fix",
+    "load_fix",
+    "predict",
     "report",
 ]
 
 _HOMES = {
-    "errors": ("InputError", "ModelError", "PrimacyError"),
+    "errors": ("InputError", "ModelError", "NotApplicableError", "PrimacyError"),
     "experiments.analyze": ("analyze",),
     "experiments.audit": ("audit",),
     "experiments.demo": ("demo",),
+    "experiments.fix": ("fix",),
+    "experiments.fix_result": ("FixResult",),
+    "experiments.predict": ("Prediction", "Predictor", "load_fix", "predict"),
     "experiments.preflight": ("DryRun",),
-    "experiments.result": ("Result", "report"),
+    "experiments.report": ("report",),
+    "experiments.result": ("Result",),
+    "fixes.base": ("Ask", "Case", "Decision", "Fix"),
     "runs.summary": ("Estimate", "Summary"),
 }
 

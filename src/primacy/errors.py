@@ -14,6 +14,10 @@ class InputError(PrimacyError, ValueError):
     """Bad input or usage: a file, a flag, a template or a run folder."""
 
 
+class NotApplicableError(InputError):
+    """A fix cannot work with this model or data. The contest lists it with the message, and goes on."""
+
+
 class ModelError(PrimacyError, RuntimeError):
     """The model or its service failed."""
 

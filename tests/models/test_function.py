@@ -116,7 +116,7 @@ def test_replies_that_are_not_text_and_exceptions(monkeypatch):
     answers = dict(stream(odd, 4))
     assert [answers[index].status for index in range(4)] == ["error", "unparsed", "ok", "error"]
     assert answers[0].error == "ValueError: no luck with [redacted]"
-    assert "returned dict" in answers[3].error
+    assert "a dict must map answers" in answers[3].error
 
 
 @pytest.mark.parametrize("concurrency", [None, 1])

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from tiny_models import FAMILIES, stock_score, tiny
 
 import primacy
+from primacy.models.base import TIE_TOLERANCE
 from primacy.models.local.packing import Request, packs, shared_prefix
-from primacy.models.local.trie import TIE_TOLERANCE, Search, Trie
+from primacy.models.local.trie import Search, Trie
 
 NEED_PLAIN = {"bloom", "bart"}
 

@@ -30,9 +30,10 @@ class Node(NamedTuple):
 class Trunk:
     tokens: tuple[int, ...] = ()
     layers: Sequence[Tensor] = ()  # each [2, key heads, tokens, width]: keys, then values
+    skipped: int = 0  # how far its positions fall short of its tokens, where some of them share one
 
     def cut(self, length: int) -> "Trunk":
-        return Trunk(self.tokens[:length], [layer[:, :, :length] for layer in self.layers])
+        return Trunk(self.tokens[:length], [layer[:, :, :length] for layer in self.layers], self.skipped)
 
 
 class Pool:
@@ -66,7 +67,7 @@ class Forest:
     def grow(self, branch: int, parent: Node | None) -> Node:
         """Add a token after `parent`, or at the branch's start."""
         cell = len(self.nodes[branch])
-        position = len(self.trunk.tokens) if parent is None else parent.position + 1
+        position = len(self.trunk.tokens) - self.trunk.skipped if parent is None else parent.position + 1
         reach, extra = (parent.reach, (*parent.extra, cell)) if parent and parent.reach != cell else (cell + 1, ())
         self.nodes[branch].append(Node(branch, self._size, position, reach, extra))
         self._size += 1

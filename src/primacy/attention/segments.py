@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from primacy.attention.forest import Forest, Node, Step, relative_bias
-from primacy.attention.kernel import Terms
+from primacy.attention.kernel import HIDDEN, Terms
+from primacy.attention.lists import ListShape, encoder_view
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, terms: Terms) -> Tensor:
@@ -19,19 +20,28 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, term
 class Encoding:
     """One pass of the encoder over prompts of the given lengths."""
 
-    def __init__(self, lengths: Sequence[int], tables: dict[nn.Module, Tensor]) -> None:
-        self._lengths = list(lengths)
+    def __init__(
+        self, lengths: Sequence[int], shapes: Sequence[ListShape | None], tables: dict[nn.Module, Tensor]
+    ) -> None:
+        self._lengths, self._shapes = list(lengths), shapes
         self._tables = tables  # the longest bias yet of each layer that has one: a shorter prompt's is its corner
-        self._bias = torch.empty(0)
+        self._biases: list[Tensor] = []
 
     def attend(self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, terms: Terms) -> Tensor:
         if module.has_relative_attention_bias:
             longest = max(self._lengths)
             if module not in self._tables or self._tables[module].shape[-1] < longest:
                 self._tables[module] = relative_bias(module, longest)
-            self._bias = self._tables[module]
-        prompts = zip(*(tensor.split(self._lengths) for tensor in (query, key, value)), strict=True)
-        return torch.cat([_attend(q, k, v, self._bias[..., : len(q), : len(q)], terms) for q, k, v in prompts])
+            self._biases = [_bias(self._tables[module], *one) for one in zip(self._lengths, self._shapes, strict=True)]
+        prompts = zip(*(tensor.split(self._lengths) for tensor in (query, key, value)), self._biases, strict=True)
+        return torch.cat([_attend(q, k, v, bias, terms) for q, k, v, bias in prompts])
+
+
+def _bias(table: Tensor, length: int, shape: ListShape | None) -> Tensor:
+    if shape is None:
+        return table[..., :length, :length]
+    offset, sees = (one.to(table.device) for one in encoder_view(shape, length))
+    return table[:, :, (-offset).clamp(min=0), offset.clamp(min=0)].masked_fill(~sees, HIDDEN).contiguous()
 
 
 class Memory:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from primacy.experiments.preflight import DryRun
 
 
-@with_settings
+@with_settings()
 def audit(
     data: flags.Data,
     *,
@@ -34,7 +34,7 @@ def audit(
     csv: flags.Csv = None,
     **settings: Any,
 ) -> None:
-    """Measure whether the order of the options changes a model's answers.
+    """Measure whether order changes a model's answers.
 
     The same command again resumes the run.
     """
@@ -51,7 +51,7 @@ def audit(
 
 
 def _describe(planned: "DryRun") -> str:
-    from primacy.report.terminal import plain
+    from primacy.report.text import plain
 
     tokens = (
         f"{planned.prompt_tokens:,}" if planned.tokens_exact else f"about {planned.prompt_tokens:,} (at 4 bytes each)"

@@ -32,7 +32,7 @@ SkipUnfit = Annotated[
 ]
 Out = Annotated[Path | None, flag("The run folder. Default: a new one under runs/.", "DIR")]
 Json = Annotated[bool, flag("Print the summary alone, as JSON.", None, "--json")]
-Csv = Annotated[Path | None, flag("Also write one row a trial to this CSV file.", "FILE", "--csv")]
+Csv = Annotated[Path | None, flag("Also write the trials, or a contest's fixes, to this CSV file.", "FILE", "--csv")]
 MaxFlipRate = Annotated[
     float | None, typer.Option(help="Exit with 1 unless the flip rate is surely under X.", metavar="X", callback=_share)
 ]
@@ -79,16 +79,24 @@ _SETTINGS: dict[str, tuple[type, str, str]] = {
 }
 
 
-def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+Command = Callable[..., None]
+
+
+def with_settings(*, leaving: tuple[str, ...] = ()) -> Callable[[Command], Command]:
     """Give a command the flags for data, prompt and model. It receives them as `**settings`."""
-    signature = inspect.signature(command)
-    *own, _ = signature.parameters.values()
-    shared = []
-    for name, (kind, usage, summary) in _SETTINGS.items():
-        spelling, _space, metavar = usage.partition(" ")
-        annotation = Annotated[kind | None, flag(summary, metavar or None, spelling)]  # type: ignore[valid-type]
-        shared.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
-    parameters = [*own, *shared]
-    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return command
+
+    def extend(command: Command) -> Command:
+        signature = inspect.signature(command)
+        *parameters, _ = signature.parameters.values()
+        parameters += [_parameter(name, *setting) for name, setting in _SETTINGS.items() if name not in leaving]
+        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return command
+
+    return extend
+
+
+def _parameter(name: str, kind: type, usage: str, summary: str) -> inspect.Parameter:
+    spelling, _, metavar = usage.partition(" ")
+    annotation = Annotated[kind | None, flag(summary, metavar or None, spelling)]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import json
 import logging
 import os
 import sys
@@ -11,14 +12,15 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from primacy.errors import PrimacyError
+from primacy.errors import InputError, PrimacyError
 
 if TYPE_CHECKING:
+    from primacy.experiments.fix_result import FixResult
     from primacy.experiments.result import Result
 
 
 def say(message: str) -> None:
-    from primacy.report.terminal import plain
+    from primacy.report.text import plain
 
     print(plain(message), file=sys.stderr)
 
@@ -55,31 +57,36 @@ def expected_failures(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def show(
-    result: "Result",
+    result: "Result | FixResult",
     *,
     as_json: bool,
     csv: Path | None = None,
     max_flip_rate: float | None = None,
     max_spem: float | None = None,
 ) -> None:
-    if as_json:
-        import json
+    from rich.console import Console
 
+    from primacy.experiments.result import Result
+    from primacy.report.contest import print_contest
+    from primacy.report.terminal import print_summary
+
+    if as_json:
         for warning in result.summary.warnings:
             say(f"Warning: {warning}")
         print(json.dumps(result.to_dict(), indent=2))
-    else:
-        from rich.console import Console
-
-        from primacy.report.terminal import print_summary
-
+    elif isinstance(result, Result):
         print_summary(result._run, result.summary, Console())
+    else:
+        print_contest(result._config, result.summary, Console())
     sys.stdout.flush()
     say(f"Report: {result.report}")
     if csv:
         result.to_csv(csv)
+    if max_flip_rate is None and max_spem is None:
+        return
+    if not isinstance(result, Result):
+        raise InputError("Gates are for audits, and this run is a contest. Leave out --max-flip-rate and --max-spem.")
     if failures := result.gate(max_flip_rate=max_flip_rate, max_spem=max_spem):
         say("Gate failed. " + " ".join(failures))
         raise typer.Exit(1)
-    if max_flip_rate is not None or max_spem is not None:
-        say("Gate passed.")
+    say("Gate passed.")

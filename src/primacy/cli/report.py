@@ -17,6 +17,6 @@ def report(
     csv: flags.Csv = None,
 ) -> None:
     """Compute a run's summary and page again, without a model."""
-    from primacy.experiments import result
+    from primacy.experiments import report as experiment
 
-    show(result.report(folder), as_json=as_json, csv=csv, max_flip_rate=max_flip_rate, max_spem=max_spem)
+    show(experiment.report(folder), as_json=as_json, csv=csv, max_flip_rate=max_flip_rate, max_spem=max_spem)

@@ -24,6 +24,7 @@ class Request:
     gold_as: GoldAs | None = None
     judge: bool = False
     need_text: bool = True
+    graded: bool = True  # off, a gold column is not read
     skip_faulty: bool = False  # for published data, which the user cannot be asked to mend
 
 
@@ -37,6 +38,8 @@ class _Draft(NamedTuple):
 
 def build_dataset(table: Table, request: Request) -> Dataset:
     columns = choose_columns(table, request.columns, has_labels=request.labels is not None, judge=request.judge)
+    if not request.graded:
+        columns = replace(columns, gold=None)
     _check_roles(table, columns, request)
     drafts, skipped = _draft_rows(table, columns, request)
     drafts, request = _name_classes(table, drafts, columns, request)

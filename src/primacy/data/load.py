@@ -35,6 +35,7 @@ def load_dataset(
     split: str | None = None,
     judge: bool = False,
     need_text: bool = True,
+    graded: bool = True,
 ) -> Dataset:
     """Read items from a path, `hf:ID[:CONFIG]`, a named set, a list of dicts or texts, a data frame or a Dataset.
 
@@ -53,6 +54,7 @@ def load_dataset(
         gold_as=gold_as,
         judge=judge,
         need_text=need_text,
+        graded=graded,
     )
     dataset = _load(source, request, None if data_dir is None else Path(data_dir).expanduser(), split)
     return replace(dataset, notes=(*notes, *dataset.notes))

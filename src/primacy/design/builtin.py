@@ -16,6 +16,17 @@ def builtin_template(dataset: Dataset, *, answer: AnswerKind, style: Style, judg
     return _instruction(dataset, answer, style), ""
 
 
+def unlisted_template(dataset: Dataset, style: Style) -> tuple[str, str]:
+    """The same for a fix that scores the options without showing them."""
+    subject, target = dataset.subject, dataset.target
+    if dataset.labels is None:
+        return f"{subject}: {{{{ text }}}}" + (
+            "" if style.takes_lead else "\nAnswer:"
+        ), "The answer is" * style.takes_lead
+    question = f"What is the {target} of this {subject.lower()}?\n\n{subject}: {{{{ text }}}}"
+    return (question, f"The {target} is") if style.takes_lead else (f"{question}\n{target.capitalize()}:", "")
+
+
 def _question(dataset: Dataset, answer: AnswerKind, style: Style) -> str:
     subject, options = dataset.subject, _list(dataset, answer, style)
     by = "" if answer == "text" else f" Give its {answer}."

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 AnswerKind = Literal["text", "letter", "number"]
+ListAttention = Literal["set", "rotor"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -14,6 +15,7 @@ class Prompt:
     kind: AnswerKind = "text"
     tie: str | None = None  # the reply that calls a tie, where one is offered: for a judge, the next letter or number
     lead: str = ""  # words written for the model at the start of its reply; the answer follows in double quotes
+    spans: tuple[tuple[int, int], ...] = ()  # by slot: where each option lies in the text, if that was asked for
     controls: tuple[int, ...] = ()  # where the template itself wrote a special token; any other is just text
 
 

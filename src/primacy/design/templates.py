@@ -1,5 +1,6 @@
 """Render a template into the prompt for one item in one order."""
 
+import itertools
 import re
 from typing import Any
 
@@ -13,6 +14,7 @@ from primacy.design.prompt import AnswerKind, Prompt
 from primacy.errors import InputError
 
 _CONTROL = "\ufdd0"  # a noncharacter, put before each special token that the template itself writes
+_EDGE = "\ufdd2"  # another, put on both sides of each option to find it
 _OURS = frozenset({"text", "options", "marks", "tie", "row"})
 
 
@@ -64,8 +66,7 @@ class Prompter:
         options = tuple(self._shown_as.get(option, option) for option in item.options)
         marks = [mark(slot, self._answer) for slot in range(len(order))]
         tie = mark(len(order), self._answer) if self._ties else None
-        ours = {"text": item.text, "options": [options[option] for option in order], "marks": marks, "row": item.row}
-        text = self._render(item, {**item.row, **ours, **({"tie": tie} if tie else {})})
+        text = self._render(item, [options[option] for option in order])
         controls: tuple[int, ...] = ()
         if self._has_controls:
             controls = tuple(match.start() - count for count, match in enumerate(re.finditer(_CONTROL, text)))
@@ -75,7 +76,23 @@ class Prompter:
             text=text, options=options, answers=answers, kind=self._answer, tie=tie, lead=self._lead, controls=controls
         )
 
-    def _render(self, item: Item, names: dict[str, Any]) -> str:
+    def spans(self, item: Item, order: Order) -> tuple[tuple[int, int], ...]:
+        """Where each slot's option lies in the prompt; empty unless the template writes each once, as it is."""
+        shown = [self._shown_as.get(item.options[option], item.options[option]) for option in order]
+        try:
+            pieces = self._render(item, [_EDGE + option + _EDGE for option in shown]).replace(_CONTROL, "").split(_EDGE)
+        except InputError:  # it looks the options up
+            return ()
+        if pieces[1::2] != shown or "".join(pieces) != self(item, order).text:
+            return ()
+        edges = list(itertools.accumulate(map(len, pieces)))
+        return tuple(zip(edges[:-1:2], edges[1::2], strict=True))
+
+    def _render(self, item: Item, shown: list[str]) -> str:
+        marks = [mark(slot, self._answer) for slot in range(len(shown) + 1)]
+        names: dict[str, Any] = {**item.row, "text": item.text, "options": shown, "marks": marks[:-1], "row": item.row}
+        if self._ties:
+            names["tie"] = marks[-1]
         try:
             return self._compiled.render(names)
         except UndefinedError as error:

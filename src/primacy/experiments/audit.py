@@ -1,6 +1,5 @@
 """Does the order of the options change a model's answers?"""
 
-import itertools
 import logging
 import os
 from pathlib import Path
@@ -14,12 +13,12 @@ from primacy.design.plan import Trial, plan
 from primacy.errors import InputError, ModelError
 from primacy.experiments.preflight import DryRun, check, estimate, shown
 from primacy.experiments.result import Result, conclude
-from primacy.experiments.setup import Settings, Setup, set_up, validated
+from primacy.experiments.setup import Settings, Setup, folder_for, set_up, validated
 from primacy.models.base import Tokenising
 from primacy.report.progress import no_progress, progress_bar
 from primacy.runs.config import RunConfig
 from primacy.runs.execute import Execution, Progress
-from primacy.runs.folder import RunFolder, default_path
+from primacy.runs.folder import RunFolder
 from primacy.runs.run import Run
 
 log = logging.getLogger("primacy")
@@ -80,7 +79,7 @@ def audit(data: Any, model: Any, *, dry_run: bool = False, **settings: Unpack[Au
     trials, config = _plan(setup, wanted)
     if dry_run:
         return estimate(setup, trials, wanted.orders)
-    folder = RunFolder(wanted.out or _default_folder(config))
+    folder = folder_for(config, wanted.out)
     items = {trial.item.id: trial.item for trial in trials}
     with folder.locked():
         if stored := folder.claim(config):
@@ -130,12 +129,3 @@ def _ask(setup: Setup, execution: Execution, folder: RunFolder, total: int, prog
     if isinstance(setup.model, Tokenising) and (advice := setup.model.sharing_advice(first)):
         log.warning(advice)
     execution.ask(missing, setup.model, setup.prompter, progress)
-
-
-def _default_folder(config: RunConfig) -> Path:
-    """A function can change in ways that its hash misses, so unless told where, it gets no finished run's answers."""
-    path = default_path(config)
-    if config.model["kind"] != "function":
-        return path
-    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(1))
-    return next(one for one in numbered if not RunFolder(one).is_finished())

@@ -7,14 +7,12 @@ from dataclasses import dataclass
 from primacy.design.plan import Trial
 from primacy.errors import InputError
 from primacy.experiments.setup import Setup
-from primacy.models.base import Tokenising
+from primacy.models.base import Tokenising, estimated_tokens
 from primacy.models.logprobs import check_scorable
 from primacy.runs.summary import Frozen
 from primacy.stats.power import detectable_first_third
 
 log = logging.getLogger("primacy")
-
-BYTES_A_TOKEN = 4  # a rule of thumb for English, where the tokenizer is not ours to run
 
 
 class DryRun(Frozen):
@@ -75,7 +73,7 @@ def estimate(setup: Setup, trials: Sequence[Trial], orders: int) -> DryRun:
         tokens = sum(map(model.length, prompts))
     else:
         system = str(setup.config.model.get("system") or "")
-        tokens = sum(len((system + prompt.text).encode(errors="replace")) for prompt in prompts) // BYTES_A_TOKEN
+        tokens = sum(estimated_tokens(system + prompt.text) for prompt in prompts)
     sizes = list({trial.item.id: len(trial.order) for trial in trials}.values())
     options = max(sorted(set(sizes)), key=sizes.count)
     return DryRun(

@@ -1,30 +1,34 @@
-"""What an audit, an analysis or a report returns, and the two files that are computed from a run's records."""
+"""What an audit or an analysis returns, and the two files that are computed from a run's records."""
 
 import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
 
 from primacy.errors import InputError, require
 from primacy.report.export import trial_rows, write_csv
 from primacy.report.page import render_card, render_page
 from primacy.report.wording import headline
-from primacy.runs.files import replace
-from primacy.runs.folder import REPORT, SUMMARY, RunFolder
+from primacy.runs.folder import REPORT, RunFolder
 from primacy.runs.run import Run
 from primacy.runs.summarise import summarise
+from primacy.runs.summarise_remarks import MOST_FAILED
 from primacy.runs.summary import Summary
 
-MAX_FAILED_SHARE = 0.10
+S = TypeVar("S", bound=BaseModel)
 
 
-class Result:
-    """A run's figures, in `summary`, and its trials. The summary's fields can be read here too: `result.verdict`."""
+class Stored(ABC, Generic[S]):
+    """A run folder and its summary."""
 
-    def __init__(self, folder: Path, run: Run, summary: Summary) -> None:
-        self.folder, self._run, self.summary = folder, run, summary
+    def __init__(self, folder: Path, summary: S) -> None:
+        self.folder, self.summary = folder, summary
 
     def __getattr__(self, name: str) -> Any:
-        if name in Summary.model_fields:
+        if "summary" in vars(self) and name in type(self.summary).model_fields:
             return getattr(self.summary, name)
         raise AttributeError(f"A result has no {name!r}")
 
@@ -38,12 +42,29 @@ class Result:
         return self.summary.model_dump(mode="json")
 
     def to_frame(self) -> Any:
-        """A pandas data frame with one row a trial. Options go by name, and slots count from 1."""
-        return require("pandas", extra="data", purpose="A data frame").DataFrame(trial_rows(self._run))
+        """The rows as a pandas data frame."""
+        return require("pandas", extra="data", purpose="A data frame").DataFrame(self._rows())
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """The same rows as a CSV file, in which no cell can run as a formula."""
-        write_csv(trial_rows(self._run), Path(path))
+        """The rows as a CSV file, in which no cell can run as a formula."""
+        write_csv(self._rows(), Path(path))
+
+    @abstractmethod
+    def _rows(self) -> Iterable[dict[str, Any]]: ...
+
+
+class Result(Stored[Summary]):
+    """A run's figures, in `summary`, whose fields can be read here too: `result.verdict`.
+
+    A row is a trial. Its options go by name, and its slots count from 1.
+    """
+
+    def __init__(self, folder: Path, run: Run, summary: Summary) -> None:
+        super().__init__(folder, summary)
+        self._run = run
+
+    def _rows(self) -> Iterable[dict[str, Any]]:
+        return trial_rows(self._run)
 
     def gate(self, *, max_flip_rate: float | None = None, max_spem: float | None = None) -> list[str]:
         """Why the run fails these limits; empty when it passes. A limit is held against the interval's upper end."""
@@ -52,8 +73,8 @@ class Result:
         check_limits(max_flip_rate, max_spem)
         if max_flip_rate is None and max_spem is None:
             return []
-        if summary.failed_share > MAX_FAILED_SHARE:
-            failures.append(f"{summary.failed_share:.1%} of trials gave no usable answer, over {MAX_FAILED_SHARE:.0%}.")
+        if summary.failed_share > MOST_FAILED:
+            failures.append(f"{summary.failed_share:.1%} of trials gave no usable answer, over {MOST_FAILED:.0%}.")
         if summary.trials < (self._run.config.planned or 0):
             failures.append("The run is unfinished.")
         for name, (estimate, limit) in limits.items():
@@ -82,12 +103,5 @@ def check_limits(max_flip_rate: float | None, max_spem: float | None) -> None:
 
 def conclude(folder: RunFolder, run: Run) -> Result:
     summary = summarise(run)
-    replace(folder.path / REPORT, [render_page(run, summary)])
-    replace(folder.path / SUMMARY, [summary.model_dump_json(indent=2), "\n"])
+    folder.write_report(summary, render_page(run, summary))
     return Result(folder.path, run, summary)
-
-
-def report(folder: str | os.PathLike[str]) -> Result:
-    """Compute a run folder's summary and page again from its records, finished or not. No model is needed."""
-    stored = RunFolder(Path(folder))
-    return conclude(stored, stored.read())

@@ -1,5 +1,6 @@
 """The start that experiments share: read the data, open the model, and settle the prompt."""
 
+import itertools
 import logging
 import os
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,7 @@ from primacy.errors import InputError
 from primacy.models.base import Model, Tokenising
 from primacy.models.opening import ModelSettings, open_model
 from primacy.runs.config import RunConfig, versions
+from primacy.runs.folder import RunFolder, default_path
 
 log = logging.getLogger("primacy")
 T = TypeVar("T")
@@ -81,25 +83,22 @@ def set_up(data: object, model: object, given: Mapping[str, Any]) -> Setup:
     if settings.get("ties") and not judge:
         raise InputError("Only a judge can be offered a tie. Add --judge.")
     name, template = _read_template(settings.get("template"))
-    dataset = load_dataset(data, judge=judge, need_text=template is None, **{k: settings.get(k) for k in _READING})
-    _announce(dataset)
+    columns: dict[str, Any] = {name: settings.get(name) for name in _READING}
+    dataset = load_dataset(data, judge=judge, need_text=template is None, **columns)
+    announce_data(dataset)
     if template is not None:
         first = dataset.items[0]
         Prompter(template, name=name, answer=answer, ties=ties).check(first, has_text="text" in dataset.columns)
 
     opened = open_model(model, settings)
-    style = opened.style if isinstance(opened, Tokenising) else Style()
-    shown_as = spaced(dataset.labels) if template is None and style.spaced and dataset.labels else None
-    lead = ""
+    style, lead = style_of(opened), ""
+    respelt = template is None and style.spaced and any(a != b for a, b in spaced(dataset.labels or ()).items())
     if template is None:
         template, lead = builtin_template(dataset, answer=answer, style=style, judge=judge, ties=ties)
-    prompter = Prompter(
-        template, name=name, answer=answer, ties=ties, lead=lead, shown_as=shown_as, specials=style.specials
-    )
     identity = opened.identity()
     config = RunConfig(
         data=dataset.name,
-        data_hash=fingerprint(dataset, prompter.columns(dataset.items[0])),
+        data_hash=fingerprint(dataset, Prompter(template).columns(dataset.items[0])),
         labels=dataset.labels,
         judge=judge,
         candidates=dataset.candidates,
@@ -107,7 +106,7 @@ def set_up(data: object, model: object, given: Mapping[str, Any]) -> Setup:
         model=identity,
         template=template,
         lead=lead,
-        spaced_labels=any(label != shown for label, shown in (shown_as or {}).items()),
+        spaced_labels=respelt,
         answer=answer,
         credit=dataset.credit,
         columns=dict(dataset.columns),
@@ -115,7 +114,32 @@ def set_up(data: object, model: object, given: Mapping[str, Any]) -> Setup:
         notes=dataset.notes,
         versions=versions(*_LIBRARIES.get(str(identity["kind"]), ())),
     )
-    return Setup(dataset=dataset, model=opened, prompter=prompter, config=config)
+    return Setup(dataset=dataset, model=opened, prompter=prompter_for(config, style, name), config=config)
+
+
+def style_of(model: Model) -> Style:
+    return model.style if isinstance(model, Tokenising) else Style()
+
+
+def prompter_for(config: RunConfig, style: Style, name: str = "The template") -> Prompter:
+    return Prompter(
+        config.template or "",
+        name=name,
+        answer=config.answer or "text",
+        ties=config.ties_offered,
+        lead=config.lead if style.takes_lead else "",
+        shown_as=spaced(config.labels or ()) if config.spaced_labels else None,
+        specials=style.specials,
+    )
+
+
+def folder_for(config: RunConfig, out: Path | None) -> RunFolder:
+    """A function can change in ways that its hash misses, so unless told where, it gets no finished run's answers."""
+    path = out or default_path(config)
+    if out or config.model["kind"] != "function":
+        return RunFolder(path)
+    numbered = (RunFolder(path.with_name(f"{path.name}-{number}")) for number in itertools.count(1))
+    return next(folder for folder in numbered if not folder.is_finished())
 
 
 def _read_template(given: str | Path | None) -> tuple[str, str | None]:
@@ -131,7 +155,7 @@ def _read_template(given: str | Path | None) -> tuple[str, str | None]:
         return str(path), path.read_text(find_encoding(path, [])).removeprefix("\ufeff")
 
 
-def _announce(dataset: Dataset) -> None:
+def announce_data(dataset: Dataset) -> None:
     labels = f", {len(dataset.labels)} labels" if dataset.labels else ""
     columns = "".join(f"; {role}: {column}" for role, column in dataset.columns.items())
     log.info(f"{dataset.name}: {len(dataset.items):,} items{labels}{columns}")

@@ -1,14 +1,31 @@
 """What every model offers: a stream of prompts in, a stream of answers out."""
 
-from collections.abc import Generator, Iterable
+import math
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from pydantic import JsonValue
 
-from primacy.design.prompt import Prompt, Style
+from primacy.design.prompt import ListAttention, Prompt, Style
 
 Status = Literal["ok", "tie", "unparsed", "refused", "cut_off", "error"]
+
+TIE_TOLERANCE = 1e-4  # nats: above float32's rounding in most models, and far below any real preference
+BYTES_A_TOKEN = 4  # a rule of thumb for English, where the tokenizer is not ours to run
+
+
+def estimated_tokens(text: str) -> int:
+    return round(len(text.encode(errors="replace")) / BYTES_A_TOKEN)
+
+
+class Mode(NamedTuple):
+    """How a fix wants a model to answer, where that differs from a plain call."""
+
+    scores: bool = False  # give every option's log-probability
+    write: int | None = None  # write a reply of up to so many tokens
+    attention: ListAttention | None = None
+    unlisted: bool = False  # the prompt does not show the options
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -18,7 +35,18 @@ class Answer:
     logprobs: tuple[float | None, ...] | None = None  # by option; None for one that a service did not report
     reply: str | None = None  # the raw reply, where the model wrote one
     error: str | None = None  # why the status is error
-    tokens: int | None = None  # tokens computed or billed for this trial, where known
+    tokens: int | None = None  # the prompt's and any reply's, where known
+    searched: int = 0  # tokens that a local model computed after the prompt; it varies with what shared the pass
+
+
+def ranked(scores: Sequence[float], options: int, *, kept: Sequence[float] | None) -> Answer:
+    """The answer with the best score; one after the options' is an offered tie's. `kept` are recorded as logprobs."""
+    top = max(scores)
+    best, *level = (index for index, score in enumerate(scores) if score >= top - TIE_TOLERANCE)
+    logprobs = tuple(round(score, 6) if math.isfinite(score) else None for score in kept[:options]) if kept else None
+    if level or best == options:
+        return Answer(status="tie", logprobs=logprobs)
+    return Answer(status="ok", choice=best, logprobs=logprobs)
 
 
 class Model(Protocol):
@@ -37,7 +65,7 @@ class Model(Protocol):
 
 
 @runtime_checkable
-class Tokenising(Protocol):
+class Tokenising(Model, Protocol):
     """A model whose tokenizer we hold, so that its prompts can be checked before any is answered."""
 
     style: Style
@@ -47,6 +75,15 @@ class Tokenising(Protocol):
 
     def length(self, prompt: Prompt) -> int:
         """The prompt's tokens."""
+
+    def uncached(self, prompt: Prompt, common: int) -> int:
+        """Those of them that must be computed when the first `common` characters are in a cache."""
+
+    def load(self) -> None:
+        """Load the weights now, if that is still to do."""
+
+    def variant(self, mode: Mode) -> "Tokenising":
+        """The same weights answering in another way, with many prefixes kept between calls."""
 
     def unfit(self, prompt: Prompt) -> str | None:
         """Why the model cannot answer this prompt fairly, if so."""

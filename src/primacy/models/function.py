@@ -3,17 +3,19 @@
 import asyncio
 import functools
 import inspect
+import math
 import os
 import threading
-from collections.abc import Awaitable, Callable, Generator, Iterable
+from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
+from typing import Any
 
 from pydantic import JsonValue
 
 from primacy.design.prompt import Prompt
 from primacy.errors import InputError, ModelError
-from primacy.models.base import Answer
+from primacy.models.base import Answer, ranked
 from primacy.models.fingerprint import fingerprint, name_of
 from primacy.models.redaction import Redactor, keys_in_environment
 from primacy.models.replies import Reader
@@ -82,6 +84,8 @@ class _Calls:
     def _read(self, reply: object, prompt: Prompt) -> Answer:
         if reply is None:
             return Answer(status="unparsed")
+        if isinstance(reply, Mapping):
+            return _scored(reply, prompt)
         if not isinstance(reply, str) and not hasattr(reply, "__index__"):
             raise TypeError(f"the function returned {type(reply).__name__}, not the reply's text")
         text = str.__str__(reply) if isinstance(reply, str) else str(reply)  # the value, for an enum of strings
@@ -97,6 +101,15 @@ class _Calls:
         if error is not None:
             raise error
         return value
+
+
+def _scored(reply: Mapping[object, Any], prompt: Prompt) -> Answer:
+    """A reply that maps answers to their log-probabilities."""
+    given = {str(answer): float(score) for answer, score in reply.items()}
+    scores = [given.get(answer, -math.inf) for answer in (*prompt.answers, *filter(None, [prompt.tie]))]
+    if any(map(math.isnan, scores)) or not math.isfinite(max(scores)):
+        raise ValueError(f"a dict must map answers such as {prompt.answers[0]!r:.60} to their log-probabilities")
+    return ranked(scores, len(prompt.answers), kept=scores)
 
 
 async def _outcome(reply: Awaitable[object]) -> tuple[object, BaseException | None]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from primacy.design.prompt import Prompt
-from primacy.errors import InputError
+from primacy.errors import NotApplicableError
 from primacy.models.base import Answer
 
 MAX_TOP = 20
@@ -16,7 +16,7 @@ _AROUND = " \t\n\u0120\u2581*_`\"'()[]{}.:$"  # with the two marks that tokenize
 
 def check_scorable(prompt: Prompt) -> Prompt:
     if prompt.kind == "text" or len(prompt.options) > MAX_TOP:
-        raise InputError(
+        raise NotApplicableError(
             f"A service reports only the {MAX_TOP} likeliest tokens, so --scores all needs --answer letter or number "
             f"and at most {MAX_TOP} options; this has {prompt.kind} answers and {len(prompt.options)} options. "
             "Use --scores choice."

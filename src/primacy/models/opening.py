@@ -3,16 +3,18 @@
 import os
 import re
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, Literal
 
-from pydantic import InstanceOf, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import ConfigDict, InstanceOf, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, with_config
 from typing_extensions import TypedDict
 
-from primacy.errors import InputError, require
-from primacy.models.base import Model
+from primacy.errors import InputError, NotApplicableError, require
+from primacy.models.base import Mode, Model, Tokenising
 from primacy.models.replies import Reader
 
 
+@with_config(ConfigDict(extra="forbid"))
 class ModelSettings(TypedDict, total=False):
     scores: Literal["choice", "all"] | None
     system: str | None
@@ -65,6 +67,26 @@ def open_model(model: object, settings: Mapping[str, Any]) -> Model:
 
     _allow(given, "a function", "reader", "concurrency", "chat", "generate")
     return FunctionModel(model, reader=Reader(given.get("reader")), concurrency=given.get("concurrency"))
+
+
+def variants(opened: Model, model: object, settings: Mapping[str, Any]) -> Callable[[Mode], Model]:
+    """The opened model in each way that a fix may ask it. One that it lacks raises `NotApplicableError`."""
+
+    @cache
+    def variant(mode: Mode) -> Model:
+        if isinstance(opened, Tokenising):
+            return opened.variant(mode)
+        if mode.attention or mode.unlisted:
+            raise NotApplicableError("it needs a local model")
+        kind = opened.identity()["kind"]
+        if mode.scores and kind == "anthropic":
+            raise NotApplicableError("it needs log-probabilities, which Anthropic does not give")
+        if kind == "function" or mode == Mode():
+            return opened
+        longer = max(mode.write, settings.get("max_tokens") or 0) if mode.write else settings.get("max_tokens")
+        return open_model(model, {**settings, "scores": "all" if mode.scores else None, "max_tokens": longer})
+
+    return variant
 
 
 def _endpoint(model: str, given: dict[str, Any]) -> Model:

@@ -1,8 +1,8 @@
-"""Charts, as Altair specifications that vl-convert draws without a browser. No user's text enters a chart."""
+"""Charts, as Altair specifications that vl-convert draws without a browser."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from primacy.errors import InputError
 from primacy.report.wording import by_third, percent
@@ -59,6 +59,41 @@ def accuracy_thirds_chart(thirds: Thirds, overall: float, width: int = NARROW) -
     """Accuracy by the third of the list that the gold was in."""
     layers = _reference(overall, f"all {percent(overall)}", _GREY)
     return _chart(_bars(by_third(thirds), "Third that held the gold", width) + layers, "Accuracy", width)
+
+
+class Point(NamedTuple):
+    name: str
+    cost: float
+    value: float
+    estimate: Estimate
+    kind: Literal["frontier", "finalist", "dropped"]
+    chosen: bool
+
+
+def cost_chart(points: Sequence[Point], base: float, width: int = WIDE) -> "LayerChart":
+    """Each fix's accuracy against its cost. Only the frontier and the chosen fix are named, to keep names apart."""
+    costs = [point.cost for point in points] + [1]
+    scale = {"type": "log", "domain": [min(costs) / 1.3, max(costs) * 1.3], "nice": False}
+    ticks = {"values": [0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100], "format": "~g"}
+    x = {"field": "cost", "type": "quantitative", "title": "Cost, in plain calls", "scale": scale, "axis": ticks}
+
+    def layer(some: Sequence[Point], mark: dict[str, object], y: str = "value", **encoding: object) -> Layer:
+        rows = [one.estimate.model_dump() | {"value": one.value, "cost": one.cost, "name": one.name} for one in some]
+        return _layer(rows, mark, x=x, y=_field(y), **encoding)
+
+    finalists = [point for point in points if point.kind != "dropped"]
+    named = [point for point in finalists if point.kind == "frontier" or point.chosen]
+    layers = [
+        layer([point for point in points if point.kind == "dropped"], {"type": "circle", "color": _GREY, "size": 30}),
+        layer([point for point in points if point.kind == "frontier"], {"type": "line", "color": _PALE}),
+        layer(finalists, {"type": "rule", "color": _BLUE}, y="low", y2=_field("high")),
+        layer(finalists, {"type": "circle", "color": _BLUE, "opacity": 1, "size": 50}),
+        layer(
+            [point for point in points if point.chosen], {"type": "circle", "color": _RUST, "opacity": 1, "size": 130}
+        ),
+        layer(named, {"type": "text", "dy": -8}, y="high", text={"field": "name", "type": "nominal"}),
+    ]
+    return _chart(_reference(base, f"none {percent(base)}", _GREY) + layers, "Accuracy", width)
 
 
 def to_svg(chart: "LayerChart") -> str:

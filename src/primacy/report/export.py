@@ -1,6 +1,7 @@
 """Trials as flat rows, for a data frame or a spreadsheet."""
 
 import csv
+import io
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -47,16 +48,25 @@ def write_csv(rows: Iterable[Mapping[str, Any]], path: str | Path) -> None:
     try:
         # Excel takes a file without the byte-order mark for the system's own code page.
         with Path(path).open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-            # With all text quoted, a spreadsheet that splits on semicolons has fewer chances to start a cell inside it.
-            writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-            columns: list[str] = []
-            for row in rows:
-                if not columns:
-                    columns = list(row)
-                    writer.writerow(map(_cell, columns))
-                writer.writerow(_cell(row[column]) for column in columns)
+            file.writelines(csv_lines(rows))
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place, or make room.") from error
+
+
+def csv_lines(rows: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    columns: list[str] = []
+    for row in rows:
+        if not columns:
+            columns = list(row)
+            yield _line(columns)
+        yield _line(row[column] for column in columns)
+
+
+def _line(values: Iterable[object]) -> str:
+    line = io.StringIO()
+    # With all text quoted, a spreadsheet that splits on semicolons has fewer chances to start a cell inside it.
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_cell, values))
+    return line.getvalue()
 
 
 def _name_and_slot(option: int | str | None, record: Record, names: tuple[str, ...]) -> tuple[str | None, int | None]:

@@ -148,6 +148,6 @@ def _remedies(summary: Summary) -> Paragraphs:
         advice = "Show every item in each order and average the verdicts, as the corrected win rates here do."
         return [("Never judge in one order alone", advice)]
     return [
-        ("Ask in several orders and vote", "That evens out the slots, at the price of more calls."),
+        ("Find the cheapest fix", "primacy fix, with the same data and model, tries the remedies and saves the best."),
         ("Do not count on a fixed order", "Sorting the options hides the flips and keeps the dependence on order."),
     ]

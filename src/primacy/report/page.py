@@ -54,13 +54,13 @@ def render_card(run: Run, summary: Summary) -> str:
 
 
 def _render(name: str, run: Run, summary: Summary, /, **context: object) -> str:
-    template = _environment().get_template(name)
+    template = environment().get_template(name)
     key_figures = tables.key_figures(summary)
     return template.render(config=run.config, summary=summary, wording=wording, key_figures=key_figures, **context)
 
 
 @functools.cache
-def _environment() -> jinja2.Environment:
+def environment() -> jinja2.Environment:
     return jinja2.Environment(
         loader=jinja2.PackageLoader("primacy.report"),
         autoescape=True,

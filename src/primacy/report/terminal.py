@@ -12,26 +12,24 @@ from primacy.report.text import plain
 from primacy.runs.run import Run
 from primacy.runs.summary import Summary
 
-__all__ = ["plain", "print_summary"]
-
 _COLOURS = {"biased": "red", "no_bias_found": "green", "inconclusive": "yellow"}
 
 
 def print_summary(run: Run, summary: Summary, console: Console) -> None:
     for warning in summary.warnings:
-        console.print(_text(f"Warning: {warning}", console, "yellow"))
+        console.print(safe_text(f"Warning: {warning}", console, "yellow"))
         console.print()
-    console.print(_text(wording.headline(summary), console, f"bold {_COLOURS[summary.verdict]}"))
+    console.print(safe_text(wording.headline(summary), console, f"bold {_COLOURS[summary.verdict]}"))
     console.print()
-    console.print(_text(f"{wording.title(run.config)}: {wording.size(summary)}", console))
+    console.print(safe_text(f"{wording.title(run.config)}: {wording.size(summary)}", console))
     console.print(_grid(tables(summary).values(), console))
     if summary.judge and summary.judge.candidates:
         console.print()
-        console.print(_text(wording.winner(summary.judge), console, "bold"))
+        console.print(safe_text(wording.winner(summary.judge), console, "bold"))
     remarks = [*skipped(summary), *(f"Note: {note}" for note in summary.notes)]
     if remarks:
         console.print()
-        console.print(_text("\n".join(remarks), console))
+        console.print(safe_text("\n".join(remarks), console))
 
 
 def _grid(shown: Iterable[Table], console: Console) -> Grid:
@@ -44,14 +42,14 @@ def _grid(shown: Iterable[Table], console: Console) -> Grid:
     for number, table in enumerate(shown):
         headings = ("", "95% interval", "sample") if number == 0 else ()
         grid.add_row()
-        grid.add_row(_text(table.title, console, "bold"), *(Text(heading, "dim") for heading in headings))
+        grid.add_row(safe_text(table.title, console, "bold"), *(Text(heading, "dim") for heading in headings))
         for figure in table.figures:
-            label = _text(f"  {figure.label}", console)
+            label = safe_text(f"  {figure.label}", console)
             grid.add_row(label, Text(figure.value, "bold"), Text(figure.interval), Text(figure.sample, "dim"))
     return grid
 
 
-def _text(text: str, console: Console, style: str = "") -> Text:
+def safe_text(text: str, console: Console, style: str = "") -> Text:
     """Text that Rich will not read as markup, and that the console's encoding can carry."""
     encodable = plain(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
     return Text(encodable, style)

@@ -15,7 +15,7 @@ class RunConfig(BaseModel):
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
     format: int = FORMAT
-    command: Literal["audit", "analyze"] = "audit"
+    command: Literal["audit", "analyze", "fix"] = "audit"
     data_hash: str
     labels: tuple[str, ...] | None = None  # the options, where every item has the same
     judge: bool = False
@@ -24,6 +24,7 @@ class RunConfig(BaseModel):
     model: dict[str, JsonValue] = {}  # the model's identity; "name" is what to call it. Empty for an analysed log.
     template: str | None = None
     lead: str = ""  # the start of the reply, which a built-in prompt writes for a chat model
+    unlisted: tuple[str, str] | None = None  # for a contest: the template and lead that show no list
     spaced_labels: bool = False  # the built-in prompt showed the labels with spaces for underscores
     answer: AnswerKind | None = None
     design: Design | None = None  # None for a log made elsewhere, whose orders we did not draw

@@ -9,7 +9,8 @@ from primacy.design.plan import Trial, in_asking_order
 from primacy.design.prompt import Prompt
 from primacy.errors import InputError
 from primacy.models.base import Answer, Model
-from primacy.runs.folder import RunFolder
+from primacy.runs.files import appending
+from primacy.runs.folder import TRIALS, RunFolder
 from primacy.runs.records import Key, Record
 
 Progress = Callable[[int, int], AbstractContextManager[Callable[[], None]]]
@@ -45,10 +46,14 @@ class Execution:
         self._folder.write_records(self._records.values())  # less a line that a kill cut short
         answers = model.answer(prompter(trial.item, trial.order) for trial in trials)
         done = len(self._trials) - len(trials)
-        with self._folder.appending() as append, progress(done, len(self._trials)) as advance, closing(answers):
+        with (
+            appending(self._folder.path / TRIALS) as append,
+            progress(done, len(self._trials)) as advance,
+            closing(answers),
+        ):
             for index, answer in answers:
                 record = self._records[_key(trials[index])] = _record(trials[index], answer)
-                append(record)
+                append(record.to_line())
                 advance()
 
     def finish(self) -> list[Record]:

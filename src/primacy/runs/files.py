@@ -41,6 +41,22 @@ def replace(path: Path, pieces: Iterable[str]) -> None:
             draft.unlink()
 
 
+@contextmanager
+def appending(path: Path) -> Iterator[Callable[[str], None]]:
+    """A function that hands a line to the system at once, so that a kill loses none."""
+    with writing(path):
+        file = path.open("ab", buffering=0)
+
+    def append(line: str) -> None:
+        rest = memoryview(line.encode())
+        with writing(path):
+            while rest:
+                rest = rest[file.write(rest) :]
+
+    with file:
+        yield append
+
+
 def read_lines(path: Path, parse: Callable[[Any], T]) -> Iterator[T]:
     """Each line of a JSON Lines file, less a last one that a kill cut short."""
     try:
@@ -52,7 +68,7 @@ def read_lines(path: Path, parse: Callable[[Any], T]) -> Iterator[T]:
                 except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
                     if line.endswith(b"\n"):
                         raise InputError(
-                            f"{path}, line {number}, is damaged ({error}). Delete that line and run the audit again: "
+                            f"{path}, line {number}, is damaged ({error}). Delete that line and run the command again: "
                             "only what is missing is redone."
                         ) from error
     except OSError as error:

@@ -4,13 +4,13 @@ import hashlib
 import json
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from primacy.data.items import Item
 from primacy.errors import InputError
@@ -22,11 +22,12 @@ from primacy.runs.run import Run
 log = logging.getLogger("primacy")
 
 CONFIG, ITEMS, TRIALS, SUMMARY, REPORT = "config.json", "items.jsonl", "trials.jsonl", "summary.json", "report.html"
+CALLS, CONTEST, FIX = "calls.jsonl", "contest.json", "fix.json"  # a contest's
 
 
 def default_path(config: RunConfig) -> Path:
     digest = hashlib.sha256(json.dumps(_determining(config), sort_keys=True).encode()).hexdigest()[:8]
-    names = (config.data, str(config.model.get("name", "")).rsplit("/", 1)[-1])
+    names = (config.data, str(config.model.get("name", "")).rsplit("/", 1)[-1], "fix" * (config.command == "fix"))
     return Path("runs", "-".join(filter(None, [*(re.sub(r"[^\w.]+", "-", n).strip("-.")[:40] for n in names), digest])))
 
 
@@ -54,17 +55,19 @@ class RunFolder:
     def claim(self, config: RunConfig) -> RunConfig | None:
         """Make sure that the folder is free, or holds this same run; then return the stored configuration."""
         if not (self.path / CONFIG).exists():
-            if taken := [name for name in (ITEMS, TRIALS, SUMMARY, REPORT) if (self.path / name).exists()]:
+            if taken := [
+                name for name in (ITEMS, TRIALS, SUMMARY, REPORT, CALLS, CONTEST, FIX) if (self.path / name).exists()
+            ]:
                 raise InputError(f"{self.path} holds a {taken[0]} but no {CONFIG}. Choose another folder with --out.")
             return None
         stored = self.config()
-        if differences := _differences(_determining(stored), _determining(config)):
-            if any(record.status != "error" for record in self.records()):
+        if changed := differences(_determining(stored), _determining(config)):
+            if self._has_answers():
                 raise InputError(
-                    f"{self.path} holds a different run: {'; '.join(differences)}. "
+                    f"{self.path} holds a different run: {'; '.join(changed)}. "
                     "Choose another folder with --out, or delete this one."
                 )
-            self.write_records([])  # it never got an answer, as after a mistyped URL
+            self._remove(TRIALS, CALLS)  # it never got an answer, as after a mistyped URL
             return None
         for name, version in config.versions.items():
             if stored.versions.get(name, version) != version:
@@ -87,7 +90,8 @@ class RunFolder:
         """Whether every planned trial got an answer."""
         if not (self.path / SUMMARY).exists():
             return False
-        return sum(record.status != "error" for record in self.records()) >= (self.config().planned or 0)
+        planned = self.config().planned
+        return planned is None or sum(record.status != "error" for record in self.records()) >= planned
 
     def records(self) -> Iterator[Record]:
         if (self.path / TRIALS).exists():
@@ -121,26 +125,24 @@ class RunFolder:
     def write_records(self, records: Iterable[Record]) -> None:
         replace(self.path / TRIALS, (record.to_line() for record in records))
 
+    def write_report(self, summary: BaseModel, page: str) -> None:
+        replace(self.path / REPORT, [page])
+        replace(self.path / SUMMARY, [summary.model_dump_json(indent=2), "\n"])
+
     def withdraw_report(self) -> None:
         """A run that is going on must not show the figures of its former self."""
+        self._remove(SUMMARY, REPORT, CONTEST)
+
+    def _has_answers(self) -> bool:
+        calls = self.path / CALLS
+        if calls.exists():
+            return any(read_lines(calls, lambda line: line["answer"]["status"] != "error"))
+        return any(record.status != "error" for record in self.records())
+
+    def _remove(self, *names: str) -> None:
         with writing(self.path):
-            for name in (SUMMARY, REPORT):
+            for name in names:
                 (self.path / name).unlink(missing_ok=True)
-
-    @contextmanager
-    def appending(self) -> Iterator[Callable[[Record], None]]:
-        path = self.path / TRIALS
-        with writing(path):
-            file = path.open("ab", buffering=0)
-
-        def append(record: Record) -> None:
-            rest = memoryview(record.to_line().encode())
-            with writing(path):
-                while rest:
-                    rest = rest[file.write(rest) :]
-
-        with file:
-            yield append
 
 
 def _item(line: dict[str, Any], config: RunConfig) -> Item:
@@ -152,7 +154,7 @@ def _determining(config: RunConfig) -> dict[str, Any]:
     return settings | {"model" if name == "name" else f"model {name}": value for name, value in config.model.items()}
 
 
-def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     found = []
     for name in dict.fromkeys([*stored, *wanted]):
         before, now = stored.get(name), wanted.get(name)

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from primacy.attention.function import UnsupportedAttentionError
-from primacy.errors import ModelError
-from primacy.models.local.packing import Request, Tokens
+from primacy.errors import ModelError, NotApplicableError
+from primacy.models.local.packing import Request, Scored, Tokens
 from primacy.models.local.plain import PlainPath
 from primacy.models.local.tuned import TunedPath
 
@@ -36,7 +36,7 @@ class Engine:
         """Tokens computed so far."""
         return self.plain.tokens + (self.tuned.passes.tokens if self.tuned else 0)
 
-    def score(self, pack: Sequence[Request], *, every: bool) -> list[list[float]]:
+    def score(self, pack: Sequence[Request], *, every: bool) -> list[Scored]:
         with self._running():
             if tuned := self._path_for(pack):
                 return tuned.score(pack, every=every)
@@ -50,14 +50,23 @@ class Engine:
 
     def _path_for(self, pack: Sequence[Request]) -> TunedPath | None:
         longest = max(len(one.prompt) + max(map(len, one.answers), default=one.room) for one in pack)
-        return self.tuned if longest <= self._tuned_up_to else None
+        tuned = self.tuned if longest <= self._tuned_up_to else None
+        if shape := pack[0].shape:
+            config = self.model.config if self.model.config.is_encoder_decoder else self.model.config.get_text_config()
+            if tuned is None:
+                raise NotApplicableError("it needs the tuned path, which this model does not take")
+            if longest > (getattr(config, "sliding_window", None) or math.inf):
+                raise NotApplicableError("the prompt is longer than the model's sliding window, which favours the last")
+            if shape.kind == "rotor" and not (config.is_encoder_decoder or getattr(config, "rope_parameters", None)):
+                raise NotApplicableError("it needs rotary or relative positions, which this model lacks")
+        return tuned
 
     def _proven_tuned_path(self) -> TunedPath | None:
         with self._running():
-            expected = torch.tensor([self.plain.score(request) for request in _PROBE])
+            expected = torch.tensor([self.plain.score(request).scores for request in _PROBE])
             try:
                 tuned = TunedPath(self.model, self._budget)
-                found = torch.tensor(tuned.score(_PROBE, every=True))
+                found = torch.tensor([one.scores for one in tuned.score(_PROBE, every=True)])
                 rounding = 1e-3 if torch.finfo(self.model.dtype).bits >= 32 else 3e-2
                 if not torch.allclose(found, expected, rtol=rounding, atol=0, equal_nan=True):
                     raise UnsupportedAttentionError("the two paths disagree on it")

@@ -1,5 +1,6 @@
 """A Hugging Face model as a `Model`: it scores each answer's tokens, or writes a reply to be read."""
 
+import itertools
 import math
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -8,18 +9,20 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from primacy.design.prompt import Prompt, Style
-from primacy.models.base import Answer
+from primacy.design.prompt import ListAttention, Prompt, Style
+from primacy.errors import NotApplicableError
+from primacy.models.base import Answer, Mode, ranked
 from primacy.models.local.checks import Checks
 from primacy.models.local.engine import Engine
 from primacy.models.local.loading import Checkpoint
-from primacy.models.local.packing import Request, packs, shared_prefix
+from primacy.models.local.packing import Request, Scored, common_length, packs, shared_prefix
 from primacy.models.local.tokens import Encoder
-from primacy.models.local.trie import TIE_TOLERANCE, trie_of
+from primacy.models.local.trie import trie_of
 from primacy.models.replies import Reader
 
 SEARCH_ROOM = 24  # tokens that a best-first search usually stays under
 REPLY_TOKENS = 32
+KEPT_BUDGETS = 3  # a fix keeps prefixes of so many times the token budget
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,11 +35,12 @@ class LocalSettings:
     max_tokens: int | None = None
     token_budget: int = 4096
     plain: bool = False
+    attention: ListAttention | None = None
 
 
 class LocalModel:
-    def __init__(self, checkpoint: Checkpoint, settings: LocalSettings) -> None:
-        self._checkpoint, self._settings = checkpoint, settings
+    def __init__(self, checkpoint: Checkpoint, settings: LocalSettings, parent: "LocalModel | None" = None) -> None:
+        self._checkpoint, self._settings, self._parent = checkpoint, settings, parent
         self._seq2seq = bool(checkpoint.config.is_encoder_decoder)
         self._every = settings.scores == "all" or settings.normalise is not None
         self._reply_tokens = (settings.max_tokens or REPLY_TOKENS) if settings.reader else None
@@ -51,7 +55,23 @@ class LocalModel:
 
     @cached_property
     def engine(self) -> Engine:
-        return Engine(self._checkpoint.weights(), token_budget=self._settings.token_budget, plain=self._settings.plain)
+        budget = self._settings.token_budget
+        if self._parent is None:
+            return Engine(self._checkpoint.weights(), token_budget=budget, plain=self._settings.plain)
+        if tuned := self._parent.engine.tuned:
+            tuned.prefixes.room = KEPT_BUDGETS * budget
+        return self._parent.engine
+
+    def load(self) -> None:
+        _ = self.engine
+
+    def variant(self, mode: Mode) -> "LocalModel":
+        settings = replace(self._settings, scores="all" if mode.scores else "choice", attention=mode.attention)
+        if settings.reader and (mode.scores or mode.attention or mode.unlisted):
+            raise NotApplicableError("it scores the options, so it cannot go with --generate")
+        if mode.write:
+            settings = replace(settings, reader=settings.reader or Reader(), max_tokens=mode.write)
+        return LocalModel(self._checkpoint, settings, self)
 
     def identity(self) -> dict[str, JsonValue]:
         checkpoint, settings = self._checkpoint, self._settings
@@ -80,6 +100,13 @@ class LocalModel:
     def length(self, prompt: Prompt) -> int:
         return len(self.request(0, prompt).prompt)
 
+    def uncached(self, prompt: Prompt, common: int) -> int:
+        scoring = self._reply_tokens is None
+        tokens = self.encoder.prompt(prompt, scoring=scoring)
+        if self._seq2seq or not self.engine.tuned:
+            return len(tokens)
+        return len(tokens) - common_length(tokens, self.encoder.start(prompt, common, scoring=scoring))
+
     def unfit(self, prompt: Prompt) -> str | None:
         return self._checks.unfit(prompt)
 
@@ -105,17 +132,22 @@ class LocalModel:
         )
 
     def request(self, index: int, prompt: Prompt) -> Request:
-        tokens = self.encoder.prompt(prompt, scoring=self._reply_tokens is None)
         if self._reply_tokens:
-            return Request(index, tokens, (), self._reply_tokens)
+            return Request(index, self.encoder.prompt(prompt, scoring=False), (), self._reply_tokens)
+        kind = self._settings.attention
+        tokens, shape = self.encoder.listed(prompt, kind) if kind else (self.encoder.prompt(prompt), None)
         answers = tuple(self.encoder.answer(answer, bool(prompt.lead)) for answer in _answers(prompt))
         inner = len(trie_of(answers).inner)
-        return Request(index, tokens, answers, inner if self._every else min(inner, SEARCH_ROOM))
+        return Request(index, tokens, answers, inner if self._every else min(inner, SEARCH_ROOM), shape)
 
     def answer(self, prompts: Iterable[Prompt]) -> Generator[tuple[int, Answer], None, None]:
         waiting: dict[int, Prompt] = {}
         requests = (self.request(index, waiting.setdefault(index, prompt)) for index, prompt in enumerate(prompts))
-        for pack in packs(requests, self._settings.token_budget, share=not self._seq2seq):
+        # A decoder's pack has one trunk, so under a list attention it has one list.
+        runs = itertools.groupby(requests, lambda one: one.shape and not self._seq2seq and one.prompt[: one.shape.end])
+        for pack in (
+            pack for _, run in runs for pack in packs(run, self._settings.token_budget, share=not self._seq2seq)
+        ):
             # The plain path gains nothing from a pack, and is slow enough that each answer should be kept at once.
             for part in [pack] if self.engine.tuned else [[request] for request in pack]:
                 answers = self._answer(part, [waiting.pop(request.index) for request in part])
@@ -128,6 +160,7 @@ class LocalModel:
             replace(
                 reader.read(self.encoder.decode(reply), prompt, truncated=reply[-1] not in self._stops),
                 tokens=len(request.prompt) + len(reply),
+                searched=len(reply),
             )
             for request, prompt, reply in zip(pack, prompts, self.engine.generate(pack, self._stops), strict=True)
         ]
@@ -138,27 +171,20 @@ class LocalModel:
         ends = {*self.encoder.ends, self._checkpoint.tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])}
         return frozenset(token for token in ends if token is not None)
 
-    def _decide(self, request: Request, prompt: Prompt, scores: list[float]) -> Answer:
+    def _decide(self, request: Request, prompt: Prompt, scored: Scored) -> Answer:
+        scores = scored.scores
         if any(map(math.isnan, scores)) or not math.isfinite(max(scores)):
             return Answer(status="error", error="the model's scores are not numbers (NaN); try --dtype float32")
-        ranked = scores
+        ranks = scores
         if unit := self._settings.normalise:
             lengths = {
                 "token": request.answers,
                 "character": _answers(prompt),
                 "byte": map(str.encode, _answers(prompt)),
             }
-            ranked = [score / len(units) for score, units in zip(scores, lengths[unit], strict=True)]
-        top = max(ranked)
-        best, *level = (index for index, score in enumerate(ranked) if score >= top - TIE_TOLERANCE)
-        tied = bool(level) or best == len(prompt.answers)
-        kept = tuple(round(score, 6) if math.isfinite(score) else None for score in scores[: len(prompt.answers)])
-        return Answer(
-            status="tie" if tied else "ok",
-            choice=None if tied else best,
-            logprobs=kept if self._settings.scores == "all" else None,
-            tokens=len(request.prompt),
-        )
+            ranks = [score / len(units) for score, units in zip(scores, lengths[unit], strict=True)]
+        answer = ranked(ranks, len(prompt.answers), kept=scores if self._settings.scores == "all" else None)
+        return replace(answer, tokens=len(request.prompt), searched=scored.searched)
 
 
 def _answers(prompt: Prompt) -> tuple[str, ...]:

@@ -3,6 +3,9 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from primacy.attention.lists import ListShape
 
 Tokens = tuple[int, ...]
 
@@ -16,6 +19,12 @@ class Request:
     prompt: Tokens
     answers: tuple[Tokens, ...]  # each with its end marker; empty when the reply is to be generated
     room: int  # the tokens expected after the prompt
+    shape: ListShape | None = None  # where its options lie, if they are to be attended to without order
+
+
+class Scored(NamedTuple):
+    scores: list[float]  # summed log-probabilities, by answer
+    searched: int  # the tokens computed beyond one reading of the prompt
 
 
 def common_length(one: Sequence[int], other: Sequence[int]) -> int:

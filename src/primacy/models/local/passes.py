@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 
 from primacy.attention.forest import Forest, Node, Pool, Step, Trunk
+from primacy.attention.lists import ListPass
 from primacy.attention.segments import Decoding, Encoding, Memory
-from primacy.models.local.packing import Request, Tokens, common_length, shared_prefix
+from primacy.models.local.packing import Request, Tokens, shared_prefix
+from primacy.models.local.prefixes import Prefixes
 
 Forward = Callable[[Forest, Sequence[Node], Tensor, Tensor], Tensor]
 """Run (forest, nodes, their tokens) and return the logits of the given rows."""
@@ -52,34 +54,40 @@ class Pack:
 
 
 class DecoderPasses:
-    """Packs for a decoder. The last prefix is kept, and the next one reuses as much of it as they have in common."""
+    """Packs for a decoder. A pack's prefix reuses as much of a kept one as they have in common."""
 
-    shares_prefixes = True
-
-    def __init__(self, model: Any, pass_size: int) -> None:
-        self._model, self._pass_size, self._pool = model, pass_size, Pool()
-        self._trunk = Trunk()
-        self.tokens = self.scored = 0  # computed so far, and projected to the vocabulary
+    def __init__(self, model: Any, pass_size: int, prefixes: Prefixes) -> None:
+        self._model, self._pass_size, self._pool, self._prefixes = model, pass_size, Pool(), prefixes
+        self.tokens = 0  # computed so far
 
     def pack(self, requests: Sequence[Request]) -> Pack:
-        prefix = shared_prefix(requests)
-        trunk = self._trunk.cut(common_length(self._trunk.tokens, prefix))
+        shape = requests[0].shape  # if there is one, all have the same list
+        prefix = requests[0].prompt[: shape.end] if shape else shared_prefix(requests)
+        trunk = self._prefixes.longest(prefix, shape)
         if rest := prefix[len(trunk.tokens) :]:
-            growth = Pack(self._forward, Forest(trunk, 1, self._pool), [rest], self._pass_size)
-            list(growth.run())
-            trunk = self._trunk = growth.forest.as_trunk(prefix)
+            if shape:
+                layout = ListPass(shape, prefix)
+                self._run(layout, layout.tokens, 1)
+                trunk = layout.trunk()
+            else:
+                growth = Pack(self._forward, Forest(trunk, 1, self._pool), [rest], self._pass_size)
+                list(growth.run())
+                trunk = growth.forest.as_trunk(prefix)
+            self._prefixes.keep(trunk, shape)
         stems = [request.prompt[len(prefix) :] for request in requests]
         return Pack(self._forward, Forest(trunk, len(stems), self._pool), stems, self._pass_size)
 
     def _forward(self, forest: Forest, nodes: Sequence[Node], tokens: Tensor, rows: Tensor) -> Tensor:
-        self.tokens, self.scored = self.tokens + len(nodes), self.scored + len(rows)
-        step, device = Step(forest, nodes), self._model.device
+        return self._run(Step(forest, nodes), tokens, rows if len(rows) else 1)
+
+    def _run(self, layout: Step | ListPass, tokens: Tensor, rows: Tensor | int) -> Tensor:
+        self.tokens += len(tokens)
         logits: Tensor = self._model(
-            input_ids=tokens[None].to(device),
-            position_ids=step.positions[None].to(device),
+            input_ids=tokens[None].to(self._model.device),
+            position_ids=layout.positions[None].to(self._model.device),
             use_cache=False,
-            logits_to_keep=rows if len(rows) else 1,
-            layout=step,
+            logits_to_keep=rows,
+            layout=layout,
         ).logits
         return logits[0]
 
@@ -87,18 +95,16 @@ class DecoderPasses:
 class EncoderDecoderPasses:
     """Packs for T5. Its encoder reads the list and the item together, so only the answers' tokens are shared."""
 
-    shares_prefixes = False
-
     def __init__(self, model: Any, pass_size: int) -> None:
         self._model, self._pass_size, self._pool = model, pass_size, Pool()
         self._tables: dict[torch.nn.Module, Tensor] = {}
-        self.tokens = self.scored = 0
+        self.tokens = 0
 
     def pack(self, requests: Sequence[Request]) -> Pack:
         memory, states = Memory([len(request.prompt) for request in requests]), self._encode(requests)
 
         def forward(forest: Forest, nodes: Sequence[Node], tokens: Tensor, rows: Tensor) -> Tensor:
-            self.tokens, self.scored = self.tokens + len(nodes), self.scored + len(rows)
+            self.tokens += len(nodes)
             logits: Tensor = self._model(
                 # Once the memory holds their keys and values, one row stands in for the encoder's states.
                 encoder_outputs=(states[:, :1] if memory.layers else states,),
@@ -112,16 +118,16 @@ class EncoderDecoderPasses:
         return Pack(forward, Forest(Trunk(), len(stems), self._pool), stems, self._pass_size)
 
     def _encode(self, requests: Sequence[Request]) -> Tensor:
-        batches: list[list[Tokens]] = [[]]
+        batches: list[list[Request]] = [[]]
         for request in requests:
-            if batches[-1] and sum(map(len, batches[-1])) + len(request.prompt) > self._pass_size:
+            if batches[-1] and sum(len(one.prompt) for one in (*batches[-1], request)) > self._pass_size:
                 batches.append([])
-            batches[-1].append(request.prompt)
+            batches[-1].append(request)
         states = []
         for batch in batches:
             # Each token goes in as a sequence of its own, so that T5 builds no bias of its own across prompts.
-            tokens = torch.tensor([[token] for prompt in batch for token in prompt], device=self._model.device)
-            layout = Encoding([len(prompt) for prompt in batch], self._tables)
+            tokens = torch.tensor([[token] for one in batch for token in one.prompt], device=self._model.device)
+            layout = Encoding([len(one.prompt) for one in batch], [one.shape for one in batch], self._tables)
             states.append(self._model.get_encoder()(input_ids=tokens, layout=layout).last_hidden_state)
             self.tokens += len(tokens)
         return torch.cat(states).transpose(0, 1)

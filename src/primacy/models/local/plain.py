@@ -10,7 +10,7 @@ from transformers import GenerationConfig
 
 from primacy.attention.precision import WideAttention, is_ill_conditioned
 from primacy.models.local.kernels import Kernels
-from primacy.models.local.packing import Request, Tokens
+from primacy.models.local.packing import Request, Scored, Tokens
 
 
 class PlainPath:
@@ -22,11 +22,14 @@ class PlainPath:
         self.tokens = 0  # computed so far
 
     @torch.inference_mode()
-    def score(self, request: Request) -> list[float]:
+    def score(self, request: Request) -> Scored:
         size = max(1, self._budget // 4 // (len(request.prompt) + max(map(len, request.answers))))
         batches = (request.answers[start : start + size] for start in range(0, len(request.answers), size))
         with self._kernels.lent(), self._precision():
-            return [score for batch in batches for score in self._score(request.prompt, batch)]
+            scores = [score for batch in batches for score in self._score(request.prompt, batch)]
+        return Scored(
+            scores, sum(len(request.prompt) + len(answer) for answer in request.answers) - len(request.prompt)
+        )
 
     def _score(self, prompt: Tokens, answers: Sequence[Tokens]) -> list[float]:
         model, longest = self._model, max(map(len, answers))

@@ -7,8 +7,9 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
-from primacy.design.prompt import Prompt
-from primacy.errors import InputError
+from primacy.attention.lists import ListShape
+from primacy.design.prompt import ListAttention, Prompt
+from primacy.errors import InputError, NotApplicableError
 from primacy.models.local.packing import Tokens
 
 _ASKED, _ANSWERED = "\ufdd1asked\ufdd1", "\ufdd1answered\ufdd1"  # noncharacters, which no real text holds
@@ -47,11 +48,38 @@ class Encoder:
         return f'{asked}{prompt.lead} "' if prompt.lead else asked.removesuffix(self._gap)
 
     def prompt(self, prompt: Prompt, *, scoring: bool = True) -> Tokens:
+        text, _, literal = self._placed(prompt, scoring)
+        return self._wrapped(self._encode(text, literal))
+
+    def start(self, prompt: Prompt, characters: int, *, scoring: bool = True) -> Tokens:
+        """The tokens up to so many characters into the prompt's own text."""
+        text, start, literal = self._placed(prompt, scoring)
+        return self._wrapped(self._encode(text[: max(start + characters, 0)], literal))
+
+    def listed(self, prompt: Prompt, kind: ListAttention) -> tuple[Tokens, ListShape]:
+        """The prompt with each option tokenised alone, behind the separator that parts it from the one before."""
+        text, start, literal = self._placed(prompt, True)
+        spans = [(start + begin, start + end) for begin, end in prompt.spans]
+        gaps = {text[before[1] : after[0]] for before, after in itertools.pairwise(spans)}
+        if len(gaps) != 1:
+            raise NotApplicableError("it needs a list in which the options stand as written, unlettered and unnumbered")
+        gap, end = gaps.pop(), spans[-1][1]
+        head = self._wrapped(self._encode(text[: spans[0][0]].removesuffix(gap).rstrip(" "), literal))
+        head = head[: len(head) - len(self._trail) * self._seq2seq]
+        options = [self._after("word", gap + text[begin:stop]) for begin, stop in spans]
+        tail = self._encode(text[end:], {offset - end for offset in literal}) + self._trail * self._seq2seq
+        if not tail:
+            raise NotApplicableError("it needs a prompt that goes on after the list")
+        return head + sum(options, ()) + tail, ListShape(kind, len(head), tuple(map(len, options)))
+
+    def _placed(self, prompt: Prompt, scoring: bool) -> tuple[str, int, set[int]]:
+        """The text read, where the prompt's own starts in it, and where it has special tokens that are only text."""
         text = self.shown(prompt, scoring=scoring)
         start = text.find(prompt.text.strip()) - (len(prompt.text) - len(prompt.text.lstrip()))
         found = (match.start() for match in self._special.finditer(prompt.text))
-        literal = {start + offset for offset in found if offset not in prompt.controls}
-        tokens = self._encode(text, literal) if literal else self._stock(text)
+        return text, start, {start + offset for offset in found if offset not in prompt.controls}
+
+    def _wrapped(self, tokens: Tokens) -> Tokens:
         if self.chat:
             return tokens
         lead = () if tokens[: len(self._lead)] == self._lead else self._lead

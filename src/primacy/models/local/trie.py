@@ -8,9 +8,9 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 
+from primacy.models.base import TIE_TOLERANCE
 from primacy.models.local.packing import Tokens
 
-TIE_TOLERANCE = 1e-4  # nats: above float32's rounding in most models, and far below any real preference
 CLOSE = 1.0  # nats: a node this near the best open one will almost surely be opened too, so it goes in the same pass
 
 
@@ -50,9 +50,11 @@ class Search:
         self._frontier: set[int] = set()
         self._best = -math.inf
         self._broken = False
+        self.tokens = -1  # opened so far, less the root, which is the prompt's
 
     def opened(self, node: int, logprobs: Sequence[float]) -> None:
         self._frontier.discard(node)
+        self.tokens += 1
         for child, logprob in zip(self.trie.children[node].values(), logprobs, strict=True):
             score = self._scores[child] = self._scores[node] + logprob
             self._broken |= math.isnan(score)

@@ -9,8 +9,9 @@ import torch
 
 from primacy.attention.function import UnsupportedAttentionError, using_layouts
 from primacy.models.local.kernels import Kernels
-from primacy.models.local.packing import Request, Tokens
+from primacy.models.local.packing import Request, Scored, Tokens
 from primacy.models.local.passes import DecoderPasses, EncoderDecoderPasses, Pack
+from primacy.models.local.prefixes import Prefixes
 from primacy.models.local.trie import Search, trie_of
 
 FEW_PROMPTS = 8  # with no more than this still searching, a pass costs more than the tokens in it
@@ -20,11 +21,12 @@ class TunedPath:
     def __init__(self, model: Any, token_budget: int) -> None:
         _check_architecture(model)
         self._model, self._kernels = model, Kernels(model)
-        kind = EncoderDecoderPasses if model.config.is_encoder_decoder else DecoderPasses
-        self.passes = kind(model, max(token_budget // 4, 1))
+        self.prefixes, size = Prefixes(), max(token_budget // 4, 1)
+        seq2seq = model.config.is_encoder_decoder
+        self.passes = EncoderDecoderPasses(model, size) if seq2seq else DecoderPasses(model, size, self.prefixes)
 
-    def score(self, requests: Sequence[Request], *, every: bool) -> list[list[float]]:
-        """Summed log-probabilities by answer. Unless `every`, those that cannot win or tie may be minus infinity."""
+    def score(self, requests: Sequence[Request], *, every: bool) -> list[Scored]:
+        """Unless `every`, an answer that cannot win or tie may get minus infinity."""
         searches = [Search(trie_of(request.answers)) for request in requests]
         with self._pack(requests) as pack:
             placed = [{0: root} for root in pack.roots]  # for each prompt: trie node -> its place in the forest
@@ -38,7 +40,7 @@ class TunedPath:
                 _open(pack, queued)
                 eager = len({search for search, _ in queued}) <= FEW_PROMPTS
                 queued, wanted = [], [search.next_nodes(eager=eager) for search in searches]
-        return [search.scores() for search in searches]
+        return [Scored(search.scores(), search.tokens) for search in searches]
 
     def generate(self, requests: Sequence[Request], stops: Collection[int]) -> list[Tokens]:
         """Greedy replies of at most each request's `room`, with the stop token where one was reached."""

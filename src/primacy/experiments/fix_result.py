@@ -1,0 +1,46 @@
+"""What a contest returns, and the two files that are computed from its decisions."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from primacy.errors import InputError
+from primacy.experiments.result import Stored
+from primacy.report.contest import render_contest, render_contest_card, standing_rows
+from primacy.runs.config import RunConfig
+from primacy.runs.files import read_lines
+from primacy.runs.folder import CONTEST, TRIALS, RunFolder
+from primacy.runs.standings import ContestSummary, Decided, Proceedings
+from primacy.runs.summarise_contest import summarise_contest
+
+
+class FixResult(Stored[ContestSummary]):
+    """A contest's figures, in `summary`, whose fields can be read here too: `result.recommended`. A row is a fix."""
+
+    def __init__(self, folder: Path, config: RunConfig, summary: ContestSummary) -> None:
+        super().__init__(folder, summary)
+        self._config = config
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return standing_rows(self.summary)
+
+    def __repr__(self) -> str:
+        return " ".join([*self.summary.warnings, self.summary.recommendation])
+
+    def _repr_html_(self) -> str:
+        return render_contest_card(self._config, self.summary)
+
+
+def conclude_contest(folder: RunFolder) -> FixResult:
+    config = folder.config()
+    try:
+        proceedings = Proceedings.model_validate_json((folder.path / CONTEST).read_bytes())
+    except (OSError, ValidationError) as error:
+        raise InputError(f"The contest in {folder.path} is unfinished. Run `primacy fix` again to resume.") from error
+    try:
+        summary = summarise_contest(config, proceedings, list(read_lines(folder.path / TRIALS, Decided.model_validate)))
+    except (KeyError, IndexError, ZeroDivisionError) as error:
+        raise InputError(f"{folder.path / TRIALS} lacks decisions. Run `primacy fix` again to write it.") from error
+    folder.write_report(summary, render_contest(config, summary))
+    return FixResult(folder.path, config, summary)

@@ -1,0 +1,1 @@
+"""Remedies for position bias, one file each, and the contest between them."""

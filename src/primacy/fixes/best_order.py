@@ -1,0 +1,41 @@
+"""Always show the one order that did best.
+
+That hides flips and keeps the bias, so its flips are taken between two searches.
+"""
+
+from collections.abc import Sequence
+from typing import Self
+
+from primacy.design.orders import Order
+from primacy.errors import NotApplicableError
+from primacy.fixes.base import Ask, AskAll, Case, Fix, Steps
+from primacy.fixes.combine import taken
+
+
+class BestOrder(Fix):
+    name: str = "best-order"
+    candidates: int = 5
+    labels: tuple[str, ...] = ()  # in the order found
+    about = "the fixed order that did best, of yours and a few others"
+    sorts = True
+
+    def fit(self, cases: Sequence[Case], ask: AskAll) -> Self:
+        first = cases[0]
+        if not first.shared:
+            raise NotApplicableError("it needs one list of labels for all items")
+        own = tuple(range(len(first.options)))
+        # The second search leaves out the user's order: finding it twice would pass for having no flips.
+        orders = [order for order in first.orders(self.candidates) if order != own]
+        orders = orders if first.draw else [own, *orders[: self.candidates - 1]]
+
+        def right(order: Order) -> int:
+            answers = ask([(case, Ask(order)) for case in cases])
+            return sum(taken(answer).choice == case.gold for case, answer in zip(cases, answers, strict=True))
+
+        return self.model_copy(update={"labels": tuple(first.options[option] for option in max(orders, key=right))})
+
+    def decide(self, case: Case) -> Steps:
+        slots = {label: slot for slot, label in enumerate(self.labels)}
+        order = sorted(range(len(case.options)), key=lambda option: slots.get(case.options[option], len(slots)))
+        (answer,) = yield [Ask(tuple(order))]
+        return taken(answer)

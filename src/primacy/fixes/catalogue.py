@@ -1,0 +1,79 @@
+"""The built-in fixes, and the choice among them and the user's own."""
+
+from collections.abc import Sequence
+
+from primacy.design.pools import POOL
+from primacy.errors import InputError
+from primacy.fixes.average import Average, EarlyAverage
+from primacy.fixes.base import Fix
+from primacy.fixes.best_order import BestOrder
+from primacy.fixes.directive import DIRECTIVES, Directive
+from primacy.fixes.invariant import RotorAttention, SetAttention
+from primacy.fixes.matching import MatchAlone, MatchUnlisted, MatchVote
+from primacy.fixes.none import NoFix
+from primacy.fixes.question_first import QuestionFirst
+from primacy.fixes.shortlist import Runoff, ScoredShortlist
+from primacy.fixes.slot_prior import SlotPrior, SmoothSlotPrior
+from primacy.fixes.thought import ChainOfThought
+from primacy.fixes.unlisted import Unlisted, UnlistedPrior
+from primacy.fixes.vote import EarlyVote, Vote
+
+
+def built_in(options: int) -> list[Fix]:
+    """The field for lists of up to so many options. On a short one, votes and averages also use all rotations."""
+    every = {options} if options <= POOL else set()
+    return [
+        NoFix(),
+        *(Directive(name=name, words=words) for name, words in DIRECTIVES.items()),
+        ChainOfThought(),
+        QuestionFirst(),
+        BestOrder(),
+        SlotPrior(),
+        SmoothSlotPrior(),
+        *(_numbered(f"vote-{count}", options) for count in sorted({3, 5} | every) if count <= options),
+        EarlyVote(),
+        *(_numbered(f"average-{count}", options) for count in sorted({3} | every) if count <= options),
+        EarlyAverage(orders=max({3} | every)),
+        Runoff(),
+        ScoredShortlist(),
+        SetAttention(),
+        RotorAttention(),
+        Unlisted(),
+        UnlistedPrior(),
+        MatchVote(),
+        MatchUnlisted(),
+        MatchAlone(),
+    ]
+
+
+def chosen(wanted: Sequence[str | Fix] | None, options: int) -> list[Fix]:
+    """The fixes for a contest, `none` first. A name may be `all`, or `vote-N` or `average-N` for any N."""
+    usual = {fix.name: fix for fix in built_in(options)}
+    field = {"none": usual["none"]}
+    for one in ["all"] if wanted is None else wanted:
+        if isinstance(one, Fix):
+            if one.name in usual or one.name in field:
+                raise InputError(f"There is already a fix named {one.name!r}. Give yours another name.")
+            field[one.name] = one
+        elif one == "all":
+            field |= usual
+        elif one in usual or _is_numbered(one):
+            field[one] = usual.get(one) or _numbered(one, options)
+        else:
+            raise InputError(f"There is no fix named {one!r}. There are: {', '.join(usual)}, vote-N, average-N.")
+    return list(field.values())
+
+
+def kinds() -> dict[str, type[Fix]]:
+    """The classes that a saved fix may name."""
+    return {type(fix).__name__: type(fix) for fix in built_in(POOL)}
+
+
+def _is_numbered(name: object) -> bool:
+    kind, _, count = str(name).partition("-")
+    return kind in ("vote", "average") and count.isascii() and count.isdecimal() and len(count) < 9 and int(count) > 1
+
+
+def _numbered(name: str, options: int) -> Fix:
+    kind, _, count = name.partition("-")
+    return (Vote if kind == "vote" else Average)(name=name, orders=min(int(count), options))

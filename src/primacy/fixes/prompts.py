@@ -1,0 +1,62 @@
+"""Turn an ask into the prompt that it stands for."""
+
+from dataclasses import replace
+
+from primacy.data.items import Item
+from primacy.design.prompt import Prompt
+from primacy.design.templates import Prompter
+from primacy.errors import NotApplicableError
+from primacy.fixes.base import Ask
+
+
+class Prompts:
+    def __init__(self, listed: Prompter, unlisted: Prompter, *, shared: bool) -> None:
+        self.listed, self._unlisted, self._shared = listed, unlisted, shared
+
+    def __call__(self, item: Item, ask: Ask) -> tuple[Prompt, int]:
+        """The prompt, whose options are those asked about in ascending number; and how many of its first characters
+        other items' prompts have too, which a cache would hold."""
+        options = sorted(ask.order)
+        if len(options) < 2 or len(set(options)) < len(options) or not set(options) <= set(range(len(item.options))):
+            raise NotApplicableError(f"it asked for the order {ask.order!r:.80}, not two or more of the item's options")
+        part = replace(item, options=tuple(item.options[option] for option in options))
+        order = tuple(map({option: place for place, option in enumerate(options)}.__getitem__, ask.order))
+        if ask.listed:
+            prompt = replace(self.listed(part, order), spans=self.listed.spans(part, order))
+        else:
+            prompt = self._unlisted(part, ())
+            if prompt.kind != "text":
+                raise NotApplicableError("a letter or number means nothing without the list: it needs --answer text")
+        if ask.last:
+            cue = prompt.text.rstrip().rfind("\n")  # a last line such as "Answer:" stays last
+            at = cue if cue > 0 and prompt.text.rstrip().endswith(":") else len(prompt.text)
+            prompt = _inserted(prompt, at, f"\n{ask.last}")
+        if ask.after_list and prompt.spans:
+            line_end = prompt.text.find("\n", prompt.spans[-1][1])
+            prompt = _inserted(prompt, len(prompt.text) if line_end < 0 else line_end, f"\n\n{ask.after_list}")
+        elif ask.after_list:  # the template reworks the options, so the list's end is not known
+            prompt = _inserted(prompt, 0, f"{ask.after_list}\n\n")
+        if ask.first:
+            prompt = _inserted(prompt, 0, f"{ask.first}\n\n")
+        whole_list = self._shared and len(options) == len(item.options)
+        return replace(prompt, lead="") if ask.write else prompt, _common_start(prompt, item, whole_list)
+
+
+def _common_start(prompt: Prompt, item: Item, whole_list: bool) -> int:
+    own = prompt.text.find(item.text) if item.text else -1
+    if not prompt.spans:
+        return max(own, 0)
+    own = prompt.spans[-1][1] if own < 0 else own
+    return own if whole_list else min(own, prompt.spans[0][0])
+
+
+def _inserted(prompt: Prompt, at: int, text: str) -> Prompt:
+    def moved(offset: int) -> int:
+        return offset + len(text) * (offset >= at)
+
+    return replace(
+        prompt,
+        text=prompt.text[:at] + text + prompt.text[at:],
+        controls=tuple(map(moved, prompt.controls)),
+        spans=tuple((moved(start), moved(start) + end - start) for start, end in prompt.spans),
+    )

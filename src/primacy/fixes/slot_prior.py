@@ -1,0 +1,89 @@
+"""Estimate how much the model likes each slot, and take that off a single call's scores. It needs no gold."""
+
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+from scipy import special
+
+from primacy.design.orders import Order
+from primacy.design.pools import POOL
+from primacy.errors import NotApplicableError
+from primacy.fixes.base import Ask, AskAll, Case, Fix, Steps
+from primacy.fixes.combine import best, log_shares
+from primacy.stats.trials import Floats
+
+FEWEST_ITEMS = 2
+KNOTS = (0, 0.015, 0.05, 0.15, 0.33, 0.5, 0.67, 0.85, 0.95, 0.985, 1)  # dense at the ends, where the curve is steep
+
+
+class SlotPrior(Fix):
+    """PriDe (Zheng et al. 2023)."""
+
+    name: str = "slot-prior"
+    calls: int = 160  # about this many for the fit, for each number of options
+    log_prior: dict[int, tuple[float, ...]] = Field(default_factory=dict)  # by number of options, then by slot
+    about = "one call, less the model's liking for each slot"
+
+    def fit(self, cases: Sequence[Case], ask: AskAll) -> Self:
+        found = {}
+        for size in sorted({len(case.options) for case in cases}):
+            if tables := list(self._tables([case for case in cases if len(case.options) == size], ask)):
+                found[size] = tuple(self._estimate(tables).tolist())
+        if not found:
+            raise NotApplicableError("no item was answered in all the orders that its fit needs")
+        return self.model_copy(update={"log_prior": found})
+
+    def decide(self, case: Case) -> Steps:
+        order = case.order
+        (answer,) = yield [Ask(order, scores=True)]
+        scores = log_shares(answer, order)
+        return best(None if scores is None else scores - np.asarray(self.log_prior.get(len(order), 0.0)), order)
+
+    def _tables(self, cases: list[Case], ask: AskAll) -> Iterator[tuple[list[Order], Floats]]:
+        """For each item used: its orders, and its log shares by order and slot."""
+        count = len(self._orders(cases[0]))
+        plan = [(case, self._orders(case)) for case in cases[: max(FEWEST_ITEMS, self.calls // count)]]
+        answers = iter(ask([(case, Ask(order, scores=True)) for case, orders in plan for order in orders]))
+        for _, orders in plan:
+            rows = [row for order in orders if (row := log_shares(next(answers), order)) is not None]
+            if len(rows) == len(orders):
+                yield orders, np.array(rows)
+
+    def _orders(self, case: Case) -> list[Order]:
+        own = tuple(range(len(case.options)))
+        return [own[shift:] + own[:shift] for shift in own]
+
+    def _estimate(self, tables: list[tuple[list[Order], Floats]]) -> Floats:
+        return np.asarray(np.log(np.mean([special.softmax(table.mean(axis=0)) for _, table in tables], axis=0)))
+
+
+class SmoothSlotPrior(SlotPrior):
+    """A piecewise-linear curve over the slots, which a dozen orders determine however long the list is."""
+
+    name: str = "slot-prior-smooth"
+    calls: int = 48
+    about = "the same with a smooth curve over the slots, fitted on far fewer calls"
+
+    def _orders(self, case: Case) -> list[Order]:
+        if len(case.options) <= POOL:
+            raise NotApplicableError(f"it is for lists of over {POOL} options; slot-prior serves shorter ones")
+        return case.orders(POOL)
+
+    def _estimate(self, tables: list[tuple[list[Order], Floats]]) -> Floats:
+        place = np.linspace(0, 1, tables[0][1].shape[1])
+        basis = np.stack([np.interp(place, KNOTS, hat) for hat in np.eye(len(KNOTS))], axis=1)  # [slots, knots]
+        inputs, outputs = [], []
+        for orders, table in tables:
+            slot_of = np.argsort(orders, axis=1)  # [orders, options]
+            inputs.append(_centred(basis[slot_of]).reshape(-1, len(KNOTS)))
+            outputs.append(_centred(np.take_along_axis(table, slot_of, axis=1)).ravel())
+        heights = np.linalg.lstsq(np.concatenate(inputs), np.concatenate(outputs), rcond=1e-8)[0]
+        return np.asarray(special.log_softmax(basis @ heights))
+
+
+def _centred(values: Floats) -> Floats:
+    """Less what belongs to an option in every order, and to an order for every option."""
+    values = values - values.mean(axis=0, keepdims=True)
+    return np.asarray(values - values.mean(axis=1, keepdims=True))

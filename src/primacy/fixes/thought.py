@@ -1,0 +1,21 @@
+"""Chain of thought: have the model go through the options before it answers."""
+
+from primacy.fixes.base import Ask, Case, Fix, Steps
+from primacy.fixes.combine import taken
+
+
+class ChainOfThought(Fix):
+    name: str = "chain-of-thought"
+    words: str = "Before you choose, go through every option in turn and say briefly whether it fits."
+    local_tokens: int = 64
+    about = "the model goes through the options before it answers"
+
+    def decide(self, case: Case) -> Steps:
+        if not case.local:
+            words = f'{self.words} Then give your answer on a last line that starts with "Answer:".'
+            (answer,) = yield [Ask(case.order, last=words, write=512 + 32 * len(case.options))]
+            return taken(answer)
+        # A small model seldom finishes or keeps to a format, so its notes are cut short and the options then scored.
+        (notes,) = yield [Ask(case.order, last=self.words, write=self.local_tokens)]
+        (answer,) = yield [Ask(case.order, last=f"Notes on the options: {(notes.reply or '').strip()}")]
+        return taken(answer)

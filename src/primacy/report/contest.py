@@ -1,0 +1,115 @@
+"""A contest for people: its table, its chart, its page and its terminal summary."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from markupsafe import Markup
+from rich.console import Console
+from rich.table import Table as Grid
+
+from primacy.report import charts, method, wording
+from primacy.report.page import PROMPT_LENGTH, Drawing, environment
+from primacy.report.terminal import safe_text
+from primacy.report.text import one_line, shorten
+from primacy.runs.config import RunConfig
+from primacy.runs.standings import ContestSummary, Standing
+from primacy.runs.summary import Estimate
+
+if TYPE_CHECKING:
+    from altair import LayerChart
+
+
+class Cell(NamedTuple):
+    value: str
+    interval: str = ""
+
+
+def cell(estimate: Estimate | None, show: Any = wording.percent) -> Cell:
+    return (
+        Cell("") if estimate is None else Cell(show(estimate.value), f"{show(estimate.low)} to {show(estimate.high)}")
+    )
+
+
+def verdict_on(standing: Standing, summary: ContestSummary) -> str:
+    change = standing.accuracy_change
+    if standing.name == summary.recommended:
+        return "recommended"
+    if standing.control:
+        return "control"
+    return (
+        "did harm" if change and change.high < 0 else "dropped" if standing.dropped else "frontier" * standing.frontier
+    )
+
+
+def standing_rows(summary: ContestSummary) -> list[dict[str, Any]]:
+    """One flat row a fix; an estimate becomes three columns."""
+    rows = []
+    for standing in summary.fixes:
+        row: dict[str, Any] = {}
+        for name, value in standing:
+            if name in ("accuracy", "flip_rate", "spem") or name.endswith("_change"):
+                row |= {name + end: value and getattr(value, end[1:] or "value") for end in ("", "_low", "_high")}
+            else:
+                row[name] = value
+        rows.append(row)
+    return rows
+
+
+def size(summary: ContestSummary) -> str:
+    return (
+        f"{len(summary.fixes)} fixes; {summary.fitting_items:,} items to fit, {summary.selection_items:,} to select, "
+        f"{summary.held_out_items:,} held out"
+    )
+
+
+def print_contest(config: RunConfig, summary: ContestSummary, console: Console) -> None:
+    for warning in summary.warnings:
+        console.print(safe_text(f"Warning: {warning}\n", console, "yellow"))
+    console.print(safe_text(f"{summary.recommendation}\n", console, "bold"))
+    console.print(safe_text(f"{wording.title(config)}: {size(summary)}\n", console))
+    grid = Grid(box=None, pad_edge=False, padding=(0, 1, 0, 0))
+    for heading in ("fix", "items", "accuracy", "change (95% interval)", "flips", "cost", ""):
+        grid.add_column(heading, justify="left" if heading in ("fix", "") else "right", overflow="fold")
+    for one in summary.fixes:
+        change = cell(one.accuracy_change, wording.points)
+        figures = [f"{one.items:,}", wording.percent(one.accuracy.value), change.value and "{} ({})".format(*change)]
+        texts = [one_line(one.name, 24), *figures, wording.percent(one.flip_rate.value), f"{one.cost:.2f}"]
+        style = "bold" if one.name == summary.recommended else "dim" if one.dropped else ""
+        grid.add_row(*(safe_text(text, console, style) for text in (*texts, verdict_on(one, summary))))
+    console.print(grid)
+    remarks = [f"Not tried, {one.name}: {one.reason}" for one in summary.not_applicable]
+    remarks += [f"Note: {note}" for note in summary.notes]
+    closing = "\nCost is in plain calls' tokens. The report has every interval, and SPEM."
+    console.print(safe_text("\n".join([closing, *remarks]), console))
+
+
+def render_contest(config: RunConfig, summary: ContestSummary) -> str:
+    narrow, wide = (Markup(charts.to_svg(frontier_chart(summary, width))) for width in (charts.NARROW, charts.WIDE))
+    prompt, provenance = shorten(config.example_prompt or "", PROMPT_LENGTH), method.provenance(config)
+    return _render("contest.html", config, summary, chart=Drawing(narrow, wide), prompt=prompt, provenance=provenance)
+
+
+def render_contest_card(config: RunConfig, summary: ContestSummary) -> str:
+    return _render("contest_card.html", config, summary)
+
+
+def _render(name: str, config: RunConfig, summary: ContestSummary, **context: object) -> str:
+    helpers = {"wording": wording, "cell": cell, "verdict_on": verdict_on, "size": size(summary)}
+    return environment().get_template(name).render(config=config, summary=summary, **helpers, **context)
+
+
+def frontier_chart(summary: ContestSummary, width: int = charts.WIDE) -> "LayerChart":
+    """A dropped fix stands at its paired change from `none`, since it was measured on only some of the items."""
+    base = next(one.accuracy.value for one in summary.fixes if one.name == "none")
+    points = [
+        charts.Point(
+            name=one_line(one.name, 24),
+            cost=one.cost,
+            estimate=one.accuracy,
+            value=max(base + one.accuracy_change.value, 0) if one.accuracy_change else base,
+            kind="dropped" if one.dropped else "frontier" if one.frontier else "finalist",
+            chosen=one.name == summary.recommended,
+        )
+        for one in summary.fixes
+        if one.cost > 0
+    ]
+    return charts.cost_chart(points, base, width)

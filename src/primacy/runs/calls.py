@@ -1,0 +1,76 @@
+"""A contest's calls to its model. Each is made once, shared between fixes, and stored as it comes."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from primacy.design.orders import Order
+from primacy.errors import InputError
+from primacy.models.base import Answer
+from primacy.runs.files import appending, read_lines, replace
+
+
+class Call(NamedTuple):
+    item: str
+    order: Order
+    answer: Answer
+    tokens: int
+    seconds: float
+
+
+class Calls:
+    """In memory, unless `stored_in` a file."""
+
+    def __init__(self, most: int | None = None) -> None:
+        self.used: dict[str, Call] = {}  # those that this run has needed so far
+        self.on_expect: Callable[[int], None] = lambda count: None
+        self.on_add: Callable[[], None] = lambda: None
+        self._known: dict[str, Call] = {}
+        self._most = most
+        self._append: Callable[[str], None] = lambda line: None
+
+    @contextmanager
+    def stored_in(self, path: Path) -> Iterator[None]:
+        """Calls that ended in an error are forgotten, and so made again."""
+        stored = read_lines(path, _parse) if path.exists() else ()
+        self._known = {key: call for key, call in stored if call.answer.status != "error"}
+        replace(path, (_line(key, call) for key, call in self._known.items()))
+        with appending(path) as self._append:
+            yield
+
+    def has(self, key: str) -> bool:
+        return key in self._known
+
+    def get(self, key: str) -> Call:
+        return self.used.setdefault(key, self._known[key])
+
+    def expect(self, count: int) -> None:
+        if self._most is not None and len(self._known) + count > self._most:
+            raise InputError(
+                f"The contest has made {len(self._known):,} calls, and its next {count:,} would pass --max-calls. "
+                "Raise that to go on from here, or lower --limit or --budget, or name fewer --fixes."
+            )
+        self.on_expect(count)
+
+    def add(self, key: str, call: Call) -> None:
+        self._known[key] = call
+        self._append(_line(key, call))
+        self.on_add()
+
+    def forget(self) -> None:
+        self._known.clear()
+        self.used.clear()
+
+
+def _line(key: str, call: Call) -> str:
+    answer = {name: value for name, value in asdict(call.answer).items() if value is not None}
+    return json.dumps({"key": key} | call._asdict() | {"answer": answer}) + "\n"
+
+
+def _parse(line: dict[str, Any]) -> tuple[str, Call]:
+    logprobs = line["answer"].get("logprobs")
+    answer = Answer(**line["answer"] | {"logprobs": logprobs and tuple(logprobs)})
+    return line["key"], Call(line["item"], tuple(line["order"]), answer, line["tokens"], line["seconds"])
