@@ -48,7 +48,7 @@ def lines(options: int, trials: int, suffix: str) -> Iterator[str]:
 def measure(command: list[str]) -> tuple[float, float, float]:
     """The command's wall time and CPU time in seconds, and its peak memory in megabytes."""
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{' '.join(command)} failed")

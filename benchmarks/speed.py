@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [--data-dir DIR] [--items 3000]
 
-Each measurement has a process of its own, for a clean peak memory. Run it on an idle machine: about 20 minutes on
+Each measurement has a process of its own, for a clean peak memory. Run it on an idle machine: about 25 minutes on
 two cores. It needs the `bench` extra. The audits' run folders are left under runs/speed.
 """
 
@@ -17,7 +17,6 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
 from pathlib import Path
 
 from scipy import stats
@@ -108,10 +107,8 @@ def ours(options, name, size, count, **settings):
     return timed(lambda batch: list(model.answer(batch)), [order[:size] for order in orders[:count]])
 
 
-def generate(options, name, size, count, lend_kernels=False):
-    from primacy.models.local.kernels import Kernels
-
-    opened, orders = prompts_of(name, options)
+def generator(name, opened, warm_up):
+    """Stock batched `generate`, as a function of a batch of prompts."""
     model, tokenizer = stock(name)
     tokenizer.padding_side = "right" if name == T5 else "left"
 
@@ -119,9 +116,21 @@ def generate(options, name, size, count, lend_kernels=False):
         inputs = tokenizer([opened.shown(prompt) for prompt in batch], padding=True, return_tensors="pt")
         model.generate(**inputs, max_new_tokens=REPLY_TOKENS, do_sample=False)
 
-    with Kernels(model).lent() if lend_kernels else nullcontext():
-        work(orders[-1][:1])
-        return timed(work, [order[:size] for order in orders[:count]])
+    work(warm_up)
+    return work
+
+
+def generate(options, first, count):
+    opened, orders = prompts_of(SMOL, options)
+    return timed(generator(SMOL, opened, orders[-1][:1]), [order[:8] for order in orders[first : first + count]])
+
+
+def t5_in_turns(options, count):
+    """Ours and `generate` on the same prompts. They are close, so they take turns: a machine's speed drifts."""
+    opened, orders = prompts_of(T5, options)
+    works = [lambda batch: list(opened.answer(batch)), generator(T5, opened, orders[-1][:8])]
+    works[0](orders[-1][:8])
+    return list(zip(*([timed(work, [order[:8]])[0] for work in works] for order in orders[:count]), strict=True))
 
 
 def generate_from_cache(options, count):
@@ -195,21 +204,22 @@ def main():
     print("| method | trials | seconds a trial | times the audit's (95% interval) |\n| --- | --- | --- | --- |")
     row_size = len(prompts_of(SMOL, options)[1][0])
     baselines = [
-        ("batched `generate`", "5 batches of 8", alone(generate, options, SMOL, 8, 5)),
-        ("the same with our CPU kernels", "3 batches of 8", alone(generate, options, SMOL, 8, 3, lend_kernels=True)),
         ("`generate`, prefix cache reused", f"3 orders of {row_size}", alone(generate_from_cache, options, 3)),
         ("`--scores all`", "3 orders of 20", alone(ours, options, SMOL, 20, 3, scores="all")),
     ]
-    rates, whole = alone(product_rates), alone(audit, options, options.items)
+    # What the audit is held against is measured on both sides of it.
+    generating, rates = alone(generate, options, 0, 3), alone(product_rates)
+    whole = alone(audit, options, options.items)
     rates += alone(product_rates)
+    baselines.insert(0, ("batched `generate`", "6 batches of 8", generating + alone(generate, options, 3, 3)))
     print(f"| `primacy audit` | {whole['trials']:,} | {whole['seconds']:.3f} | 1 |")
     for name, sample, seconds in baselines:
         row(name, sample, seconds, [whole["seconds"]])
     seconds, gap = alone(lm_eval, options, 3)
     row("lm-eval's log-likelihood", 3, seconds, [whole["seconds"]])
-    t5 = alone(ours, options, T5, 16, 5)
-    print(f"| Flan-T5-small, audit's path | 5 batches of 16 | {statistics.mean(t5):.3f} | 1 |")
-    row("Flan-T5-small, `generate`", "5 batches of 8", alone(generate, options, T5, 8, 5), t5)
+    t5, generating = alone(t5_in_turns, options, 12)
+    print(f"| Flan-T5-small, audit's path | 12 batches of 8 | {statistics.mean(t5):.3f} | 1 |")
+    row("Flan-T5-small, `generate`", "12 batches of 8", generating, t5)
 
     floor = ratio([rate * whole["seconds"] for rate in rates], [whole["flops"]])
     print(f"\nLargest difference from lm-eval's scores: {gap:.1e}")

@@ -1,8 +1,6 @@
 """The command, run as users run it, against a loopback mock."""
 
-import csv
 import json
-import os
 import resource
 import signal
 import subprocess
@@ -13,36 +11,16 @@ from pathlib import Path
 
 import pytest
 from choosers import LABELS, TEMPLATE, first, right, rows, trials
+from commands import KEY, primacy, start, write_csv
 from mock_server import MockServer, completion, error
 
 from primacy.cli.flags import _SETTINGS
 from primacy.experiments.setup import Settings
 
-KEY = "sk-test-0123456789abcdefghij"
-# Importing torch fails in every command here: none of them may need it.
-PROGRAM = "import sys; sys.modules.update(torch=None, transformers=None); from primacy.cli.main import main; main()"
-
-
-def start(*arguments, env=None, **options):
-    command = [sys.executable, "-c", PROGRAM, *map(str, arguments)]
-    env = os.environ | {"OPENAI_API_KEY": KEY} | (env or {})
-    return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
-
-
-def primacy(*arguments, **options):
-    process = start(*arguments, **options)
-    out, err = process.communicate(timeout=120)
-    assert "Traceback" not in err
-    assert KEY not in out + err
-    return process.returncode, out, err
-
 
 @pytest.fixture
 def audit():
-    with Path("data.csv").open("w", newline="") as file:
-        writer = csv.DictWriter(file, ["text", "label"])
-        writer.writeheader()
-        writer.writerows(rows(120))
+    write_csv("data.csv", rows(120))
     Path("prompt.j2").write_text(TEMPLATE + "\n")
 
     def arguments(server, out="run"):

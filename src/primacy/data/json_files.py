@@ -7,6 +7,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json
+
 from primacy.data.grid import name_cells
 from primacy.data.rows import OPTION_NAMES, TEXT_NAMES, Row, cell_text, find_column, is_usual_name
 from primacy.data.text_files import open_lines, suffix_of
@@ -97,8 +99,8 @@ def _forgive(text: str) -> str:
 
 def _parse_line(text: str, path: Path, line: int) -> Any:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
+        return from_json(text)  # faster than json.loads; whatever it refuses gets a second reading
+    except ValueError:
         return _parse(text.rstrip().lstrip("\ufeff"), path, line)
 
 

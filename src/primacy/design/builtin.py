@@ -20,9 +20,8 @@ def unlisted_template(dataset: Dataset, style: Style) -> tuple[str, str]:
     """The same for a fix that scores the options without showing them."""
     subject, target = dataset.subject, dataset.target
     if dataset.labels is None:
-        return f"{subject}: {{{{ text }}}}" + (
-            "" if style.takes_lead else "\nAnswer:"
-        ), "The answer is" * style.takes_lead
+        question = f"{subject}: {{{{ text }}}}"
+        return (question, "The answer is") if style.takes_lead else (f"{question}\nAnswer:", "")
     question = f"What is the {target} of this {subject.lower()}?\n\n{subject}: {{{{ text }}}}"
     return (question, f"The {target} is") if style.takes_lead else (f"{question}\n{target.capitalize()}:", "")
 

@@ -10,7 +10,6 @@ import math
 import random
 from functools import lru_cache
 
-from primacy.data.items import Item
 from primacy.design.orders import ENUMERATE_UP_TO, Order
 
 POOL = 12  # orders; a multiple of three, so that each option is in each third of the list equally often
@@ -21,16 +20,16 @@ def is_pooled(options: int, shared: bool) -> bool:
     return shared and options > ENUMERATE_UP_TO
 
 
-def own_orders(item: Item, count: int, *, seed: int, draw: int, shared: bool) -> list[Order]:
+def own_orders(text: str, options: tuple[str, ...], count: int, *, seed: int, draw: int, shared: bool) -> list[Order]:
     """Up to `count` orders that spread each option evenly along the list. Each draw is a fresh set of them."""
-    size = len(item.options)
-    rows, content = min(size, max(POOL, count)), (item.text, item.options)
+    size = len(options)
+    rows, content = min(size, max(POOL, count)), (text, options)
     if is_pooled(size, shared):
         cycle, start = divmod(_number(seed, draw, content), rows)
         orders = _rotations(size, rows, _number(seed, draw, cycle % math.ceil(POOL / rows)))
     else:
         tries = (_rotations(size, rows, _number(seed, draw, content, attempt)) for attempt in range(1000))
-        before = own_orders(item, 1, seed=seed, draw=0, shared=shared) if draw else []
+        before = own_orders(text, options, 1, seed=seed, draw=0, shared=shared) if draw else []
         orders, start = next(one for one in tries if one[0] not in before), 0
     return [orders[(start + step) % rows] for step in spread(rows)[:count]]
 

@@ -16,6 +16,7 @@ class Prompt:
     tie: str | None = None  # the reply that calls a tie, where one is offered: for a judge, the next letter or number
     lead: str = ""  # words written for the model at the start of its reply; the answer follows in double quotes
     spans: tuple[tuple[int, int], ...] = ()  # by slot: where each option lies in the text, if that was asked for
+    common: int = 0  # where known: how many of its first characters other items' prompts have too, for a cache to hold
     controls: tuple[int, ...] = ()  # where the template itself wrote a special token; any other is just text
 
 

@@ -21,7 +21,8 @@ from primacy.experiments.setup import Settings, Setup, folder_for, set_up, style
 from primacy.fixes.asker import Asker
 from primacy.fixes.base import Fix
 from primacy.fixes.catalogue import chosen
-from primacy.fixes.contest import Contest, split, with_reference
+from primacy.fixes.contest import Contest, split
+from primacy.fixes.reference import with_reference
 from primacy.fixes.saved import Confidence, SavedFix
 from primacy.report.progress import contest_progress
 from primacy.runs.calls import Calls
@@ -79,7 +80,7 @@ def fix(data: Any, model: Any, **settings: Unpack[FixSettings]) -> FixResult:
     names = [name.strip() for name in wanted.fixes.split(",")] if isinstance(wanted.fixes, str) else wanted.fixes
     fixes = chosen(names, max(len(item.options) for item in setup.dataset.items))
     config, calls = _config(setup, wanted, own_template=given.get("template") is not None), Calls(wanted.max_calls)
-    asker = asker_for(config, setup.model, model, given, calls)
+    asker = asker_for(config, setup.model, model, given, calls, strict=True)
     items, config = _items(setup, asker, wanted, config)
     split(items, wanted.held_out)  # refuse too few items before any call
 
@@ -91,12 +92,14 @@ def fix(data: Any, model: Any, **settings: Unpack[FixSettings]) -> FixResult:
         log.info(f"{len(fixes)} fixes on {len(items):,} items in {folder.path}")
         with calls.stored_in(folder.path / CALLS), contest_progress(calls, show=wanted.progress) as announce:
             has_gold = items[0].gold is not None
-            parts = split(items if has_gold else with_reference(asker, items, announce), wanted.held_out)
-            forgiving = config.model["kind"] == "function"
-            contest = Contest(asker, fixes, parts, budget=wanted.budget, announce=announce, forgiving=forgiving)
+            announce("the many-order answer")
+            parts = split(items if has_gold else with_reference(asker, items), wanted.held_out)
+            contest = Contest(asker, fixes, parts, budget=wanted.budget, announce=announce)
             nominee, reason = contest.select()
             decided = contest.measure()
         fitted = {entrant.name: one for entrant, one in contest.entrants()}
+        if nominee not in fitted:
+            nominee, reason = "none", f"{nominee} led the selection, but could not be applied to the held-out items"
         proceedings = Proceedings(
             entrants=[entrant for entrant, _ in contest.entrants()],
             not_applicable=contest.unused,
@@ -107,6 +110,7 @@ def fix(data: Any, model: Any, **settings: Unpack[FixSettings]) -> FixResult:
             budget=wanted.budget,
             spent=_spent(calls),
         )
+        folder.write_config(config.model_copy(update={"observed": setup.model.observed()}))
         folder.write_items(items, config)
         replace(folder.path / TRIALS, (one.model_dump_json() + "\n" for one in decided))
         replace(folder.path / CONTEST, [proceedings.model_dump_json(indent=2), "\n"])

@@ -4,7 +4,8 @@ import logging
 import os
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack, overload
@@ -16,7 +17,7 @@ from primacy.data.labels import read_labels
 from primacy.data.load import load_dataset
 from primacy.errors import InputError
 from primacy.experiments.setup import announce_data, prompter_for, style_of, validated
-from primacy.fixes.asker import BATCH, Asker, Outcome
+from primacy.fixes.asker import Asker, Outcome
 from primacy.fixes.base import Fix
 from primacy.fixes.prompts import Prompts
 from primacy.fixes.saved import SavedFix, read_fix
@@ -25,9 +26,11 @@ from primacy.models.opening import ModelSettings, open_model, variants
 from primacy.report.progress import contest_progress
 from primacy.runs.calls import Calls
 from primacy.runs.config import RunConfig
-from primacy.runs.folder import differences
+from primacy.runs.folder import CALLS, CONTEST, differences
 
 log = logging.getLogger("primacy")
+
+BATCH = 128  # items decided together: the most that a failure can cost
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,13 +43,14 @@ class Prediction:
     status: str  # ok, tie, unparsed or error
 
 
-def asker_for(config: RunConfig, opened: Model, model: object, settings: Mapping[str, Any], calls: Calls) -> Asker:
+def asker_for(
+    config: RunConfig, opened: Model, model: object, settings: Mapping[str, Any], calls: Calls, *, strict: bool
+) -> Asker:
     style, shared = style_of(opened), config.labels is not None
     template, lead = config.unlisted or (config.template, config.lead)
     unlisted = config.model_copy(update={"template": template, "lead": lead})
     prompts = Prompts(prompter_for(config, style), prompter_for(unlisted, style), shared=shared)
-    models = variants(opened, model, settings)
-    return Asker(models, prompts, calls, seed=config.seed, shared=shared, ties=config.ties_offered)
+    return Asker(variants(opened, model, settings), prompts, calls, config, strict=strict)
 
 
 class Predictor:
@@ -70,11 +74,10 @@ class Predictor:
         if not len(rows):
             return []
         dataset = self._read(rows, {})
-        if dataset.skipped:
-            raise InputError(
-                f"Some of these items cannot be asked about: {', '.join(dataset.skipped)}. Leave them out."
-            )
-        predictions = self._predict(dataset.items)
+        if left_out := len(rows) - len(dataset.items):
+            reasons = ", ".join(dataset.skipped) or "they are empty"
+            raise InputError(f"{left_out:,} of these items cannot be asked about: {reasons}. Leave them out.")
+        predictions = list(self._predict(dataset.items))
         return predictions[0] if single else predictions
 
     def __repr__(self) -> str:
@@ -84,22 +87,23 @@ class Predictor:
         """The contest's columns are tried first, then the obvious ones."""
         config = self._saved.config
         given = {name: value for name, value in given.items() if value is not None}
-        fixed = {"labels": config.labels, "judge": config.judge, "graded": False, "need_text": "text" in config.columns}
+        fixed: dict[str, Any] = {"labels": config.labels, "judge": config.judge, "graded": False}
+        fixed["need_text"] = "text" in config.columns
         roles = ("text",) if config.labels else ("text", "options")
-        try:
-            return load_dataset(data, **fixed, **{role: config.columns.get(role) for role in roles} | given)  # type: ignore[arg-type]
-        except InputError:
-            return load_dataset(data, **fixed, **given)  # type: ignore[arg-type]
+        for tried in ((*roles, "id"), roles):
+            named: dict[str, Any] = {role: config.columns.get(role) for role in tried}
+            with suppress(InputError):
+                return load_dataset(data, **fixed | named | given)
+        return load_dataset(data, **fixed, **given)
 
-    def _predict(self, items: Sequence[Item]) -> list[Prediction]:
-        predictions = []
+    def _predict(self, items: Sequence[Item]) -> Iterator[Prediction]:
         for batch in (items[start : start + BATCH] for start in range(0, len(items), BATCH)):
             with self._lock:
                 try:
-                    predictions += list(map(self._prediction, batch, self._asker.decide(self._fix, batch)))
+                    outcomes = self._asker.decide(self._fix, batch)
                 finally:
                     self._asker.calls.forget()
-        return predictions
+            yield from map(self._prediction, batch, outcomes)
 
     def _prediction(self, item: Item, outcome: Outcome) -> Prediction:
         choice, curve = outcome.decision.choice, self._saved.confidence
@@ -132,15 +136,12 @@ def load_fix(
     if model is None and saved.model is None:
         raise InputError(f"This fix was fitted on {config.model.get('name')}, in Python. Give that model again.")
     given = {name: value for name, value in validated(ModelSettings, settings).items() if value is not None}
-    if model is None or (isinstance(model, str) and model == saved.model):
-        model, kept = (
-            saved.model,
-            {name: value for name, value in saved.settings.items() if name != "trust_remote_code"},
-        )
-        if "base_url" in kept and "base_url" not in given:
-            log.info(f"Calling {model} at {kept['base_url']}")
-    else:
-        kept = {name: value for name, value in saved.settings.items() if name == "reader"}
+    model = saved.model if model is None else model
+    kept = saved.settings_for(model)
+    if "base_url" in kept and "base_url" not in given:
+        log.info(f"Calling {model} at {kept['base_url']}")
+    if (Path(path) / CALLS).exists() and not (Path(path) / CONTEST).exists():
+        warnings.warn(f"The contest in {path} is unfinished: this fix is an earlier contest's.", stacklevel=2)
     given = dict(validated(ModelSettings, kept | given))
     opened = open_model(model, given)
     if changed := differences(config.model, opened.identity()):
@@ -153,7 +154,7 @@ def load_fix(
             f"The labels differ from those that the fix was fitted on: {len(new)} new, {len(gone)} gone, or reordered."
         )
         saved = saved.model_copy(update={"config": config.model_copy(update={"labels": now})})
-    return Predictor(saved, fitted, asker_for(saved.config, opened, model, given, Calls()))
+    return Predictor(saved, fitted, asker_for(saved.config, opened, model, given, Calls(), strict=False))
 
 
 def predict(
@@ -170,11 +171,15 @@ def predict(
     """Apply a fix, saved or loaded, to a file or any other data that `audit` takes. Rows keep their order."""
     predictor = fix if isinstance(fix, Predictor) else load_fix(fix)
     reading = {"text": text, "options": options, "id": id, "data_dir": data_dir, "split": split}
+    return list(predictions(predictor, data, reading, progress=progress))
+
+
+def predictions(predictor: Predictor, data: Any, reading: Mapping[str, Any], *, progress: bool) -> Iterator[Prediction]:
     dataset = predictor._read(data, reading)
     announce_data(dataset)
     with contest_progress(predictor._asker.calls, show=progress) as announce:
         announce(predictor.name)
-        return predictor._predict(dataset.items)
+        yield from predictor._predict(dataset.items)
 
 
 def _warn(difference: str) -> None:

@@ -70,7 +70,8 @@ class Result(Stored[Summary]):
         """Why the run fails these limits; empty when it passes. A limit is held against the interval's upper end."""
         summary, failures = self.summary, []
         limits = {"flip rate": (summary.flip_rate, max_flip_rate), "SPEM": (summary.spem, max_spem)}
-        check_limits(max_flip_rate, max_spem)
+        if not all(limit is None or 0 <= limit <= 1 for limit in (max_flip_rate, max_spem)):
+            raise InputError("A gate's limit is a share from 0 to 1, such as 0.05.")
         if max_flip_rate is None and max_spem is None:
             return []
         if summary.failed_share > MOST_FAILED:
@@ -93,12 +94,6 @@ class Result(Stored[Summary]):
 
     def _repr_html_(self) -> str:
         return render_card(self._run, self.summary)
-
-
-def check_limits(max_flip_rate: float | None, max_spem: float | None) -> None:
-    for flag, limit in (("--max-flip-rate", max_flip_rate), ("--max-spem", max_spem)):
-        if limit is not None and not 0 <= limit <= 1:
-            raise InputError(f"{flag} is {limit}. Give a number from 0 to 1, such as 0.05.")
 
 
 def conclude(folder: RunFolder, run: Run) -> Result:

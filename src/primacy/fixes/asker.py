@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -11,13 +12,16 @@ from typing import Literal, NamedTuple
 
 from primacy.data.items import Gold, Item
 from primacy.design.prompt import Prompt
-from primacy.errors import InputError, NotApplicableError
+from primacy.errors import InputError, ModelError, NotApplicableError
 from primacy.fixes.base import Ask, Case, Decision, Fix, Steps
-from primacy.fixes.combine import NO_SCORES
 from primacy.fixes.prompts import Prompts
 from primacy.models.base import Answer, Mode, Model, Tokenising, estimated_tokens
 from primacy.runs.calls import Call, Calls
+from primacy.runs.config import RunConfig
 
+log = logging.getLogger("primacy")
+
+PROBES = 4  # calls that tell whether a model gives scores, before the rest are paid for
 BATCH = 2000  # items decided together, which bounds the prompts held at once
 
 
@@ -40,24 +44,39 @@ class _Wanted(NamedTuple):
     item: Item
     ask: Ask
     prompt: Prompt
-    common: int  # characters at the start that other items' prompts have too
 
 
 class Asker:
+    """Unless `strict`, a prompt that a local model cannot take is one failed call, and not the end of the fix."""
+
     def __init__(
-        self, models: Callable[[Mode], Model], prompts: Prompts, calls: Calls, *, seed: int, shared: bool, ties: bool
+        self, models: Callable[[Mode], Model], prompts: Prompts, calls: Calls, config: RunConfig, *, strict: bool
     ) -> None:
         self._models, self._prompts, self.calls = models, prompts, calls
-        self._seed, self._shared, self._ties = seed, shared, ties
-        self._lacks_scores = False
+        self._config, self._strict, self._has_scores = config, strict, False
         plain = models(Mode())
-        self._local = isinstance(plain, Tokenising) and not plain.identity()["generate"]
+        self._deterministic = isinstance(plain, Tokenising)
+        self._local = self._deterministic and not plain.identity()["generate"]
 
     def case(self, item: Item, draw: int, gold: Gold = None) -> Case:
-        hidden = replace(item, gold=None)
         return Case(
-            hidden, seed=self._seed, draw=draw, shared=self._shared, local=self._local, ties=self._ties, gold=gold
+            item,
+            content=self._prompts.content(item),
+            seed=self._config.seed,
+            draw=draw,
+            shared=self._config.labels is not None,
+            local=self._local,
+            ties=self._config.ties_offered,
+            gold=gold,
         )
+
+    def works(self, item: Item) -> bool:
+        """Whether a plain call, made afresh, gets an answer."""
+        prompt = self._prompts(item, Ask(self.case(item, 0).order))
+        try:
+            return all(answer.status != "error" for _, answer in self._models(Mode()).answer([prompt]))
+        except ModelError:
+            return False
 
     def fit(self, fix: Fix, items: Sequence[Item], draw: int) -> Fix:
         cases = [self.case(item, draw, item.gold) for item in items]
@@ -82,39 +101,46 @@ class Asker:
         return outcomes
 
     def _call(self, asks: Sequence[tuple[Case, Ask]]) -> list[Call]:
-        if self._lacks_scores and any(ask.scores for _, ask in asks):
-            raise NotApplicableError(NO_SCORES)
         keys, wanted = [], dict[str, _Wanted]()
         for case, ask in asks:
-            prompt, common = self._prompts(case._item, ask)
-            parts = [case._item.id, prompt.text, prompt.lead, prompt.answers, sorted(ask.order), _mode(ask)]
+            prompt = self._prompts(case._item, ask)
+            parts: list[object] = [case._item.id, prompt.text, prompt.lead, prompt.answers, sorted(ask.order)]
+            parts.append(_mode(ask))
+            if not self._deterministic:  # given the first draw's replies, the second would hide the model's noise
+                parts.append(case.draw)
             keys.append(hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24])
             if not self.calls.has(keys[-1]):
-                wanted[keys[-1]] = _Wanted(case._item, ask, prompt, common)
+                wanted[keys[-1]] = _Wanted(case._item, ask, prompt)
         # Prompts that start alike go together.
         ranked = sorted(wanted, key=lambda key: (repr(_mode(wanted[key].ask)), wanted[key].prompt.text))
         for mode, group in itertools.groupby(ranked, key=lambda key: _mode(wanted[key].ask)):
-            first, *rest = group
-            if mode.scores and not self._local:  # learn from one call whether it gives scores, not from them all
-                self._make(self._models(mode), {first: wanted[first]})
-                self._check_scores(self.calls.get(first).answer)
-            else:
-                rest.insert(0, first)
-            self._make(self._models(mode), {key: wanted[key] for key in rest})
+            batch = list(group)
+            probes = batch[:PROBES] if mode.scores and not self._has_scores and not self._local else []
+            self._make(self._models(mode), {key: wanted[key] for key in probes})
+            self._check_scores(probes)
+            self._make(self._models(mode), {key: wanted[key] for key in batch[len(probes) :]})
+        self._check_scores([key for key, (_, ask) in zip(keys, asks, strict=True) if ask.scores])
         return [self.calls.get(key) for key in keys]
 
-    def _check_scores(self, answer: Answer) -> None:
-        if answer.status in ("ok", "tie") and answer.logprobs is None:
-            self._lacks_scores = True
-            raise NotApplicableError(NO_SCORES)
+    def _check_scores(self, keys: list[str]) -> None:
+        """A model that has ever given scores gives them; a reply that then lacks them is just no answer."""
+        answers = [answer for key in keys if (answer := self.calls.get(key).answer).status in ("ok", "tie")]
+        self._has_scores |= any(answer.logprobs for answer in answers)
+        if len(answers) >= PROBES and not self._has_scores:
+            raise NotApplicableError("it needs every option's log-probability, which this model does not give")
 
     def _make(self, model: Model, wanted: dict[str, _Wanted]) -> None:
-        keys = list(wanted)
-        if isinstance(model, Tokenising):
-            for one in wanted.values():
+        if wanted and isinstance(model, Tokenising):
+            for key, one in list(wanted.items()):
                 if reason := model.unfit(one.prompt):
-                    raise NotApplicableError(f"on item {one.item.id}, {reason}")
+                    if self._strict:
+                        raise NotApplicableError(f"on item {one.item.id}, {reason}")
+                    log.warning(f"Item {one.item.id} was not asked: {reason}.")
+                    self.calls.add(key, Call(one.item.id, one.ask.order, Answer(status="error", error=reason), 0, 0))
+                    del wanted[key]
             model.load()
+        if not (keys := list(wanted)):
+            return
         self.calls.expect(len(keys))
         before = time.perf_counter()
         with closing(model.answer(one.prompt for one in wanted.values())) as answers:
@@ -160,5 +186,5 @@ def _by_item(answer: Answer, one: _Wanted) -> Answer:
 def _tokens(model: Model, one: _Wanted, answer: Answer) -> int:
     """Those computed once the lists are cached, for a local model; else those billed."""
     if isinstance(model, Tokenising):
-        return model.uncached(one.prompt, one.common) + answer.searched
+        return model.uncached(one.prompt) + answer.searched
     return answer.tokens or estimated_tokens(one.prompt.text + (answer.reply or ""))

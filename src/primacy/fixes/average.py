@@ -3,7 +3,7 @@
 import numpy as np
 
 from primacy.fixes.base import Ask, Case, Fix, Steps
-from primacy.fixes.combine import best, mean_shares
+from primacy.fixes.combine import allowed, best, mean_shares
 
 
 class Average(Fix):
@@ -17,7 +17,7 @@ class Average(Fix):
         return self.orders
 
     def decide(self, case: Case) -> Steps:
-        options = range(len(case.options))
+        options = allowed(case)
         answers = yield [Ask(order, scores=True) for order in case.orders(self.orders)]
         return best(mean_shares(answers, options), options)
 
@@ -29,7 +29,7 @@ class EarlyAverage(Fix):
     about = "an average that stops once one option is far ahead"
 
     def decide(self, case: Case) -> Steps:
-        options, answers, scores = range(len(case.options)), [], None
+        options, answers, scores = allowed(case), [], None
         for order in case.orders(self.orders):
             answers += yield [Ask(order, scores=True)]
             scores = mean_shares(answers, options)

@@ -1,8 +1,9 @@
 """What a fix is: a rule that asks a model about an item, perhaps several times, and then decides."""
 
+import operator
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal, Self
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal, Self, SupportsIndex
 
 from pydantic import BaseModel, ConfigDict
 
@@ -26,18 +27,27 @@ class Ask:
     write: int | None = field(default=None, kw_only=True)  # have the model write a reply of up to so many tokens
     attention: ListAttention | None = field(default=None, kw_only=True)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "order", tuple(map(operator.index, self.order)))  # it may be a list or an array
+
 
 @dataclass(frozen=True, slots=True)
 class Decision:
     choice: int | Literal["tie"] | None  # None: no answer
     support: float | None = None  # from 0 to 1, such as a share of votes; it is calibrated into a confidence
 
+    def __post_init__(self) -> None:
+        if isinstance(self.choice, SupportsIndex):  # such as NumPy's integers
+            object.__setattr__(self, "choice", operator.index(self.choice))
+
 
 class Case:
     """An item, as a fix sees it."""
 
-    def __init__(self, item: Item, *, seed: int, draw: int, shared: bool, local: bool, ties: bool, gold: Gold) -> None:
-        self._item, self._seed = item, seed
+    def __init__(
+        self, item: Item, *, content: str, seed: int, draw: int, shared: bool, local: bool, ties: bool, gold: Gold
+    ) -> None:
+        self._item, self._content, self._seed = replace(item, gold=None), content, seed
         self.text, self.options = item.text, item.options
         self.gold = gold  # known only while a fix is being fitted
         self.draw = draw  # 0 for the orders that the fix ships with, 1 for the fresh ones that test it for flips
@@ -52,7 +62,7 @@ class Case:
 
     def orders(self, count: int) -> list[Order]:
         """Up to `count` balanced orders, one for each option at most. Up to twelve, they begin with `order`."""
-        return own_orders(self._item, count, seed=self._seed, draw=self.draw, shared=self.shared)
+        return own_orders(self._content, self.options, count, seed=self._seed, draw=self.draw, shared=self.shared)
 
 
 Steps = Generator[list[Ask], list[Answer], Decision]

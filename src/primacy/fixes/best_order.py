@@ -24,9 +24,11 @@ class BestOrder(Fix):
         if not first.shared:
             raise NotApplicableError("it needs one list of labels for all items")
         own = tuple(range(len(first.options)))
-        # The second search leaves out the user's order: finding it twice would pass for having no flips.
-        orders = [order for order in first.orders(self.candidates) if order != own]
-        orders = orders if first.draw else [own, *orders[: self.candidates - 1]]
+        orders = first.orders(self.candidates)
+        if self.labels:  # the second search: finding the first one's order again would pass for having no flips
+            orders = [order for order in orders if tuple(first.options[option] for option in order) != self.labels]
+        else:
+            orders = [own, *(order for order in orders if order != own)][: self.candidates]
 
         def right(order: Order) -> int:
             answers = ask([(case, Ask(order)) for case in cases])

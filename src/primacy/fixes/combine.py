@@ -2,17 +2,24 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from scipy import special
 
-from primacy.errors import NotApplicableError
-from primacy.fixes.base import Decision
+from primacy.fixes.base import Case, Decision
 from primacy.models.base import TIE_TOLERANCE, Answer
 from primacy.stats.trials import Floats
 
-NO_SCORES = "it needs every option's log-probability, which this model does not give"
 UNSEEN_GAP = 2.0  # nats: an option that a service did not report counts as this far under the least that it did
+
+Choices = Sequence[int | Literal["tie"]]
+
+
+def allowed(case: Case, options: Sequence[int] | None = None) -> Choices:
+    """These options, or all, and then a tie if one is offered."""
+    options = range(len(case.options)) if options is None else options
+    return [*options, "tie"] if case.ties else options
 
 
 def taken(answer: Answer) -> Decision:
@@ -33,23 +40,21 @@ def vote(answers: Sequence[Answer], *, ties: bool) -> Decision:
     return Decision("tie" if isinstance(winner, str) or (level and ties) else winner, votes / len(answers))
 
 
-def log_shares(answer: Answer, options: Sequence[int]) -> Floats | None:
-    """The log of each of these options' share of their probability; None if the call failed."""
+def log_shares(answer: Answer, options: Choices) -> Floats | None:
+    """The log of each of these options' share of their probability; None if the call gave no scores."""
     if answer.logprobs is None:
-        if answer.status in ("ok", "tie"):
-            raise NotApplicableError(NO_SCORES)
         return None
-    scores = [answer.logprobs[option] for option in options]
+    scores = [answer.tie_logprob if option == "tie" else answer.logprobs[option] for option in options]
     least = min((score for score in scores if score is not None), default=0.0) - UNSEEN_GAP
     return np.asarray(special.log_softmax([least if score is None else score for score in scores]))
 
 
-def mean_shares(answers: Sequence[Answer], options: Sequence[int]) -> Floats | None:
+def mean_shares(answers: Sequence[Answer], options: Choices) -> Floats | None:
     rows = [row for answer in answers if (row := log_shares(answer, options)) is not None]
     return np.mean(rows, axis=0) if rows else None
 
 
-def best(scores: Floats | None, options: Sequence[int]) -> Decision:
+def best(scores: Floats | None, options: Choices) -> Decision:
     """The option with the highest score. Level scores tie, since taking the first of them would be a position bias."""
     if scores is None:
         return Decision(None)

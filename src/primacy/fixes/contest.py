@@ -2,18 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from primacy.data.items import Item
-from primacy.design.pools import POOL
 from primacy.errors import InputError, ModelError, NotApplicableError
 from primacy.fixes.asker import Asker, Outcome
-from primacy.fixes.average import Average
 from primacy.fixes.base import Fix
-from primacy.fixes.vote import Vote
 from primacy.runs.standings import Decided, Entrant, Part, Unused
 from primacy.stats.paired import clearly_above_zero, standard_error
 from primacy.stats.trials import Floats
@@ -22,7 +19,6 @@ FITTING_ITEMS = 32
 FIRST_HEAT = 32  # items; each later heat doubles the total
 FEWEST_ITEMS = 12
 DROPPED_ITEMS = 50  # a dropped fix is measured on so many held-out items, or a tenth of them if that is more
-REFERENCE_DRAW = 2
 
 
 class Split(NamedTuple):
@@ -41,17 +37,6 @@ def split(items: list[Item], held_out: int | None) -> Split:
         )
     fitting = min(FITTING_ITEMS, kept // 3)
     return Split(items[:fitting], items[fitting:kept], items[kept:])
-
-
-def with_reference(asker: Asker, items: list[Item], announce: Callable[[str], None]) -> list[Item]:
-    """In place of gold, the answer over many orders, drawn apart from those that the fixes use."""
-    announce("the many-order answer")
-    try:
-        outcomes = asker.decide(Average(name="reference", orders=POOL), items, REFERENCE_DRAW)
-    except NotApplicableError:
-        outcomes = asker.decide(Vote(name="reference", orders=POOL), items, REFERENCE_DRAW)
-    graded = (replace(item, gold=outcome.decision.choice) for item, outcome in zip(items, outcomes, strict=True))
-    return [item for item in graded if item.gold is not None]
 
 
 @dataclass
@@ -73,17 +58,8 @@ class _Runner:
 
 class Contest:
     def __init__(
-        self,
-        asker: Asker,
-        fixes: Sequence[Fix],
-        parts: Split,
-        *,
-        budget: float | None,
-        announce: Callable[[str], None],
-        forgiving: bool,
+        self, asker: Asker, fixes: Sequence[Fix], parts: Split, *, budget: float | None, announce: Callable[[str], None]
     ) -> None:
-        """`forgiving` is for a function, which may fail on a prompt that a fix has changed while all else is well."""
-        self._excused = (NotApplicableError, ModelError) if forgiving else (NotApplicableError,)
         self._asker, self._parts, self._budget, self._announce = asker, parts, budget, announce
         self._runners = [_Runner(fix) for fix in fixes]
         self._none = self._runners[0]
@@ -162,7 +138,8 @@ class Contest:
                 raise NotApplicableError(f"it costs at least {fix.least_cost:g} plain calls, over the budget")
             for draw in draws:
                 if draw not in runner.fitted:
-                    runner.fitted[draw] = self._asker.fit(fix, self._parts.fitting, draw)
+                    start = runner.fitted.get(0, fix) if fix.sorts else fix  # so that it can avoid its first order
+                    runner.fitted[draw] = self._asker.fit(start, self._parts.fitting, draw)
                 outcomes = self._asker.decide(runner.fitted[draw], items, draw)
                 if runner is self._none and all(outcome.errors for outcome in outcomes):
                     raise ModelError("Every plain call failed. Run `primacy audit` with the same flags to see why.")
@@ -172,8 +149,10 @@ class Contest:
     def _unless_unusable(self, runner: _Runner) -> Iterator[None]:
         try:
             yield
-        except self._excused as error:
-            if runner is self._none:
+        except (NotApplicableError, ModelError) as error:
+            # A model that still answers a plain call has refused this fix's requests, and no others.
+            failed = isinstance(error, ModelError)
+            if runner is self._none or (failed and not self._asker.works(self._parts.selection[0])):
                 raise
             self._runners.remove(runner)
             self.unused.append(Unused(name=runner.fix.name, reason=str(error).splitlines()[0]))

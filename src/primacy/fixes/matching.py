@@ -13,7 +13,7 @@ import numpy as np
 from primacy.errors import NotApplicableError
 from primacy.fixes.base import Ask, Case, Fix, Steps
 from primacy.fixes.combine import best, vote
-from primacy.fixes.shortlist import check_long, rotations
+from primacy.fixes.shortlist import rotations
 from primacy.fixes.unlisted import UnlistedPrior
 from primacy.stats.trials import Floats
 
@@ -23,7 +23,8 @@ LONG_LIST = 12
 
 def likeness(case: Case) -> Floats:
     """For each option, the pieces of words that it shares with the text, weighted by their rarity; the best is 1."""
-    check_long(case, LONG_LIST)
+    if len(case.options) <= LONG_LIST:
+        raise NotApplicableError(f"it is for lists of over {LONG_LIST} options")
     if not case.text:
         raise NotApplicableError("it needs the items' text: name its column with --text")
     weights, pieces = _weights(case.options), _pieces(case.text)

@@ -1,6 +1,7 @@
 """`fix.json`: all that is needed to apply a fix again. It holds no key and no code."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from pydantic import JsonValue, ValidationError
 from primacy.errors import InputError
 from primacy.fixes.base import Fix
 from primacy.fixes.catalogue import kinds
+from primacy.models.opening import kind_of
 from primacy.runs.config import RunConfig
 from primacy.runs.folder import FIX
 from primacy.runs.summary import Frozen
@@ -32,6 +34,14 @@ class SavedFix(Frozen):
     model: str | None  # what to open; None for a function or a model in memory
     settings: dict[str, JsonValue]  # for that model
     config: RunConfig  # the contest's: labels, prompts, seed, and the model's identity
+
+    def settings_for(self, model: object) -> dict[str, JsonValue]:
+        """The saved settings that can apply to this model, which may be another. Trust is never taken from a file."""
+        kind, named = kind_of(model), isinstance(model, str | os.PathLike)
+        if kind != self.config.model["kind"]:
+            return {name: value for name, value in self.settings.items() if name == "reader" and kind != "local"}
+        applies = {"trust_remote_code": False, "revision": model == self.model, "dtype": named}
+        return {name: value for name, value in self.settings.items() if applies.get(name, True)}
 
     def fix(self, own: Sequence[type[Fix]] = ()) -> Fix:
         classes = kinds() | {kind.__name__: kind for kind in own}

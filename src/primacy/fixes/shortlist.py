@@ -7,7 +7,7 @@ import numpy as np
 from primacy.design.orders import Order
 from primacy.errors import NotApplicableError
 from primacy.fixes.base import Ask, Case, Fix, Steps
-from primacy.fixes.combine import best, log_shares, mean_shares, tally, vote
+from primacy.fixes.combine import allowed, best, log_shares, mean_shares, tally, vote
 
 
 def rotations(case: Case, options: Sequence[int]) -> list[Order]:
@@ -17,7 +17,8 @@ def rotations(case: Case, options: Sequence[int]) -> list[Order]:
 
 
 def check_long(case: Case, size: int) -> None:
-    if case.shared and len(case.options) <= size:
+    """Where items have their own options, a few short lists among them do not rule a fix out."""
+    if len(case.options) <= (size if case.shared else 2):
         raise NotApplicableError(f"it is for lists of over {size} options")
 
 
@@ -52,4 +53,4 @@ class ScoredShortlist(Fix):
             return best(None, options)
         kept = np.argsort(-scores)[: self.size].tolist()
         answers = yield [Ask(order, scores=True) for order in rotations(case, kept)]
-        return best(mean_shares(answers, kept), kept)
+        return best(mean_shares(answers, allowed(case, kept)), allowed(case, kept))

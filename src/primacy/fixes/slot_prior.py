@@ -11,7 +11,7 @@ from primacy.design.orders import Order
 from primacy.design.pools import POOL
 from primacy.errors import NotApplicableError
 from primacy.fixes.base import Ask, AskAll, Case, Fix, Steps
-from primacy.fixes.combine import best, log_shares
+from primacy.fixes.combine import allowed, best, log_shares
 from primacy.stats.trials import Floats
 
 FEWEST_ITEMS = 2
@@ -38,8 +38,10 @@ class SlotPrior(Fix):
     def decide(self, case: Case) -> Steps:
         order = case.order
         (answer,) = yield [Ask(order, scores=True)]
-        scores = log_shares(answer, order)
-        return best(None if scores is None else scores - np.asarray(self.log_prior.get(len(order), 0.0)), order)
+        if (scores := log_shares(answer, allowed(case, order))) is not None and len(order) in self.log_prior:
+            prior = np.array(self.log_prior[len(order)])
+            scores[: len(order)] -= prior - prior.mean()  # centred, so that a tie is neither helped nor hurt
+        return best(scores, allowed(case, order))
 
     def _tables(self, cases: list[Case], ask: AskAll) -> Iterator[tuple[list[Order], Floats]]:
         """For each item used: its orders, and its log shares by order and slot."""

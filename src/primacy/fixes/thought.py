@@ -3,6 +3,8 @@
 from primacy.fixes.base import Ask, Case, Fix, Steps
 from primacy.fixes.combine import taken
 
+LONGEST_REPLY = 4096  # tokens: many services allow no more
+
 
 class ChainOfThought(Fix):
     name: str = "chain-of-thought"
@@ -13,7 +15,7 @@ class ChainOfThought(Fix):
     def decide(self, case: Case) -> Steps:
         if not case.local:
             words = f'{self.words} Then give your answer on a last line that starts with "Answer:".'
-            (answer,) = yield [Ask(case.order, last=words, write=512 + 32 * len(case.options))]
+            (answer,) = yield [Ask(case.order, last=words, write=min(512 + 32 * len(case.options), LONGEST_REPLY))]
             return taken(answer)
         # A small model seldom finishes or keeps to a format, so its notes are cut short and the options then scored.
         (notes,) = yield [Ask(case.order, last=self.words, write=self.local_tokens)]

@@ -33,6 +33,7 @@ class Answer:
     status: Status
     choice: int | None = None  # by option; None unless the status is ok
     logprobs: tuple[float | None, ...] | None = None  # by option; None for one that a service did not report
+    tie_logprob: float | None = None  # the same for a tie, where one was offered
     reply: str | None = None  # the raw reply, where the model wrote one
     error: str | None = None  # why the status is error
     tokens: int | None = None  # the prompt's and any reply's, where known
@@ -43,10 +44,14 @@ def ranked(scores: Sequence[float], options: int, *, kept: Sequence[float] | Non
     """The answer with the best score; one after the options' is an offered tie's. `kept` are recorded as logprobs."""
     top = max(scores)
     best, *level = (index for index, score in enumerate(scores) if score >= top - TIE_TOLERANCE)
-    logprobs = tuple(round(score, 6) if math.isfinite(score) else None for score in kept[:options]) if kept else None
-    if level or best == options:
-        return Answer(status="tie", logprobs=logprobs)
-    return Answer(status="ok", choice=best, logprobs=logprobs)
+    rounded = tuple(round(score, 6) if math.isfinite(score) else None for score in kept or ())
+    choice = None if level or best == options else best
+    return Answer(
+        status="tie" if choice is None else "ok",
+        choice=choice,
+        logprobs=rounded[:options] or None,
+        tie_logprob=rounded[options] if len(rounded) > options else None,
+    )
 
 
 class Model(Protocol):
@@ -76,8 +81,8 @@ class Tokenising(Model, Protocol):
     def length(self, prompt: Prompt) -> int:
         """The prompt's tokens."""
 
-    def uncached(self, prompt: Prompt, common: int) -> int:
-        """Those of them that must be computed when the first `common` characters are in a cache."""
+    def uncached(self, prompt: Prompt) -> int:
+        """Those of them that must be computed when its common start is in a cache."""
 
     def load(self) -> None:
         """Load the weights now, if that is still to do."""

@@ -17,8 +17,8 @@ _AROUND = " \t\n\u0120\u2581*_`\"'()[]{}.:$"  # with the two marks that tokenize
 def check_scorable(prompt: Prompt) -> Prompt:
     if prompt.kind == "text" or len(prompt.options) > MAX_TOP:
         raise NotApplicableError(
-            f"A service reports only the {MAX_TOP} likeliest tokens, so --scores all needs --answer letter or number "
-            f"and at most {MAX_TOP} options; this has {prompt.kind} answers and {len(prompt.options)} options. "
+            f"A service reports only the {MAX_TOP} likeliest tokens, so scores need --answer letter or number and "
+            f"at most {MAX_TOP} options; this has {prompt.kind} answers and {len(prompt.options)} options.\n"
             "Use --scores choice."
         )
     return prompt
@@ -39,10 +39,10 @@ def rescored(answer: Answer, tokens: list[Any], prompt: Prompt) -> Answer:
     if not seen or (any(len(name) > 1 for name in names) and all(len(name) == 1 for name in seen)):
         return answer
     best = [name for name in seen if seen[name] == max(seen.values())]
-    logprobs = tuple(seen.get(name) for name in prompt.answers)
+    answer = replace(answer, logprobs=tuple(map(seen.get, prompt.answers)), tie_logprob=seen.get(prompt.tie or ""))
     if len(best) > 1 or best[0] == prompt.tie:
-        return replace(answer, status="tie", choice=None, logprobs=logprobs)
-    return replace(answer, status="ok", choice=prompt.answers.index(best[0]), logprobs=logprobs)
+        return replace(answer, status="tie", choice=None)
+    return replace(answer, status="ok", choice=prompt.answers.index(best[0]))
 
 
 def _mass(tokens: list[Any], written: str | None) -> dict[str, float]:

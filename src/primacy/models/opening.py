@@ -45,6 +45,13 @@ _LOADING = ("revision", "dtype", "device", "trust_remote_code")
 _DEFAULTS = {"scores": "choice", "chat": True, "generate": False, "plain": False, "trust_remote_code": False}
 
 
+def kind_of(model: object) -> Literal["openai", "anthropic", "local", "function"]:
+    if isinstance(model, str) and model.startswith(("openai:", "anthropic:")):
+        return "openai" if model.startswith("openai:") else "anthropic"
+    paired = isinstance(model, tuple | list) and len(model) == 2
+    return "local" if paired or isinstance(model, str | os.PathLike) or hasattr(model, "state_dict") else "function"
+
+
 def open_model(model: object, settings: Mapping[str, Any]) -> Model:
     """Load no weights and make no call. A setting that this kind of model would ignore is refused."""
     given = {
@@ -52,11 +59,11 @@ def open_model(model: object, settings: Mapping[str, Any]) -> Model:
         for name in ModelSettings.__annotations__
         if settings.get(name) is not None and settings[name] != _DEFAULTS.get(name)
     }
-    if isinstance(model, str) and model.startswith(("openai:", "anthropic:")):
-        return _endpoint(model, given)
-    if isinstance(model, tuple | list) and len(model) == 2:
-        model, given["tokenizer"] = model
-    if isinstance(model, str | os.PathLike) or hasattr(model, "state_dict"):
+    if kind_of(model) in ("openai", "anthropic"):
+        return _endpoint(str(model), given)
+    if kind_of(model) == "local":
+        if isinstance(model, tuple | list):
+            model, given["tokenizer"] = model
         return _local(model, given)
     if not callable(model):
         raise InputError(

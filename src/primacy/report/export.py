@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from primacy.runs.run import Run
 
 MAX_CELL = 32_000  # Excel holds 32,767 characters a cell, and spills the rest into rows of their own
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
 
 
 def trial_rows(run: Run) -> Iterator[dict[str, Any]]:
@@ -80,5 +82,7 @@ def _cell(value: object) -> object:
         return value
     text = json.dumps(value, ensure_ascii=False) if isinstance(value, list | tuple | dict) else str(value)
     text = shorten(text.replace("\0", r"\x00"), MAX_CELL)
+    if _NUMBER.fullmatch(text):  # such as the label -1
+        return text
     # Some spreadsheets trim a cell before they look at it.
     return f"'{text}" if text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -90,6 +90,8 @@ class RunFolder:
         """Whether every planned trial got an answer."""
         if not (self.path / SUMMARY).exists():
             return False
+        if (self.path / CALLS).exists():
+            return all(self._calls_answered())
         planned = self.config().planned
         return planned is None or sum(record.status != "error" for record in self.records()) >= planned
 
@@ -119,8 +121,12 @@ class RunFolder:
 
     def write_items(self, items: Iterable[Item], config: RunConfig) -> None:
         own = config.labels is None
-        lines = ({"item": item.id, "text": item.text} | ({"options": item.options} if own else {}) for item in items)
-        replace(self.path / ITEMS, (json.dumps(line) + "\n" for line in lines))
+
+        def line(item: Item) -> str:  # faster than encoding a dict
+            options = f', "options": {json.dumps(item.options)}' if own else ""
+            return f'{{"item": {json.dumps(item.id)}, "text": {json.dumps(item.text)}{options}}}\n'
+
+        replace(self.path / ITEMS, map(line, items))
 
     def write_records(self, records: Iterable[Record]) -> None:
         replace(self.path / TRIALS, (record.to_line() for record in records))
@@ -134,10 +140,12 @@ class RunFolder:
         self._remove(SUMMARY, REPORT, CONTEST)
 
     def _has_answers(self) -> bool:
-        calls = self.path / CALLS
-        if calls.exists():
-            return any(read_lines(calls, lambda line: line["answer"]["status"] != "error"))
+        if (self.path / CALLS).exists():
+            return any(self._calls_answered())
         return any(record.status != "error" for record in self.records())
+
+    def _calls_answered(self) -> Iterator[bool]:
+        return read_lines(self.path / CALLS, lambda line: line["answer"]["status"] != "error")
 
     def _remove(self, *names: str) -> None:
         with writing(self.path):

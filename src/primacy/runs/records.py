@@ -1,7 +1,9 @@
 """A record: one trial and its answer, stored as one line of `trials.jsonl`."""
 
 import json
+import operator
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from typing import Any, get_args
 
 from primacy.data.items import Gold
@@ -36,9 +38,7 @@ class Record:
 
     def to_line(self) -> str:
         """The line to store, less the optional keys that hold their default."""
-        stored = {name: getattr(self, name) for name in _DEFAULTS}
-        kept = {name: value for name, value in stored.items() if name in _ALWAYS or value != _DEFAULTS[name]}
-        return json.dumps(kept) + "\n"
+        return f'{{"item": {json.dumps(self.item)}, "order": {_order_text(self.order)}, {_rest_text(_rest(self))}\n'
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Record":
@@ -59,4 +59,19 @@ class Record:
 
 
 _DEFAULTS = {field.name: field.default for field in fields(Record)}
-_ALWAYS = frozenset({"item", "order", "choice", "gold", "status"})
+_REST = tuple(_DEFAULTS)[2:]
+_rest = operator.attrgetter(*_REST)
+
+
+# A large log repeats a few orders and outcomes, and encoding them is a third of the time that it takes to analyse.
+@lru_cache(maxsize=1024)
+def _order_text(order: Order) -> str:
+    return json.dumps(order)
+
+
+@lru_cache(maxsize=8192)
+def _rest_text(values: tuple[object, ...]) -> str:
+    """The keys after the order, and the closing brace."""
+    pairs = zip(_REST, values, strict=True)
+    kept = {name: value for name, value in pairs if name in ("choice", "gold", "status") or value != _DEFAULTS[name]}
+    return json.dumps(kept)[1:]

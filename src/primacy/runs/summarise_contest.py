@@ -52,9 +52,11 @@ def _pairs(decided: Sequence[Decided], fix: str) -> Pairs:
 def _figures(config: RunConfig, entrant: Entrant, own: Pairs, none: Pairs) -> dict[str, Any]:
     none = {item: none[item] for item in own}
     every, bias = [one for pair in own.values() for one in pair], None if entrant.sorts else _bias(config, own)
+    # The second run of a fix that sorts is in another order than the one that ships.
+    right = np.array([pair[0].right for pair in own.values()], dtype=float) if entrant.sorts else _right(own)
     figures = entrant.model_dump() | {
         "items": len(own),
-        "accuracy": estimate(paired.item_mean(_right(own))),
+        "accuracy": estimate(paired.item_mean(right)),
         "flip_rate": estimate(paired.item_mean(_flips(own))),
         "spem": bias and Spem(raw=bias.raw, **bias.spem._asdict()),
         "cost": sum(one.tokens for one in every) / max(sum(one.tokens for pair in none.values() for one in pair), 1),
@@ -64,7 +66,7 @@ def _figures(config: RunConfig, entrant: Entrant, own: Pairs, none: Pairs) -> di
     }
     if entrant.name == "none":
         return figures
-    figures["accuracy_change"] = estimate(paired.item_mean(_right(own) - _right(none), (-1, 1)))
+    figures["accuracy_change"] = estimate(paired.item_mean(right - _right(none), (-1, 1)))
     figures["flip_rate_change"] = estimate(paired.item_mean(_flips(own) - _flips(none), (-1, 1)))
     if bias and (before := _bias(config, none)):
         options = np.array([len(pair[0].order) for pair in own.values()])

@@ -4,6 +4,7 @@ PyTorch sends float32 products to MKL, which lays the weights out again at every
 AMD processors. oneDNN, which PyTorch also ships, does the same arithmetic on weights laid out once.
 """
 
+import os
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,9 +17,14 @@ from torch import Tensor, nn
 from primacy.attention.precision import centred, is_ill_conditioned
 
 REPACK_BYTES = 2 * 2**30  # laid-out weights are a second copy, which a larger model should not pay for
+# oneDNN compiles a kernel of about 1 MB for each shape, and it and PyTorch each keep the last 1,024. Our passes come in
+# every length, so a long run would fill both. They read these when first used.
+_KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128", "LRU_CACHE_CAPACITY": "128"}
 
 
 def linear(weight: Tensor, bias: Tensor | None, *, repack: bool) -> Callable[[Tensor], Tensor]:
+    for name, capacity in _KERNEL_CACHES.items():
+        os.environ.setdefault(name, capacity)
     if repack:
         weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 256)
 

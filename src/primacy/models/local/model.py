@@ -22,7 +22,8 @@ from primacy.models.replies import Reader
 
 SEARCH_ROOM = 24  # tokens that a best-first search usually stays under
 REPLY_TOKENS = 32
-KEPT_BUDGETS = 3  # a fix keeps prefixes of so many times the token budget
+WORTH_KEEPING = 256  # characters: a shorter start costs less to compute again than a pack of its own
+KEPT_BUDGETS = 4  # a fix keeps prefixes of so many times the token budget: 24 orders of 77 labels, by default
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,12 +101,12 @@ class LocalModel:
     def length(self, prompt: Prompt) -> int:
         return len(self.request(0, prompt).prompt)
 
-    def uncached(self, prompt: Prompt, common: int) -> int:
+    def uncached(self, prompt: Prompt) -> int:
         scoring = self._reply_tokens is None
         tokens = self.encoder.prompt(prompt, scoring=scoring)
         if self._seq2seq or not self.engine.tuned:
             return len(tokens)
-        return len(tokens) - common_length(tokens, self.encoder.start(prompt, common, scoring=scoring))
+        return len(tokens) - common_length(tokens, self.encoder.start(prompt, prompt.common, scoring=scoring))
 
     def unfit(self, prompt: Prompt) -> str | None:
         return self._checks.unfit(prompt)
@@ -143,15 +144,21 @@ class LocalModel:
     def answer(self, prompts: Iterable[Prompt]) -> Generator[tuple[int, Answer], None, None]:
         waiting: dict[int, Prompt] = {}
         requests = (self.request(index, waiting.setdefault(index, prompt)) for index, prompt in enumerate(prompts))
-        # A decoder's pack has one trunk, so under a list attention it has one list.
-        runs = itertools.groupby(requests, lambda one: one.shape and not self._seq2seq and one.prompt[: one.shape.end])
-        for pack in (
-            pack for _, run in runs for pack in packs(run, self._settings.token_budget, share=not self._seq2seq)
-        ):
+        runs = itertools.groupby(requests, lambda request: self._trunk(request, waiting[request.index]))
+        cut = (packs(run, self._settings.token_budget, share=not self._seq2seq) for _, run in runs)
+        for pack in itertools.chain.from_iterable(cut):
             # The plain path gains nothing from a pack, and is slow enough that each answer should be kept at once.
             for part in [pack] if self.engine.tuned else [[request] for request in pack]:
                 answers = self._answer(part, [waiting.pop(request.index) for request in part])
                 yield from zip([request.index for request in part], answers, strict=True)
+
+    def _trunk(self, request: Request, prompt: Prompt) -> object:
+        """What all of a pack must have in common: a decoder keeps one trunk for it, and only trunks are cached."""
+        if self._seq2seq:
+            return None
+        if request.shape:
+            return request.prompt[: request.shape.end]
+        return prompt.text[: prompt.common] if prompt.common >= WORTH_KEEPING else None
 
     def _answer(self, pack: Sequence[Request], prompts: Sequence[Prompt]) -> list[Answer]:
         if (reader := self._settings.reader) is None:
@@ -183,7 +190,8 @@ class LocalModel:
                 "byte": map(str.encode, _answers(prompt)),
             }
             ranks = [score / len(units) for score, units in zip(scores, lengths[unit], strict=True)]
-        answer = ranked(ranks, len(prompt.answers), kept=scores if self._settings.scores == "all" else None)
+        kept = scores if self._parent is None else ranks  # a fix combines what a plain call ranks by
+        answer = ranked(ranks, len(prompt.answers), kept=kept if self._settings.scores == "all" else None)
         return replace(answer, tokens=len(request.prompt), searched=scored.searched)
 
 

@@ -1,0 +1,45 @@
+"""Paired comparisons, against closed forms and simulation."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+
+from primacy.stats import paired
+from primacy.stats.intervals import Interval
+
+
+@pytest.mark.parametrize("items", [30, 500])
+def test_the_interval_of_a_paired_change_covers_the_truth(items):
+    rng = np.random.default_rng(0)
+    draws = (rng.choice([-1.0, 0, 1], items, p=[0.05, 0.8, 0.15]) for _ in range(300))
+    found = [paired.item_mean(draw, (-1, 1)) for draw in draws]
+    assert np.mean([one.low <= 0.1 <= one.high for one in found]) >= 0.92
+
+
+@given(st.lists(st.sampled_from([-1.0, -0.5, 0.0, 0.5, 1.0]), min_size=2, max_size=40))
+def test_reversing_a_comparison_mirrors_it(values):
+    one, other = (paired.item_mean(sign * np.array(values), (-1, 1)) for sign in (1, -1))
+    assert (one.value, one.low, one.high) == pytest.approx((-other.value, -other.high, -other.low))
+    assert not (paired.clearly_above_zero(np.array(values)) and paired.clearly_above_zero(-np.array(values)))
+
+
+def test_on_many_items_the_standard_error_is_the_usual_one_and_one_win_is_not_clear():
+    values = np.random.default_rng(0).choice([-1.0, 0, 1], 2000)
+    assert paired.standard_error(values) == pytest.approx(stats.sem(values), rel=1e-2)
+    assert not paired.clearly_above_zero(np.array([1.0, 0, 0, 0]))
+
+
+@pytest.mark.parametrize(("correlation", "margin"), [(0, 5), (1, 1), (-1, 7)])
+def test_the_margin_of_a_difference_follows_the_law_of_cosines(correlation, margin):
+    found = paired.difference(Interval(10, 7, 13), Interval(4, 0, 8), correlation)
+    assert found == pytest.approx((6, 6 - margin, 6 + margin))
+
+
+def test_a_confidence_curve_recovers_the_planted_one():
+    rng = np.random.default_rng(0)
+    support = rng.random(20_000)
+    right = (rng.random(20_000) < special.expit(4 * support - 2)).astype(float)
+    assert paired.fit_confidence(support, right) == pytest.approx((-2, 4), abs=0.15)
+    assert 0.9 < special.expit(sum(paired.fit_confidence(np.ones(50), np.ones(50)))) < 1
