@@ -3,7 +3,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from primacy.errors import InputError
 from primacy.report import charts
 from primacy.runs.summary import Curve, Estimate, Thirds
 
@@ -40,15 +39,3 @@ def test_bars_are_as_tall_as_their_shares():
 def test_a_long_list_labels_its_ends_and_few_slots_between(width):
     slots = [int(text) for text in labels(charts.slot_chart(curve([1 / 150] * 150), width)) if text.isdigit()]
     assert (slots[0], slots[-1]) == (1, 150) and len(slots) <= 12
-
-
-@pytest.mark.parametrize(("name", "start"), [("chart.svg", b"<svg"), ("chart.PNG", b"\x89PNG")])
-def test_the_files_name_chooses_the_format(tmp_path, name, start):
-    charts.save_chart(charts.slot_chart(curve([0.6, 0.4])), tmp_path / name)
-    assert (tmp_path / name).read_bytes().startswith(start)
-
-
-@pytest.mark.parametrize(("name", "message"), [("chart.gif", r"\.svg or \.png"), ("no/chart.svg", "Cannot write")])
-def test_a_chart_that_cannot_be_saved_says_why(tmp_path, name, message):
-    with pytest.raises(InputError, match=message):
-        charts.save_chart(charts.slot_chart(curve([0.6, 0.4])), tmp_path / name)

@@ -1,10 +1,8 @@
 """Charts, as Altair specifications that vl-convert draws without a browser."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from primacy.errors import InputError
 from primacy.report.wording import by_third, percent
 from primacy.runs.summary import Curve, Estimate, Thirds
 
@@ -100,21 +98,6 @@ def to_svg(chart: "LayerChart") -> str:
     import vl_convert
 
     return vl_convert.vegalite_to_svg(chart.to_dict(validate=False), allowed_base_urls=[])
-
-
-def save_chart(chart: "LayerChart", path: str | Path) -> None:
-    """Write the chart as SVG or PNG, as the file's name says."""
-    import vl_convert
-
-    path = Path(path)
-    kind = path.suffix.lower()
-    if kind not in (".svg", ".png"):
-        raise InputError(f"Cannot tell how to save a chart as {path}: end the name with .svg or .png.")
-    svg = to_svg(chart)
-    try:
-        path.write_bytes(svg.encode() if kind == ".svg" else vl_convert.svg_to_png(svg, scale=2))
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place, or make room.") from error
 
 
 def _chart(layers: list[Layer], y_title: str, width: int) -> "LayerChart":
