@@ -51,7 +51,8 @@ def build_dataset(table: Table, request: Request) -> Dataset:
         drafts = [draft._replace(options=shared) for draft in drafts]
     marked = [Marked(draft.gold, draft.options, table.at(draft.row)) for draft in drafts]
     golds, rule = read_gold(marked, request.gold_as, judge=request.judge)
-    notes.append(rule or "there is no gold, so accuracy is not measured")
+    if request.graded:
+        notes.append(rule or "there is no gold, so accuracy is not measured")
     if rule and None in golds:
         notes.append(f"{golds.count(None)} of {len(golds)} items have no gold")
     items = [

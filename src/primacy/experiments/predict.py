@@ -113,7 +113,7 @@ class Predictor:
             text=item.text,
             option=item.options[choice] if isinstance(choice, int) else None,
             choice=choice if isinstance(choice, int) else None,
-            confidence=None if choice is None else confidence,
+            confidence=None if choice is None else round(confidence, 4),
             status=outcome.status,
         )
 

@@ -1,5 +1,6 @@
 """Charts, as Altair specifications that vl-convert draws without a browser."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -13,6 +14,7 @@ WIDE, NARROW = 800, 320  # pixels, axes included
 BARS_UP_TO = 12  # slots; more are drawn as points in a band
 _HEIGHT = 260
 _BAR_ROOM = 44  # pixels that a bar needs before its value fits under it
+_LETTER = 7  # pixels, about
 _MARGINS = 120  # pixels beside the plot, for the axis and the names of the reference lines
 _BLUE, _PALE, _INK, _GREY, _RUST = "#2b5c9e", "#a9c3e6", "#1c2530", "#5b6673", "#b4451f"
 _FIT = {"type": "fit", "contains": "padding"}
@@ -69,7 +71,7 @@ class Point(NamedTuple):
 
 
 def cost_chart(points: Sequence[Point], base: float, width: int = WIDE) -> "LayerChart":
-    """Each fix's accuracy against its cost. Only the frontier and the chosen fix are named, to keep names apart."""
+    """Each fix's accuracy against its cost. The chosen fix is named, and those of the frontier that have room."""
     costs = [point.cost for point in points] + [1]
     scale = {"type": "log", "domain": [min(costs) / 1.3, max(costs) * 1.3], "nice": False}
     ticks = {"values": [0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100], "format": "~g"}
@@ -77,10 +79,15 @@ def cost_chart(points: Sequence[Point], base: float, width: int = WIDE) -> "Laye
 
     def layer(some: Sequence[Point], mark: dict[str, object], y: str = "value", **encoding: object) -> Layer:
         rows = [one.estimate.model_dump() | {"value": one.value, "cost": one.cost, "name": one.name} for one in some]
-        return _layer(rows, mark, x=x, y=_field(y), **encoding)
+        return _layer(rows, mark, x=x, y=_field(y) | {"scale": {"zero": False}}, **encoding)
 
     finalists = [point for point in points if point.kind != "dropped"]
-    named = [point for point in finalists if point.kind == "frontier" or point.chosen]
+    named = [point for point in finalists if point.chosen]
+    pixels = (width - _MARGINS) / math.log(max(costs) / min(costs) * 1.3**2)  # for each unit of the log of the cost
+    for point in sorted(finalists, key=lambda point: -point.value):
+        gaps = (pixels * abs(math.log(point.cost / one.cost)) / (len(point.name) + len(one.name)) for one in named)
+        if point.kind == "frontier" and all(gap > _LETTER / 2 for gap in gaps):
+            named.append(point)
     layers = [
         layer([point for point in points if point.kind == "dropped"], {"type": "circle", "color": _GREY, "size": 30}),
         layer([point for point in points if point.kind == "frontier"], {"type": "line", "color": _PALE}),

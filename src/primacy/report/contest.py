@@ -54,6 +54,12 @@ def standing_rows(summary: ContestSummary) -> list[dict[str, Any]]:
     return rows
 
 
+def not_tried(summary: ContestSummary) -> dict[str, str]:
+    """Each reason, with the fixes that it ruled out."""
+    unused = summary.not_applicable
+    return {one.reason: ", ".join(other.name for other in unused if other.reason == one.reason) for one in unused}
+
+
 def size(summary: ContestSummary) -> str:
     return (
         f"{len(summary.fixes)} fixes; {summary.fitting_items:,} items to fit, {summary.selection_items:,} to select, "
@@ -76,7 +82,7 @@ def print_contest(config: RunConfig, summary: ContestSummary, console: Console) 
         style = "bold" if one.name == summary.recommended else "dim" if one.dropped else ""
         grid.add_row(*(safe_text(text, console, style) for text in (*texts, verdict_on(one, summary))))
     console.print(grid)
-    remarks = [f"Not tried, {one.name}: {one.reason}" for one in summary.not_applicable]
+    remarks = [f"Not tried, {names}: {reason}" for reason, names in not_tried(summary).items()]
     remarks += [f"Note: {note}" for note in summary.notes]
     closing = "\nCost is in plain calls' tokens. The report has every interval, and SPEM."
     console.print(safe_text("\n".join([closing, *remarks]), console))
@@ -93,7 +99,8 @@ def render_contest_card(config: RunConfig, summary: ContestSummary) -> str:
 
 
 def _render(name: str, config: RunConfig, summary: ContestSummary, **context: object) -> str:
-    helpers = {"wording": wording, "cell": cell, "verdict_on": verdict_on, "size": size(summary)}
+    helpers = {"wording": wording, "cell": cell, "verdict_on": verdict_on, "not_tried": not_tried}
+    context["size"] = size(summary)
     return environment().get_template(name).render(config=config, summary=summary, **helpers, **context)
 
 
