@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from primacy.data.header import MAX_TITLE_ROWS, Cells, count_names
@@ -36,12 +36,16 @@ def read_cells(path: Path, encoding: str, names: Collection[str]) -> Iterator[tu
 
 def _split(path: Path, encoding: str, separator: str, *, skip: bool) -> Iterator[tuple[int, Cells]]:
     with open_lines(path, encoding) as lines:
-        reader = csv.reader(islice(lines, skip, None), delimiter=separator, skipinitialspace=True, strict=True)
-        line = 1 + skip
+        rest, line = islice(lines, skip, None), 1 + skip
         try:
-            for cells in reader:
+            for text in rest:
+                if '"' in text or separator == " " or not 1 < len(text) <= MAX_CELL:
+                    reader = csv.reader(chain([text], rest), delimiter=separator, skipinitialspace=True, strict=True)
+                    cells, length = next(reader), reader.line_num
+                else:  # the same cells, far sooner on a long line
+                    cells, length = text.split(separator), 1
                 yield line, list(map(str.strip, cells))
-                line = reader.line_num + 1 + skip
+                line += length
         except csv.Error as error:
             raise InputError(
                 f"{path}, line {line}: a quoted cell is not closed properly ({error}). Put double quotes around the "
