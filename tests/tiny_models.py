@@ -20,6 +20,7 @@ FAMILIES = {
     "qwen2": _GROUPED | _MIXED | {"use_sliding_window": True, "sliding_window": 7},
     "qwen3": _GROUPED | _MIXED | {"use_sliding_window": True, "sliding_window": 40},
     "mistral": _GROUPED | {"sliding_window": 3},
+    "gemma": _GROUPED,
     "gemma2": _GROUPED | _MIXED | {"sliding_window": 9, "attn_logit_softcapping": 0.5},
     "gemma3_text": _GROUPED | _MIXED | {"sliding_window": 9},
     "gpt_oss": _GROUPED | _MIXED | {"sliding_window": 9, "num_local_experts": 2, "num_experts_per_tok": 2},
@@ -63,3 +64,26 @@ def stock_score(model, tok, text, option):
         answer = whole[len(prompt) :]
         logits = model(torch.tensor([whole])).logits[0, len(prompt) - 1 : -1]
     return float(logits.log_softmax(-1)[range(len(answer)), answer].sum())
+
+
+EDITABLE = ["gpt2", "llama", "gpt_neox", "qwen2", "qwen3", "mistral", "gemma", "gemma2", "gemma3_text", "t5"]
+
+
+def with_vision():
+    """Gemma 3 as its larger sizes ship: the text model inside one that also sees."""
+    torch.manual_seed(0)
+    text = _IDS | FAMILIES["gemma3_text"] | {"initializer_range": 0.3}
+    vision = _SIZE | {"num_hidden_layers": 1, "image_size": 8, "patch_size": 4}
+    config = transformers.Gemma3Config(text_config=text, vision_config=vision, mm_tokens_per_image=4)
+    return transformers.AutoModelForCausalLM.from_config(config).eval(), tokenizer("<s> $A")
+
+
+@torch.no_grad()
+def stock_attention(model, tokens):
+    """[layers, heads, queries, keys] by transformers' own eager attention; for T5, the encoder's."""
+    before = model.config._attn_implementation
+    model.set_attn_implementation("eager")
+    stack = model.get_encoder() if model.config.is_encoder_decoder else model
+    weights = torch.cat(stack(input_ids=torch.tensor([list(tokens)]), output_attentions=True).attentions)
+    model.set_attn_implementation(before)
+    return weights

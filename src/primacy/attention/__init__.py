@@ -1,1 +1,1 @@
-"""The one attention function, and the layouts of tokens that it serves."""
+"""The one attention function, the layouts of tokens that it serves, its edits and its recorder."""

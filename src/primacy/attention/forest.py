@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from primacy.attention.dense import Keys, attend_densely, pieces
+from primacy.attention.editor import Editing, site_of
 from primacy.attention.kernel import HIDDEN, Part, Terms, attend_part, finish, merge
 
 # Branches are padded in groups whose sizes lie within a factor of two. Below these, padding is the cheaper.
@@ -59,8 +61,8 @@ class Pool:
 class Forest:
     """Nodes must be run in the order in which they were grown."""
 
-    def __init__(self, trunk: Trunk, branches: int, pool: Pool) -> None:
-        self.trunk, self.pool = trunk, pool
+    def __init__(self, trunk: Trunk, branches: int, pool: Pool, editing: Editing | None = None) -> None:
+        self.trunk, self.pool, self.editing = trunk, pool, editing
         self.nodes: list[list[Node]] = [[] for _ in range(branches)]
         self._size = 0
 
@@ -101,13 +103,36 @@ class _Group:
         query_positions = np.array([node.position for node in padded]).reshape(*rows.shape, 1)
         self.distance = torch.from_numpy(query_positions - key_positions)  # [branches, queries, cells]
         self.sees = torch.from_numpy(sees).view_as(self.distance)
-        self.rows = torch.from_numpy(rows)
+        self.rows, self.branches = torch.from_numpy(rows), list(members)
+        self.query_positions, self.key_positions = (
+            torch.tensor(query_positions[..., 0]),
+            torch.tensor(key_positions[:, 0]),
+        )
         self.kept, self.tokens = torch.from_numpy(np.flatnonzero(real)), torch.from_numpy(rows[real])
         self._biases: dict[tuple[object, ...], Tensor] = {}
 
-    def attend(self, module: nn.Module, query: Tensor, held: Tensor, terms: Terms) -> Part:
+    def _keys(self, held: Tensor) -> Keys:
         rows = self.held.to(held.device)
-        key, value = (one.index_select(0, rows).unflatten(0, (len(self.rows), -1)).transpose(1, 2) for one in held)
+        return Keys(*(one.index_select(0, rows).unflatten(0, (len(self.rows), -1)).transpose(1, 2) for one in held))
+
+    def attend_edited(self, layer: int, query: Tensor, held: Tensor, forest: Forest, terms: Terms) -> Tensor:
+        """An edit sees a whole row of scores, so here the trunk and the branch are attended to together."""
+        assert forest.editing is not None
+        marks, before = [forest.editing.marks[branch] for branch in self.branches], len(forest.trunk.tokens)
+        parts = [Keys(*forest.trunk.layers[layer].unsqueeze(1))] if before else []
+        parts.append(self._keys(held))
+        key_positions = torch.cat([torch.arange(before).expand(len(marks), -1), self.key_positions], 1).to(query.device)
+        query, outputs = query[self.rows].transpose(1, 2), []
+        for rows in pieces(query, key_positions.shape[1]):
+            site = site_of(layer, self.query_positions[:, rows].to(query.device), key_positions, marks)
+            sees = nn.functional.pad(self.sees[:, None, rows], (before, 0), value=True).to(query.device)
+            if terms.window is not None:
+                sees = sees & (site.keys > site.queries - terms.window)
+            outputs.append(attend_densely(query[:, :, rows], parts, sees, None, site, terms, forest.editing.editor)[0])
+        return torch.cat(outputs, 2).transpose(1, 2).flatten(0, 1)[self.kept]
+
+    def attend(self, module: nn.Module, query: Tensor, held: Tensor, terms: Terms) -> Part:
+        key, value = self._keys(held)
         fold = query.shape[1] // key.shape[1]
         # Query heads that share a key head become further queries of it: [branches, key heads, queries * fold, width]
         folded = query[self.rows].unflatten(2, (-1, fold)).transpose(1, 2).flatten(2, 3)
@@ -159,8 +184,11 @@ class Step:
     def attend(self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, terms: Terms) -> Tensor:
         layer, self._layer = self._layer, self._layer + 1
         held = self._forest.pool.store(layer, self._start, key, value)
+        if self._forest.editing and self._forest.editing.editor.touches(layer):
+            outputs = [group.attend_edited(layer, query, held, self._forest, terms) for group in self._groups]
+            return torch.cat(outputs)[self._unsort]
         parts = [group.attend(module, query, held, terms) for group in self._groups]
-        part = Part(*(torch.cat(pieces)[self._unsort] for pieces in zip(*parts, strict=True)))
+        part = Part(*(torch.cat(some)[self._unsort] for some in zip(*parts, strict=True)))
         if self._forest.trunk.tokens:
             part = merge(part, self._attend_trunk(query, self._forest.trunk.layers[layer], terms))
         return finish(part, terms)

@@ -1,7 +1,7 @@
 """The one attention function, registered with transformers so that no model file is forked.
 
 The caller passes a `layout` keyword to the model's forward, and it arrives here. The layout knows which token sees
-which, and keeps the keys and values; the model sees only a flat run of tokens.
+which. On the tuned path it keeps the keys and values too, and the model sees only a flat run of tokens.
 """
 
 from collections.abc import Iterator
@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface
 
+from primacy.attention.batch import Batch
+from primacy.attention.dense import Keys
 from primacy.attention.kernel import Terms
 from primacy.attention.precision import is_ill_conditioned
 
@@ -40,14 +42,14 @@ def attention(
     value: Tensor,
     attention_mask: Tensor | None,
     *,
-    layout: Layout | None = None,
+    layout: Layout | Batch | None = None,
     scaling: float | None = None,
     dropout: float = 0.0,
     softcap: float | None = None,
     s_aux: Tensor | None = None,
     position_bias: Tensor | None = None,
     **others: Any,
-) -> tuple[Tensor, None]:
+) -> tuple[Tensor, Tensor | None]:
     if layout is None:
         raise UnsupportedAttentionError("it does not pass keywords on to its attention")
     if unknown := sorted(name for name, given in others.items() if given is not None and name not in _HARMLESS):
@@ -62,6 +64,9 @@ def attention(
         relative=position_bias is not None,
     )
     dtype = torch.float64 if is_ill_conditioned(getattr(module, "config", None), query) else query.dtype
+    if isinstance(layout, Batch):
+        output, weights = layout.attend(module, query, Keys(key, value), position_bias, terms, dtype)
+        return output.transpose(1, 2).contiguous(), weights
     flat_query, flat_key, flat_value = (part.transpose(1, 2).flatten(0, 1).to(dtype) for part in (query, key, value))
     output = layout.attend(module, flat_query, flat_key, flat_value, terms).to(query.dtype)
     return output.unflatten(0, (query.shape[0], query.shape[2])), None

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from primacy.attention.dense import Keys, attend_densely, pieces
+from primacy.attention.editor import Editing, site_of
 from primacy.attention.forest import Forest, Node, Step, relative_bias
 from primacy.attention.kernel import HIDDEN, Terms
 from primacy.attention.lists import ListShape, encoder_view
@@ -17,13 +19,31 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, term
     return nn.functional.scaled_dot_product_attention(query, key, value, bias, scale=terms.scale)[0].transpose(0, 1)
 
 
+def _attend_edited(
+    tensors: Sequence[Tensor], bias: Tensor | None, terms: Terms, layer: int, positions: Tensor, editing: Editing
+) -> Tensor:
+    """One prompt's queries, at the given positions, on its keys and values."""
+    query, key, value = (tensor.transpose(0, 1).unsqueeze(0) for tensor in tensors)
+    keys, outputs = torch.arange(key.shape[2], device=key.device)[None], []
+    for rows in pieces(query, key.shape[2]):
+        site = site_of(layer, positions[None, rows].to(key.device), keys, editing.marks, key.shape[2])
+        added, sees = None if bias is None else bias[:, :, rows].to(key.device), site.keys >= 0
+        output, _ = attend_densely(query[:, :, rows], [Keys(key, value)], sees, added, site, terms, editing.editor)
+        outputs.append(output)
+    return torch.cat(outputs, 2)[0].transpose(0, 1)
+
+
 class Encoding:
     """One pass of the encoder over prompts of the given lengths."""
 
     def __init__(
-        self, lengths: Sequence[int], shapes: Sequence[ListShape | None], tables: dict[nn.Module, Tensor]
+        self,
+        lengths: Sequence[int],
+        shapes: Sequence[ListShape | None],
+        tables: dict[nn.Module, Tensor],
+        editing: Editing | None,
     ) -> None:
-        self._lengths, self._shapes = list(lengths), shapes
+        self._lengths, self._shapes, self._editing, self._layer = list(lengths), shapes, editing, 0
         self._tables = tables  # the longest bias yet of each layer that has one: a shorter prompt's is its corner
         self._biases: list[Tensor] = []
 
@@ -34,6 +54,14 @@ class Encoding:
                 self._tables[module] = relative_bias(module, longest)
             self._biases = [_bias(self._tables[module], *one) for one in zip(self._lengths, self._shapes, strict=True)]
         prompts = zip(*(tensor.split(self._lengths) for tensor in (query, key, value)), self._biases, strict=True)
+        layer, self._layer = self._layer, self._layer + 1
+        if (editing := self._editing) and editing.editor.touches(layer):
+            return torch.cat(
+                [
+                    _attend_edited((q, k, v), bias, terms, layer, torch.arange(len(q)), editing.of(number))
+                    for number, (q, k, v, bias) in enumerate(prompts)
+                ]
+            )
         return torch.cat([_attend(q, k, v, bias, terms) for q, k, v, bias in prompts])
 
 
@@ -47,8 +75,8 @@ def _bias(table: Tensor, length: int, shape: ListShape | None) -> Tensor:
 class Memory:
     """Each decoder layer's keys and values for the encoded prompts, one prompt a branch."""
 
-    def __init__(self, lengths: Sequence[int]) -> None:
-        self.lengths = list(lengths)
+    def __init__(self, lengths: Sequence[int], editing: Editing | None) -> None:
+        self.lengths, self.editing = list(lengths), editing
         self.layers: dict[nn.Module, list[tuple[Tensor, Tensor]]] = {}
 
 
@@ -66,5 +94,16 @@ class Decoding:
             lengths = self._memory.lengths
             self._memory.layers[module] = list(zip(key.split(lengths), value.split(lengths), strict=True))
         prompts = self._memory.layers[module]
-        queries = zip(self._runs, query.split([count for _, count in self._runs]), strict=True)
+        counts = [count for _, count in self._runs]
+        queries = zip(self._runs, query.split(counts), strict=True)
+        if editing := self._memory.editing:
+            layer = editing.editor.body.encoder_layers + int(module.layer_idx)  # type: ignore[arg-type]
+            if editing.editor.touches(layer):
+                outputs = []
+                for ((branch, _), rows), steps in zip(queries, self._step.positions.split(counts), strict=True):
+                    after = self._memory.lengths[branch] + steps  # the answer's tokens count on from the prompt's
+                    outputs.append(
+                        _attend_edited((rows, *prompts[branch]), None, terms, layer, after, editing.of(branch))
+                    )
+                return torch.cat(outputs)
         return torch.cat([_attend(rows, *prompts[branch], None, terms) for (branch, _), rows in queries])

@@ -5,6 +5,7 @@ from typing import Literal
 
 AnswerKind = Literal["text", "letter", "number"]
 ListAttention = Literal["set", "rotor"]
+_COUNTING = ("AB", "ab", "01", "12")  # how a first bullet differs from a second
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -18,6 +19,19 @@ class Prompt:
     spans: tuple[tuple[int, int], ...] = ()  # by slot: where each option lies in the text, if that was asked for
     common: int = 0  # where known: how many of its first characters other items' prompts have too, for a cache to hold
     controls: tuple[int, ...] = ()  # where the template itself wrote a special token; any other is just text
+
+    def list_span(self) -> tuple[int, int]:
+        """The list's characters, from the first option's bullet or letter to any stop after the last."""
+        (start, first_end), (second, _), end = *self.spans[:2], self.spans[-1][1]
+        bullet = self.text[first_end:second].lstrip(" \t\n,;|")  # the second option's, of which the first has the like
+        before = self.text[max(start - len(bullet), 0) : start]
+        if len(before) == len(bullet) and all(
+            a == b or a + b in _COUNTING for a, b in zip(before, bullet, strict=True)
+        ):
+            start -= len(bullet)
+        while end < len(self.text) and not (self.text[end].isalnum() or self.text[end].isspace()):
+            end += 1
+        return start, end
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from dataclasses import replace
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError, meta
@@ -75,6 +76,10 @@ class Prompter:
         return Prompt(
             text=text, options=options, answers=answers, kind=self._answer, tie=tie, lead=self._lead, controls=controls
         )
+
+    def located(self, item: Item, order: Order) -> Prompt:
+        """The prompt with its options' spans, which costs three renderings."""
+        return replace(self(item, order), spans=self.spans(item, order))
 
     def spans(self, item: Item, order: Order) -> tuple[tuple[int, int], ...]:
         """Where each slot's option lies in the prompt; empty unless the template writes each once, as it is."""

@@ -26,6 +26,7 @@ class Mode(NamedTuple):
     write: int | None = None  # write a reply of up to so many tokens
     attention: ListAttention | None = None
     unlisted: bool = False  # the prompt does not show the options
+    edits: tuple[str, ...] = ()  # further edits to its attention, as --edit takes them
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

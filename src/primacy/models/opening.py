@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, Literal
 
 from pydantic import ConfigDict, InstanceOf, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, with_config
 from typing_extensions import TypedDict
 
+from primacy.design.edits import parse_edits
 from primacy.errors import InputError, NotApplicableError, require
 from primacy.models.base import Mode, Model, Tokenising
 from primacy.models.replies import Reader
@@ -31,6 +32,7 @@ class ModelSettings(TypedDict, total=False):
     token_budget: PositiveInt | None
     plain: bool | None
     trust_remote_code: bool | None
+    edit: str | Sequence[str] | None
     # Endpoints, and for `concurrency` functions too
     base_url: str | None
     concurrency: PositiveInt | None
@@ -42,7 +44,14 @@ class ModelSettings(TypedDict, total=False):
 _ENDPOINT = ("base_url", "concurrency", "max_tokens", "temperature", "timeout", "retries", "system")
 _LOCAL = ("chat", "system", "scores", "normalise", "max_tokens", "token_budget", "plain")
 _LOADING = ("revision", "dtype", "device", "trust_remote_code")
-_DEFAULTS = {"scores": "choice", "chat": True, "generate": False, "plain": False, "trust_remote_code": False}
+_DEFAULTS = {
+    "scores": "choice",
+    "chat": True,
+    "generate": False,
+    "plain": False,
+    "trust_remote_code": False,
+    "edit": [],
+}
 
 
 def kind_of(model: object) -> Literal["openai", "anthropic", "local", "function"]:
@@ -83,7 +92,7 @@ def variants(opened: Model, model: object, settings: Mapping[str, Any]) -> Calla
     def variant(mode: Mode) -> Model:
         if isinstance(opened, Tokenising):
             return opened.variant(mode)
-        if mode.attention or mode.unlisted:
+        if mode.attention or mode.unlisted or mode.edits:
             raise NotApplicableError("it needs a local model")
         kind = opened.identity()["kind"]
         if mode.scores and kind == "anthropic":
@@ -112,7 +121,8 @@ def _local(model: Any, given: dict[str, Any]) -> Model:
     if named and ("base_url" in given or re.fullmatch(r"\w{2,}:[^\\/].*", os.fspath(model))):
         raise InputError(f"For a model on a server, give --model openai:NAME or anthropic:NAME, not {model}.")
     source = _LOADING if named else ("tokenizer",)
-    _allow(given, "a local model" if named else "a loaded model", *_LOCAL, *source, "generate", "reader")
+    _allow(given, "a local model" if named else "a loaded model", *_LOCAL, *source, "generate", "reader", "edit")
+    edits = parse_edits(given.get("edit"))
     if "generate" in given:
         _allow(given, "--generate", *(set(given) - {"scores", "normalise"}))
     else:
@@ -128,7 +138,7 @@ def _local(model: Any, given: dict[str, Any]) -> Model:
         checkpoint = find(os.fspath(model), remote_code="trust_remote_code" in given, **where)
     else:
         checkpoint = adopt(model, given.get("tokenizer"))
-    return LocalModel(checkpoint, LocalSettings(reader=reader, **_pick(given, _LOCAL)))
+    return LocalModel(checkpoint, LocalSettings(reader=reader, edits=edits, **_pick(given, _LOCAL)))
 
 
 def _pick(given: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:

@@ -12,7 +12,8 @@ T5_TRAINED_LENGTH = 512
 
 
 class Checks:
-    def __init__(self, encoder: Encoder, config: Any, *, reply_tokens: int | None) -> None:
+    def __init__(self, encoder: Encoder, config: Any, *, reply_tokens: int | None, inserted: int) -> None:
+        self._inserted = inserted  # tokens that edits add to each prompt
         self._encoder, self._reply_tokens, self._seq2seq = encoder, reply_tokens, config.is_encoder_decoder
         text_config = config if self._seq2seq else config.get_text_config()
         self._window: int | None = getattr(text_config, "max_position_embeddings", None) or getattr(
@@ -30,11 +31,12 @@ class Checks:
             len(self._encoder.answer(answer, bool(prompt.lead))) for answer in prompt.answers
         )
         reply = 0 if self._seq2seq else reply - 1  # the last token is scored, but never read
+        reply += self._inserted
         plainly_fits = self._window is None or len(shown.encode(errors="replace")) + WRAPPING + reply <= self._window
         if plainly_fits and self._encoder.unknown is None and not self._seq2seq:
             return None
         tokens = self._encoder.prompt(prompt, scoring=self._reply_tokens is None)
-        self._longest = max(self._longest, len(tokens))
+        self._longest = max(self._longest, len(tokens) + self._inserted)
         self._has_unknown |= self._encoder.unknown in tokens
         if self._window is not None and len(tokens) + reply > self._window:
             return (

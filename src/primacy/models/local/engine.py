@@ -2,12 +2,14 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, TypeVar
 
 import torch
 
+from primacy.attention.context import editing
+from primacy.attention.editor import Editor
 from primacy.attention.function import UnsupportedAttentionError
 from primacy.errors import ModelError, NotApplicableError
 from primacy.models.local.packing import Request, Scored, Tokens
@@ -15,6 +17,7 @@ from primacy.models.local.plain import PlainPath
 from primacy.models.local.tuned import TunedPath
 
 log = logging.getLogger("primacy")
+T = TypeVar("T")
 
 # Two prompts with a common start and forking answers, in tokens that every vocabulary has.
 _PROBE = [Request(0, (5, 9, 4, 7, *rest), ((6, 8, 3), (6, 4), (9, 3)), 0) for rest in ((8, 6, 5), (3,))]
@@ -36,17 +39,24 @@ class Engine:
         """Tokens computed so far."""
         return self.plain.tokens + (self.tuned.passes.tokens if self.tuned else 0)
 
-    def score(self, pack: Sequence[Request], *, every: bool) -> list[Scored]:
+    def score(self, pack: Sequence[Request], *, every: bool, editor: Editor | None = None) -> list[Scored]:
         with self._running():
             if tuned := self._path_for(pack):
-                return tuned.score(pack, every=every)
-            return [self.plain.score(request) for request in pack]
+                return tuned.score(pack, every=every, editor=editor)
+            return [self._plainly(self.plain.score, request, editor) for request in pack]
 
-    def generate(self, pack: Sequence[Request], stops: frozenset[int]) -> list[Tokens]:
+    def generate(self, pack: Sequence[Request], stops: frozenset[int], editor: Editor | None = None) -> list[Tokens]:
         with self._running():
             if tuned := self._path_for(pack):
-                return tuned.generate(pack, stops)
-            return [self.plain.generate(request, stops) for request in pack]
+                return tuned.generate(pack, stops, editor)
+            return [self._plainly(lambda one: self.plain.generate(one, stops), request, editor) for request in pack]
+
+    def _plainly(self, work: Callable[[Request], T], request: Request, editor: Editor | None) -> T:
+        with editing(self.model, editor, request.marks) if editor else nullcontext():
+            return work(request)
+
+    def _running(self) -> AbstractContextManager[None]:
+        return running(self.model, self._budget)
 
     def _path_for(self, pack: Sequence[Request]) -> TunedPath | None:
         longest = max(len(one.prompt) + max(map(len, one.answers), default=one.room) for one in pack)
@@ -75,19 +85,20 @@ class Engine:
                 return None
         return tuned
 
-    @contextmanager
-    def _running(self) -> Iterator[None]:
-        """Switch dropout off for a caller's model that is training, and explain a failed pass."""
-        training = [module for module in self.model.modules() if module.training]
+
+@contextmanager
+def running(model: Any, token_budget: int) -> Iterator[None]:
+    """Switch dropout off for a caller's model that is training, and explain a failed pass."""
+    training = [module for module in model.modules() if module.training]
+    for module in training:
+        module.training = False
+    try:
+        yield
+    except (RuntimeError, IndexError, MemoryError) as error:
+        remedy = "Check that the tokenizer is the model's own, or try --plain."
+        if isinstance(error, MemoryError) or "memory" in str(error).lower():
+            remedy = f"Lower --token-budget from {token_budget:,}, or use a smaller --dtype; the run will resume."
+        raise ModelError(f"The model failed: {str(error)[:300]}\n{remedy}") from error
+    finally:
         for module in training:
-            module.training = False
-        try:
-            yield
-        except (RuntimeError, IndexError, MemoryError) as error:
-            remedy = "Check that the tokenizer is the model's own, or try --plain."
-            if isinstance(error, MemoryError) or "memory" in str(error).lower():
-                remedy = f"Lower --token-budget from {self._budget:,}, or use a smaller --dtype; the run will resume."
-            raise ModelError(f"The model failed: {str(error)[:300]}\n{remedy}") from error
-        finally:
-            for module in training:
-                module.training = True
+            module.training = True

@@ -1,10 +1,11 @@
 """Find a model on the Hub, in a folder or in memory; tell it from any other; load its weights when first needed."""
 
+import copy
 import hashlib
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from typing import Any
 import torch
 import transformers
 
-from primacy.errors import InputError, ModelError
+from primacy.attention.function import NAME
+from primacy.errors import InputError, ModelError, require
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "float64": torch.float64}
 _ALIASES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "half": "float16"}
@@ -80,6 +82,8 @@ def adopt(model: Any, tokenizer: Any) -> Checkpoint:
         raise InputError("A loaded model needs its tokenizer: pass model=(model, tokenizer).")
     if not hasattr(model, "generate") or model.get_output_embeddings() is None:
         raise InputError("The model has no language-modelling head. Load it as a CausalLM or a Seq2SeqLM.")
+    if model.config._attn_implementation == NAME:
+        raise InputError("This model is inside `edited`, whose edits a run would not record. Give them as edit=.")
     if model.config.model_type in _T5 and model.dtype == torch.float16:
         raise InputError("T5 overflows in float16. Load it in float32 or bfloat16.")
     digest = hashlib.sha256(model.config.to_json_string().encode())
@@ -99,6 +103,22 @@ def adopt(model: Any, tokenizer: Any) -> Checkpoint:
         tokenizer=tokenizer,
         weights=lambda: model,
     )
+
+
+def untrained(checkpoint: Checkpoint, seed: int) -> Checkpoint:
+    """The same architecture and tokenizer, with the weights that training would start from."""
+
+    @cache
+    def weights() -> Any:
+        trained = checkpoint.weights()
+        with torch.random.fork_rng(devices=[]), _loading(checkpoint.name):
+            torch.default_generator.manual_seed(seed % 2**63)
+            model = type(trained)._from_config(copy.deepcopy(trained.config), dtype=trained.dtype).eval()
+            if len(spread := getattr(trained, "hf_device_map", {})) > 1:
+                return require("accelerate", extra="local", purpose="A spread model").dispatch_model(model, spread)
+            return model.to(trained.device)
+
+    return replace(checkpoint, revision=f"untrained, seed {seed}", weights=weights)
 
 
 def _check_kind(name: str, config: Any, remote_code: bool) -> None:

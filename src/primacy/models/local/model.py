@@ -9,12 +9,15 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from primacy.attention.families import Anatomy, anatomy
+from primacy.design.edits import Edit, Marks, parse_edits
 from primacy.design.prompt import ListAttention, Prompt, Style
 from primacy.errors import NotApplicableError
 from primacy.models.base import Answer, Mode, ranked
 from primacy.models.local.checks import Checks
+from primacy.models.local.edits import Edits
 from primacy.models.local.engine import Engine
-from primacy.models.local.loading import Checkpoint
+from primacy.models.local.loading import Checkpoint, untrained
 from primacy.models.local.packing import Request, Scored, common_length, packs, shared_prefix
 from primacy.models.local.tokens import Encoder
 from primacy.models.local.trie import trie_of
@@ -37,11 +40,12 @@ class LocalSettings:
     token_budget: int = 4096
     plain: bool = False
     attention: ListAttention | None = None
+    edits: tuple[Edit, ...] = ()
 
 
 class LocalModel:
     def __init__(self, checkpoint: Checkpoint, settings: LocalSettings, parent: "LocalModel | None" = None) -> None:
-        self._checkpoint, self._settings, self._parent = checkpoint, settings, parent
+        self.checkpoint, self.settings, self._parent = checkpoint, settings, parent
         self._seq2seq = bool(checkpoint.config.is_encoder_decoder)
         self._every = settings.scores == "all" or settings.normalise is not None
         self._reply_tokens = (settings.max_tokens or REPLY_TOKENS) if settings.reader else None
@@ -52,33 +56,47 @@ class LocalModel:
             takes_lead=self.encoder.chat and not settings.reader,
             specials=tuple(self.encoder.specials),
         )
-        self._checks = Checks(self.encoder, checkpoint.config, reply_tokens=self._reply_tokens)
+        self.edits = Edits(settings.edits, checkpoint, self.encoder, scoring=self._reply_tokens is None)
+        inserted = self.edits.insertions.count
+        self._checks = Checks(self.encoder, checkpoint.config, reply_tokens=self._reply_tokens, inserted=inserted)
 
     @cached_property
     def engine(self) -> Engine:
-        budget = self._settings.token_budget
+        budget = self.settings.token_budget
         if self._parent is None:
-            return Engine(self._checkpoint.weights(), token_budget=budget, plain=self._settings.plain)
+            return Engine(self.checkpoint.weights(), token_budget=budget, plain=self.settings.plain)
         if tuned := self._parent.engine.tuned:
             tuned.prefixes.room = KEPT_BUDGETS * budget
         return self._parent.engine
 
+    @cached_property
+    def anatomy(self) -> Anatomy:
+        return anatomy(self.checkpoint.config)
+
     def load(self) -> None:
-        _ = self.engine
+        _ = self.engine, self.edits.editor
 
     def variant(self, mode: Mode) -> "LocalModel":
-        settings = replace(self._settings, scores="all" if mode.scores else "choice", attention=mode.attention)
+        settings = replace(self.settings, scores="all" if mode.scores else "choice", attention=mode.attention)
+        settings = replace(settings, edits=settings.edits + parse_edits(mode.edits))
+        if mode.attention and settings.edits:
+            raise NotApplicableError("it replaces the model's attention, so it cannot go with --edit")
         if settings.reader and (mode.scores or mode.attention or mode.unlisted):
             raise NotApplicableError("it scores the options, so it cannot go with --generate")
         if mode.write:
             settings = replace(settings, reader=settings.reader or Reader(), max_tokens=mode.write)
-        return LocalModel(self._checkpoint, settings, self)
+        return LocalModel(self.checkpoint, settings, self)
+
+    def untrained(self, seed: int) -> "LocalModel":
+        return LocalModel(untrained(self.checkpoint, seed), self.settings)
 
     def identity(self) -> dict[str, JsonValue]:
-        checkpoint, settings = self._checkpoint, self._settings
+        checkpoint, settings = self.checkpoint, self.settings
         how: dict[str, JsonValue] = {"scores": settings.scores, "normalise": settings.normalise}
         if settings.reader:
             how = {"max_tokens": self._reply_tokens, "reader": settings.reader.identity()}
+        if settings.edits:
+            how["edits"] = [str(edit) for edit in settings.edits]
         return {
             "name": checkpoint.name,
             "kind": "local",
@@ -105,22 +123,26 @@ class LocalModel:
         scoring = self._reply_tokens is None
         tokens = self.encoder.prompt(prompt, scoring=scoring)
         if self._seq2seq or not self.engine.tuned:
-            return len(tokens)
-        return len(tokens) - common_length(tokens, self.encoder.start(prompt, prompt.common, scoring=scoring))
+            return len(tokens) + self.edits.insertions.count
+        cached = common_length(tokens, self.encoder.start(prompt, prompt.common, scoring=scoring))
+        insertions = self.edits.insertions
+        return len(tokens) + insertions.count - insertions.moved(cached, self.edits.marks(prompt))
 
     def unfit(self, prompt: Prompt) -> str | None:
+        if self.settings.edits:
+            self.request(0, prompt)  # an edit that has no place in it is refused now
         return self._checks.unfit(prompt)
 
     def cautions(self) -> list[str]:
-        return [*self._checkpoint.cautions, *self._checks.cautions()]
+        return [*self.checkpoint.cautions, *self._checks.cautions()]
 
     def sharing_advice(self, prompts: Iterable[Prompt]) -> str | None:
-        if self._seq2seq or self._settings.plain:
+        if self._seq2seq or self.settings.plain:
             return None
         prompts = list(prompts)
         requests = [self.request(index, prompt) for index, prompt in enumerate(prompts)]
         whole = sum(len(request.prompt) for request in requests)
-        cut = packs(requests, self._settings.token_budget, share=True)
+        cut = packs(requests, self.settings.token_budget, share=True)
         shared = sum((len(pack) - 1) * len(shared_prefix(pack)) for pack in cut)
         listed = sum(len(self.encoder.answer(option)) for prompt in prompts for option in prompt.options)
         if len(prompts) < 2 or shared >= listed / 2:
@@ -133,19 +155,21 @@ class LocalModel:
         )
 
     def request(self, index: int, prompt: Prompt) -> Request:
+        if kind := self.settings.attention:
+            (tokens, shape), marks = self.encoder.listed(prompt, kind), Marks()
+        else:
+            (tokens, marks), shape = self.edits.tokens(prompt), None
         if self._reply_tokens:
-            return Request(index, self.encoder.prompt(prompt, scoring=False), (), self._reply_tokens)
-        kind = self._settings.attention
-        tokens, shape = self.encoder.listed(prompt, kind) if kind else (self.encoder.prompt(prompt), None)
+            return Request(index, tokens, (), self._reply_tokens, marks=marks)
         answers = tuple(self.encoder.answer(answer, bool(prompt.lead)) for answer in _answers(prompt))
         inner = len(trie_of(answers).inner)
-        return Request(index, tokens, answers, inner if self._every else min(inner, SEARCH_ROOM), shape)
+        return Request(index, tokens, answers, inner if self._every else min(inner, SEARCH_ROOM), shape, marks)
 
     def answer(self, prompts: Iterable[Prompt]) -> Generator[tuple[int, Answer], None, None]:
         waiting: dict[int, Prompt] = {}
         requests = (self.request(index, waiting.setdefault(index, prompt)) for index, prompt in enumerate(prompts))
         runs = itertools.groupby(requests, lambda request: self._trunk(request, waiting[request.index]))
-        cut = (packs(run, self._settings.token_budget, share=not self._seq2seq) for _, run in runs)
+        cut = (packs(run, self.settings.token_budget, share=not self._seq2seq) for _, run in runs)
         for pack in itertools.chain.from_iterable(cut):
             # The plain path gains nothing from a pack, and is slow enough that each answer should be kept at once.
             for part in [pack] if self.engine.tuned else [[request] for request in pack]:
@@ -161,21 +185,23 @@ class LocalModel:
         return prompt.text[: prompt.common] if prompt.common >= WORTH_KEEPING else None
 
     def _answer(self, pack: Sequence[Request], prompts: Sequence[Prompt]) -> list[Answer]:
-        if (reader := self._settings.reader) is None:
-            return list(map(self._decide, pack, prompts, self.engine.score(pack, every=self._every)))
+        if (reader := self.settings.reader) is None:
+            scored = self.engine.score(pack, every=self._every, editor=self.edits.editor)
+            return list(map(self._decide, pack, prompts, scored))
+        replies = self.engine.generate(pack, self._stops, self.edits.editor)
         return [
             replace(
                 reader.read(self.encoder.decode(reply), prompt, truncated=reply[-1] not in self._stops),
                 tokens=len(request.prompt) + len(reply),
                 searched=len(reply),
             )
-            for request, prompt, reply in zip(pack, prompts, self.engine.generate(pack, self._stops), strict=True)
+            for request, prompt, reply in zip(pack, prompts, replies, strict=True)
         ]
 
     @cached_property
     def _stops(self) -> frozenset[int]:
         own = self.engine.model.generation_config.eos_token_id
-        ends = {*self.encoder.ends, self._checkpoint.tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])}
+        ends = {*self.encoder.ends, self.checkpoint.tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])}
         return frozenset(token for token in ends if token is not None)
 
     def _decide(self, request: Request, prompt: Prompt, scored: Scored) -> Answer:
@@ -183,7 +209,7 @@ class LocalModel:
         if any(map(math.isnan, scores)) or not math.isfinite(max(scores)):
             return Answer(status="error", error="the model's scores are not numbers (NaN); try --dtype float32")
         ranks = scores
-        if unit := self._settings.normalise:
+        if unit := self.settings.normalise:
             lengths = {
                 "token": request.answers,
                 "character": _answers(prompt),
@@ -191,7 +217,7 @@ class LocalModel:
             }
             ranks = [score / len(units) for score, units in zip(scores, lengths[unit], strict=True)]
         kept = scores if self._parent is None else ranks  # a fix combines what a plain call ranks by
-        answer = ranked(ranks, len(prompt.answers), kept=kept if self._settings.scores == "all" else None)
+        answer = ranked(ranks, len(prompt.answers), kept=kept if self.settings.scores == "all" else None)
         return replace(answer, tokens=len(request.prompt), searched=scored.searched)
 
 

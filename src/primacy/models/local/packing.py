@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from primacy.attention.lists import ListShape
+from primacy.design.edits import NO_LIST, Marks
 
 Tokens = tuple[int, ...]
 
@@ -20,6 +21,7 @@ class Request:
     answers: tuple[Tokens, ...]  # each with its end marker; empty when the reply is to be generated
     room: int  # the tokens expected after the prompt
     shape: ListShape | None = None  # where its options lie, if they are to be attended to without order
+    marks: Marks = NO_LIST  # where its list lies, if an edit goes by that
 
 
 class Scored(NamedTuple):
@@ -35,7 +37,9 @@ def common_length(one: Sequence[int], other: Sequence[int]) -> int:
 def shared_prefix(pack: Sequence[Request]) -> Tokens:
     """What every prompt starts with. Each keeps its last token, whose output scores the answer's first."""
     prompts = [request.prompt for request in pack]
-    return prompts[0][: min(common_length(min(prompts), max(prompts)), min(map(len, prompts)) - 1)]
+    # An edit treats the same tokens differently from where the prompts' marks first differ.
+    unlike = (min(marks) for marks in zip(*(request.marks for request in pack), strict=True) if len(set(marks)) > 1)
+    return prompts[0][: min(common_length(min(prompts), max(prompts)), min(map(len, prompts)) - 1, *unlike)]
 
 
 def packs(requests: Iterable[Request], budget: int, *, share: bool) -> Iterator[list[Request]]:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from primacy.attention.editor import Editing, Editor
 from primacy.attention.forest import Forest, Node, Pool, Step, Trunk
 from primacy.attention.lists import ListPass
 from primacy.attention.segments import Decoding, Encoding, Memory
@@ -53,6 +54,10 @@ class Pack:
                 start, cost = end, 0
 
 
+def _editing(editor: Editor | None, requests: Sequence[Request]) -> Editing | None:
+    return Editing(editor, [request.marks for request in requests]) if editor else None
+
+
 class DecoderPasses:
     """Packs for a decoder. A pack's prefix reuses as much of a kept one as they have in common."""
 
@@ -60,22 +65,24 @@ class DecoderPasses:
         self._model, self._pass_size, self._pool, self._prefixes = model, pass_size, Pool(), prefixes
         self.tokens = 0  # computed so far
 
-    def pack(self, requests: Sequence[Request]) -> Pack:
+    def pack(self, requests: Sequence[Request], editor: Editor | None) -> Pack:
         shape = requests[0].shape  # if there is one, all have the same list
         prefix = requests[0].prompt[: shape.end] if shape else shared_prefix(requests)
-        trunk = self._prefixes.longest(prefix, shape)
+        editing = _editing(editor, requests)
+        attention = (editor.edits, [mark for mark in requests[0].marks if mark < len(prefix)]) if editor else shape
+        trunk = self._prefixes.longest(prefix, attention)
         if rest := prefix[len(trunk.tokens) :]:
             if shape:
                 layout = ListPass(shape, prefix)
                 self._run(layout, layout.tokens, 1)
                 trunk = layout.trunk()
             else:
-                growth = Pack(self._forward, Forest(trunk, 1, self._pool), [rest], self._pass_size)
+                growth = Pack(self._forward, Forest(trunk, 1, self._pool, editing), [rest], self._pass_size)
                 list(growth.run())
                 trunk = growth.forest.as_trunk(prefix)
-            self._prefixes.keep(trunk, shape)
+            self._prefixes.keep(trunk, attention)
         stems = [request.prompt[len(prefix) :] for request in requests]
-        return Pack(self._forward, Forest(trunk, len(stems), self._pool), stems, self._pass_size)
+        return Pack(self._forward, Forest(trunk, len(stems), self._pool, editing), stems, self._pass_size)
 
     def _forward(self, forest: Forest, nodes: Sequence[Node], tokens: Tensor, rows: Tensor) -> Tensor:
         return self._run(Step(forest, nodes), tokens, rows if len(rows) else 1)
@@ -100,8 +107,9 @@ class EncoderDecoderPasses:
         self._tables: dict[torch.nn.Module, Tensor] = {}
         self.tokens = 0
 
-    def pack(self, requests: Sequence[Request]) -> Pack:
-        memory, states = Memory([len(request.prompt) for request in requests]), self._encode(requests)
+    def pack(self, requests: Sequence[Request], editor: Editor | None) -> Pack:
+        memory = Memory([len(request.prompt) for request in requests], _editing(editor, requests))
+        states = self._encode(requests, editor)
 
         def forward(forest: Forest, nodes: Sequence[Node], tokens: Tensor, rows: Tensor) -> Tensor:
             self.tokens += len(nodes)
@@ -117,7 +125,7 @@ class EncoderDecoderPasses:
         stems = [(self._model.config.decoder_start_token_id,)] * len(requests)
         return Pack(forward, Forest(Trunk(), len(stems), self._pool), stems, self._pass_size)
 
-    def _encode(self, requests: Sequence[Request]) -> Tensor:
+    def _encode(self, requests: Sequence[Request], editor: Editor | None) -> Tensor:
         batches: list[list[Request]] = [[]]
         for request in requests:
             if batches[-1] and sum(len(one.prompt) for one in (*batches[-1], request)) > self._pass_size:
@@ -127,7 +135,8 @@ class EncoderDecoderPasses:
         for batch in batches:
             # Each token goes in as a sequence of its own, so that T5 builds no bias of its own across prompts.
             tokens = torch.tensor([[token] for one in batch for token in one.prompt], device=self._model.device)
-            layout = Encoding([len(one.prompt) for one in batch], [one.shape for one in batch], self._tables)
+            lengths, shapes = [len(one.prompt) for one in batch], [one.shape for one in batch]
+            layout = Encoding(lengths, shapes, self._tables, _editing(editor, batch))
             states.append(self._model.get_encoder()(input_ids=tokens, layout=layout).last_hidden_state)
             self.tokens += len(tokens)
         return torch.cat(states).transpose(0, 1)

@@ -10,7 +10,7 @@ from typing import Any
 from primacy.attention.lists import ListShape
 from primacy.design.prompt import ListAttention, Prompt
 from primacy.errors import InputError, NotApplicableError
-from primacy.models.local.packing import Tokens
+from primacy.models.local.packing import Tokens, common_length
 
 _ASKED, _ANSWERED = "\ufdd1asked\ufdd1", "\ufdd1answered\ufdd1"  # noncharacters, which no real text holds
 _TODAY = datetime.date(2025, 1, 1)  # some chat templates print the date, and a run must not depend on its day
@@ -28,10 +28,10 @@ class Encoder:
         )
         self._special = re.compile("|".join(map(re.escape, sorted(self.specials, key=len, reverse=True))) or "(?!)")
         self.unknown: int | None = tokenizer.unk_token_id if tokenizer.unk_token != tokenizer.eos_token else None
-        self._lead, self._trail = self._own_specials()
+        self.lead, self.trail = self._own_specials()
         self.keeps_lines = "\n" in tokenizer.decode(self._stock("one\ntwo"))
         self._anchor, self._gap = "Answer:", " "
-        self.ends: Tokens = (self._trail or (tokenizer.eos_token_id,)) if seq2seq else ()
+        self.ends: Tokens = (self.trail or (tokenizer.eos_token_id,)) if seq2seq else ()
         if self.chat:
             before, after = self._render(_ASKED, answered=True).split(_ASKED)[-1].split(_ANSWERED)
             self._anchor, self._gap = before.removesuffix(" "), " " * before.endswith(" ")
@@ -56,6 +56,11 @@ class Encoder:
         text, start, literal = self._placed(prompt, scoring)
         return self._wrapped(self._encode(text[: max(start + characters, 0)], literal))
 
+    def positions(self, prompt: Prompt, offsets: Sequence[int], *, scoring: bool = True) -> list[int]:
+        """The token in which each of some characters of the prompt's own text lies."""
+        tokens = self.prompt(prompt, scoring=scoring)[: -len(self.trail) if self._seq2seq and self.trail else None]
+        return [common_length(tokens, self.start(prompt, offset, scoring=scoring)) for offset in offsets]
+
     def listed(self, prompt: Prompt, kind: ListAttention) -> tuple[Tokens, ListShape]:
         """The prompt with each option tokenised alone, behind the separator that parts it from the one before."""
         text, start, literal = self._placed(prompt, True)
@@ -65,9 +70,9 @@ class Encoder:
             raise NotApplicableError("it needs a list in which the options stand as written, unlettered and unnumbered")
         gap, end = gaps.pop(), spans[-1][1]
         head = self._wrapped(self._encode(text[: spans[0][0]].removesuffix(gap).rstrip(" "), literal))
-        head = head[: len(head) - len(self._trail) * self._seq2seq]
+        head = head[: len(head) - len(self.trail) * self._seq2seq]
         options = [self._after("word", gap + text[begin:stop]) for begin, stop in spans]
-        tail = self._encode(text[end:], {offset - end for offset in literal}) + self._trail * self._seq2seq
+        tail = self._encode(text[end:], {offset - end for offset in literal}) + self.trail * self._seq2seq
         if not tail:
             raise NotApplicableError("it needs a prompt that goes on after the list")
         return head + sum(options, ()) + tail, ListShape(kind, len(head), tuple(map(len, options)))
@@ -82,8 +87,8 @@ class Encoder:
     def _wrapped(self, tokens: Tokens) -> Tokens:
         if self.chat:
             return tokens
-        lead = () if tokens[: len(self._lead)] == self._lead else self._lead
-        return lead + tokens + (self._trail if self._seq2seq else ())
+        lead = () if tokens[: len(self.lead)] == self.lead else self.lead
+        return lead + tokens + (self.trail if self._seq2seq else ())
 
     def literal(self, text: str) -> Tokens:
         """Tokens for text in which nothing is special."""

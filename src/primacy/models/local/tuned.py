@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from primacy.attention.editor import Editor
 from primacy.attention.function import UnsupportedAttentionError, using_layouts
 from primacy.models.local.kernels import Kernels
 from primacy.models.local.packing import Request, Scored, Tokens
@@ -25,10 +26,10 @@ class TunedPath:
         seq2seq = model.config.is_encoder_decoder
         self.passes = EncoderDecoderPasses(model, size) if seq2seq else DecoderPasses(model, size, self.prefixes)
 
-    def score(self, requests: Sequence[Request], *, every: bool) -> list[Scored]:
+    def score(self, requests: Sequence[Request], *, every: bool, editor: Editor | None = None) -> list[Scored]:
         """Unless `every`, an answer that cannot win or tie may get minus infinity."""
         searches = [Search(trie_of(request.answers)) for request in requests]
-        with self._pack(requests) as pack:
+        with self._pack(requests, editor) as pack:
             placed = [{0: root} for root in pack.roots]  # for each prompt: trie node -> its place in the forest
             queued = [(search, 0) for search in searches]
             wanted = [search.trie.inner if every else [] for search in searches]
@@ -42,10 +43,10 @@ class TunedPath:
                 queued, wanted = [], [search.next_nodes(eager=eager) for search in searches]
         return [Scored(search.scores(), search.tokens) for search in searches]
 
-    def generate(self, requests: Sequence[Request], stops: Collection[int]) -> list[Tokens]:
+    def generate(self, requests: Sequence[Request], stops: Collection[int], editor: Editor | None) -> list[Tokens]:
         """Greedy replies of at most each request's `room`, with the stop token where one was reached."""
         replies: list[list[int]] = [[] for _ in requests]
-        with self._pack(requests) as pack:
+        with self._pack(requests, editor) as pack:
             tips = pack.roots
             while tips:
                 tokens = [token for logits in pack.run() for token in logits.argmax(-1).tolist()]
@@ -59,9 +60,9 @@ class TunedPath:
         return [tuple(reply) for reply in replies]
 
     @contextmanager
-    def _pack(self, requests: Sequence[Request]) -> Iterator[Pack]:
+    def _pack(self, requests: Sequence[Request], editor: Editor | None) -> Iterator[Pack]:
         with torch.inference_mode(), using_layouts(self._model), self._kernels.lent():
-            yield self.passes.pack(requests)
+            yield self.passes.pack(requests, editor)
 
 
 def _open(pack: Pack, queued: Sequence[tuple[Search, int]]) -> None:

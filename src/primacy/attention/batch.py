@@ -1,0 +1,96 @@
+"""The layout of an ordinary forward pass: a padded batch, with transformers' own cache."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from primacy.attention.dense import Keys, attend_densely, pieces
+from primacy.attention.editor import Editor, Site, site_of
+from primacy.attention.kernel import Terms
+from primacy.attention.recorder import Recorder
+from primacy.design.edits import Marks
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    editor: Editor
+    marks: Marks
+    real: Tensor  # [prompts, tokens so far]: those that are no padding
+    read: Tensor | None = None  # the same for the encoder's tokens, in T5's decoder
+    recorder: Recorder | None = None
+    returns_weights: bool = False
+    own: Tensor | None = None  # [prompts, tokens]: where the caller's tokens lie among inserted ones
+
+    def attend(
+        self, module: nn.Module, query: Tensor, keys: Keys, bias: Tensor | None, terms: Terms, exact: torch.dtype
+    ) -> tuple[Tensor, Tensor | None]:
+        """Tensors are [prompts, heads, tokens, width]. Weights that are written out are computed in `exact`."""
+        causal, layer = bool(module.is_causal), int(module.layer_idx)  # type: ignore[arg-type]
+        view = _View(self, query, keys.key.shape[2], causal, terms.window)
+        editor, recorder = self.editor, self.recorder
+        if self.read is not None and causal:  # T5's attention to its own answer is neither edited nor recorded
+            editor, recorder = editor.idle(), None
+        elif self.read is not None:
+            layer += editor.body.encoder_layers
+        if not (editor.touches(layer) or recorder or self.returns_weights or terms.softcap):
+            return _fused(query, keys, view, bias, terms), None
+
+        outputs, matrix, total = [], [], keys.key.shape[2]
+        wide = Keys(*(part.to(exact) for part in keys))
+        for rows in pieces(query, total):
+            sees, columns = view.sees(rows), torch.arange(total, device=query.device)
+            if causal:  # leave out the keys that none of these queries sees, which makes a window cheap
+                hidden = editor.hidden(view.site(layer, rows, columns))
+                columns = columns[(sees if hidden is None else sees & ~hidden).flatten(0, 2).any(0)]
+            seen = wide if len(columns) == total else Keys(*(part[:, :, columns] for part in wide))
+            site, added = view.site(layer, rows, columns), None if bias is None else bias[:, :, rows][..., columns]
+            asked = query[:, :, rows].to(exact)
+            output, weights = attend_densely(asked, [seen], sees[..., columns], added, site, terms, editor)
+            outputs.append(output.to(query.dtype))
+            if recorder:
+                recorder.add(layer, weights, site.queries[0, 0, :, 0], columns, total, causal=causal)
+            if self.returns_weights:
+                matrix.append(weights.new_zeros(*weights.shape[:3], total).index_copy(3, columns, weights))
+        return torch.cat(outputs, 2), torch.cat(matrix, 2).to(query.dtype) if matrix else None
+
+
+class _View:
+    """Who sees whom in one layer. The model's own masks go by index; edits go by position, which skips padding."""
+
+    def __init__(self, batch: Batch, query: Tensor, keys: int, causal: bool, window: int | None) -> None:
+        real = batch.real.to(query.device)
+        across = batch.read is not None and not causal
+        read = batch.read.to(query.device) if batch.read is not None and across else real
+        self.causal, self._window, self._marks = causal, window, batch.marks
+        self._lengths, self._real = read.sum(1), read[:, None, None, -keys:]  # a sliding cache holds only the last
+        self._queries = real.cumsum(1)[:, -query.shape[2] :] - 1 + self._lengths[:, None] * across
+        self._keys = read.cumsum(1)[:, -keys:] - 1
+        self._key_index = torch.arange(keys, device=query.device)
+        self._query_index = self._key_index[-query.shape[2] :, None]
+
+    @property
+    def needs_mask(self) -> bool:
+        queries, keys = self._queries.shape[1], self._keys.shape[1]
+        return not self._real.all() or keys > (self._window or keys) or (self.causal and 1 < queries < keys)
+
+    def sees(self, rows: slice) -> Tensor:
+        """[prompts, 1, queries, keys]. A padding token sees itself, so that no row is empty."""
+        if not self.causal:
+            return self._real
+        query, key = self._query_index[rows], self._key_index
+        sees = (key <= query) & (self._real | (key == query))
+        return sees if self._window is None else sees & (key > query - self._window)
+
+    def site(self, layer: int, rows: slice, columns: Tensor) -> Site:
+        return site_of(layer, self._queries[:, rows], self._keys[:, columns], [self._marks], self._lengths)
+
+
+def _fused(query: Tensor, keys: Keys, view: _View, bias: Tensor | None, terms: Terms) -> Tensor:
+    """A layer that nothing looks into goes to the stock kernel."""
+    mask = view.sees(slice(None)) if view.needs_mask or bias is not None else None
+    if mask is not None and bias is not None:
+        mask = torch.where(mask, bias, -torch.inf)
+    key, value = (part.repeat_interleave(query.shape[1] // part.shape[1], dim=1) for part in keys)
+    causal = view.causal and mask is None and query.shape[2] > 1
+    return nn.functional.scaled_dot_product_attention(query, key, value, mask, is_causal=causal, scale=terms.scale)

@@ -1,0 +1,38 @@
+"""Record where attention goes, keeping a few numbers a key and never a layer's matrix."""
+
+import torch
+from torch import Tensor
+
+
+class Recorder:
+    """For one pass over prompts of equal length. Queries before `start` are left out."""
+
+    def __init__(self, start: int = 0) -> None:
+        self._start = start
+        self._sums: dict[int, Tensor] = {}  # by layer: [prompts, heads, keys]
+        self._counts: dict[int, Tensor] = {}  # [keys]: the queries in those sums that do not come before the key
+        self._last: dict[int, Tensor] = {}
+
+    def add(self, layer: int, weights: Tensor, queries: Tensor, columns: Tensor, keys: int, *, causal: bool) -> None:
+        """Take [prompts, heads, queries, columns] for the next queries, which are at the given positions."""
+        weights = weights.detach().float()
+        weights = weights / weights.sum(-1, keepdim=True).clamp(min=1e-30)  # after dropout a row does not sum to one
+        if layer not in self._sums:
+            self._sums[layer], self._counts[layer] = torch.zeros(*weights.shape[:2], keys), torch.zeros(keys)
+        wanted, columns = (queries >= self._start).cpu(), columns.cpu()
+        self._sums[layer].index_add_(2, columns, (wanted.to(weights) @ weights).cpu())
+        earlier = torch.searchsorted(queries.cpu()[wanted], torch.arange(keys)) if causal else 0
+        self._counts[layer] += wanted.sum() - earlier
+        self._last[layer] = torch.zeros_like(self._sums[layer]).index_add_(2, columns, weights[:, :, -1].cpu())
+
+    def means(self) -> Tensor:
+        """[prompts, layers, heads, keys]: the mean weight on each key, over the queries that could see it."""
+        return torch.stack([self._sums[layer] / self._counts[layer].clamp(min=1) for layer in sorted(self._sums)], 1)
+
+    def totals(self) -> Tensor:
+        """The same, summed over the queries."""
+        return torch.stack([self._sums[layer] for layer in sorted(self._sums)], 1)
+
+    def last(self) -> Tensor:
+        """The same, for the last query alone."""
+        return torch.stack([self._last[layer] for layer in sorted(self._last)], 1)
