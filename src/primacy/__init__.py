@@ -13,12 +13,17 @@ if TYPE_CHECKING:
     from primacy.experiments.analyze import analyze
     from primacy.experiments.audit import audit
     from primacy.experiments.demo import demo
+    from primacy.experiments.edited import edited
+    from primacy.experiments.explain import explain
+    from primacy.experiments.explain_result import ExplainResult
     from primacy.experiments.fix import fix
     from primacy.experiments.fix_result import FixResult
     from primacy.experiments.predict import Prediction, Predictor, load_fix, predict
     from primacy.experiments.preflight import DryRun
     from primacy.experiments.report import report
     from primacy.experiments.result import Result
+    from primacy.experiments.sinks import sinks
+    from primacy.experiments.sinks_result import SinksResult
     from primacy.fixes.base import Ask, Case, Decision, Fix
     from primacy.runs.summary import Estimate, Summary
 
@@ -30,6 +35,7 @@ __all__ = [
     "Decision",
     "DryRun",
     "Estimate",
+    "ExplainResult",
     "Fix",
     "FixResult",
     "InputError",
@@ -39,14 +45,18 @@ __all__ = [
     "Predictor",
     "PrimacyError",
     "Result",
+    "SinksResult",
     "Summary",
     "analyze",
     "audit",
     "demo",
+    "edited",
+    "explain",
     "fix",
     "load_fix",
     "predict",
     "report",
+    "sinks",
 ]
 
 _HOMES = {
@@ -54,12 +64,17 @@ _HOMES = {
     "experiments.analyze": ("analyze",),
     "experiments.audit": ("audit",),
     "experiments.demo": ("demo",),
+    "experiments.edited": ("edited",),
+    "experiments.explain": ("explain",),
+    "experiments.explain_result": ("ExplainResult",),
     "experiments.fix": ("fix",),
     "experiments.fix_result": ("FixResult",),
     "experiments.predict": ("Prediction", "Predictor", "load_fix", "predict"),
     "experiments.preflight": ("DryRun",),
     "experiments.report": ("report",),
     "experiments.result": ("Result",),
+    "experiments.sinks": ("sinks",),
+    "experiments.sinks_result": ("SinksResult",),
     "fixes.base": ("Ask", "Case", "Decision", "Fix"),
     "runs.summary": ("Estimate", "Summary"),
 }

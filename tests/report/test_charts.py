@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from primacy.report import charts
+from primacy.report import charts, drawing
 from primacy.runs.summary import Curve, Estimate, Thirds
 
 
@@ -17,7 +17,7 @@ def curve(shares):
 
 def labels(chart):
     return [
-        text for node in ElementTree.fromstring(charts.to_svg(chart)).findall(".//{*}text") for text in node.itertext()
+        text for node in ElementTree.fromstring(drawing.to_svg(chart)).findall(".//{*}text") for text in node.itertext()
     ]
 
 
@@ -29,13 +29,13 @@ def test_charts_are_valid_vega_lite():
 
 def test_bars_are_as_tall_as_their_shares():
     chart = charts.slot_chart(curve([0.4, 0.3, 0.2, 0.1]))
-    bars = re.search(r'class="mark-rect.*?</g>', charts.to_svg(chart))[0]
+    bars = re.search(r'class="mark-rect.*?</g>', drawing.to_svg(chart))[0]
     heights = [float(height) for height in re.findall(r'd="M[^"]*?v([\d.]+)h', bars)]
     assert [height / sum(heights) for height in heights] == pytest.approx([0.4, 0.3, 0.2, 0.1], abs=0.005)
     assert {"40.0%", "fair 25.0%"} <= set(labels(chart))
 
 
-@pytest.mark.parametrize("width", [charts.WIDE, charts.NARROW])
+@pytest.mark.parametrize("width", [drawing.WIDE, drawing.NARROW])
 def test_a_long_list_labels_its_ends_and_few_slots_between(width):
     slots = [int(text) for text in labels(charts.slot_chart(curve([1 / 150] * 150), width)) if text.isdigit()]
     assert (slots[0], slots[-1]) == (1, 150) and len(slots) <= 12

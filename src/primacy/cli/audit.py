@@ -15,10 +15,8 @@ def audit(
     data: flags.Data,
     *,
     model: flags.ModelName,
-    design: Annotated[
-        str, flag("Shared, balanced orders (default), or a shuffle a trial.", "balanced|paper")
-    ] = "balanced",
-    orders: Annotated[int, flag("Orders that each item is shown in. Default: 2.", "N")] = 2,
+    design: flags.Design = "balanced",
+    orders: flags.Orders = 2,
     limit: flags.Limit = None,
     seed: flags.Seed = 0,
     repeats: Annotated[int, flag("Ask each order N times, to tell noise from order. Default: 1.", "N")] = 1,

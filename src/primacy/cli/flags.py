@@ -25,6 +25,9 @@ Data = Annotated[
     ),
 ]
 ModelName = Annotated[str, flag("A Hub id, a folder, openai:NAME or anthropic:NAME.", "MODEL", "--model")]
+LocalName = Annotated[str, flag("A Hub id or a folder.", "MODEL", "--model")]
+Design = Annotated[str, flag("Shared, balanced orders (default), or a shuffle a trial.", "balanced|paper")]
+Orders = Annotated[int, flag("Orders that each item is shown in. Default: 2.", "N")]
 Limit = Annotated[int | None, flag("Use a seeded sample of N items. Raising it extends a run.", "N")]
 Seed = Annotated[int, flag("Seeds the sample and the orders. Default: 0.", "N")]
 SkipUnfit = Annotated[
@@ -32,7 +35,7 @@ SkipUnfit = Annotated[
 ]
 Out = Annotated[Path | None, flag("The run folder. Default: a new one under runs/.", "DIR")]
 Json = Annotated[bool, flag("Print the summary alone, as JSON.", None, "--json")]
-Csv = Annotated[Path | None, flag("Also write the trials, or a contest's fixes, to this CSV file.", "FILE", "--csv")]
+Csv = Annotated[Path | None, flag("Also write the trials, fixes, heads or arms to this CSV file.", "FILE", "--csv")]
 MaxFlipRate = Annotated[
     float | None, typer.Option(help="Exit with 1 unless the flip rate is surely under X.", metavar="X", callback=_share)
 ]
@@ -68,6 +71,7 @@ _SETTINGS: dict[str, tuple[type, str, str]] = {
     "device": (str, "--device NAME", "Local: cpu, cuda:0 and so on. Default: every GPU, else the CPU."),
     "token_budget": (int, "--token-budget N", "Local: tokens held at once, which bounds memory. Default: 4096."),
     "plain": (bool, "--plain", "Local: one stock pass an option. Very slow; a check on the tuned path."),
+    "edit": (list[str], "--edit NAME:KEY=VALUE,...", "Local: edit the attention, such as window:size=64. Repeatable."),
     "trust_remote_code": (bool, "--trust-remote-code", "Local: run the code in the model's repository."),
     "base_url": (str, "--base-url URL", "Endpoint: the server, such as http://localhost:11434/v1."),
     "concurrency": (int, "--concurrency N", "Endpoint: calls at once. Default: 16."),
@@ -82,13 +86,13 @@ _SETTINGS: dict[str, tuple[type, str, str]] = {
 Command = Callable[..., None]
 
 
-def with_settings(*, leaving: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+def with_settings(*, leaving: tuple[str, ...] = (), only: tuple[str, ...] = ()) -> Callable[[Command], Command]:
     """Give a command the flags for data, prompt and model. It receives them as `**settings`."""
 
     def extend(command: Command) -> Command:
         signature = inspect.signature(command)
         *parameters, _ = signature.parameters.values()
-        parameters += [_parameter(name, *setting) for name, setting in _SETTINGS.items() if name not in leaving]
+        parameters += [_parameter(name, *_SETTINGS[name]) for name in only or _SETTINGS if name not in leaving]
         command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return command

@@ -8,10 +8,12 @@ from primacy import __version__
 from primacy.cli.analyze import analyze
 from primacy.cli.audit import audit
 from primacy.cli.demo import demo
+from primacy.cli.explain import explain
 from primacy.cli.fix import fix
 from primacy.cli.output import expected_failures
 from primacy.cli.predict import predict
 from primacy.cli.report import report
+from primacy.cli.sinks import sinks
 
 app = typer.Typer(
     add_completion=False,
@@ -20,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they can show local variables, which may hold a key
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo, audit, analyze, fix, predict, report):
+for command in (demo, audit, analyze, fix, predict, sinks, explain, report):
     app.command()(expected_failures(command))
 
 
@@ -34,7 +36,7 @@ def _print_version(asked: bool) -> None:
 def _primacy(
     version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
 ) -> None:
-    """Measure and remove position bias in language models: does the order of a list change the answer?
+    """Measure, explain and remove position bias in language models: does the order of a list change the answer?
 
     Exit status: 0 done, 1 a gate failed, 2 bad input, 3 the model or service failed, 130 interrupted.
     """

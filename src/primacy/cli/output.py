@@ -8,15 +8,14 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from primacy.errors import InputError, PrimacyError
 
 if TYPE_CHECKING:
-    from primacy.experiments.fix_result import FixResult
-    from primacy.experiments.result import Result
+    from primacy.experiments.result import Stored
 
 
 def say(message: str) -> None:
@@ -57,7 +56,7 @@ def expected_failures(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def show(
-    result: "Result | FixResult",
+    result: "Stored[Any]",
     *,
     as_json: bool,
     csv: Path | None = None,
@@ -67,17 +66,13 @@ def show(
     from rich.console import Console
 
     from primacy.experiments.result import Result
-    from primacy.report.contest import print_contest
-    from primacy.report.terminal import print_summary
 
     if as_json:
         for warning in result.summary.warnings:
             say(f"Warning: {warning}")
         print(json.dumps(result.to_dict(), indent=2))
-    elif isinstance(result, Result):
-        print_summary(result._run, result.summary, Console())
     else:
-        print_contest(result._config, result.summary, Console())
+        result._print(Console())
     sys.stdout.flush()
     say(f"Report: {result.report}")
     if csv:
@@ -85,7 +80,7 @@ def show(
     if max_flip_rate is None and max_spem is None:
         return
     if not isinstance(result, Result):
-        raise InputError("Gates are for audits, and this run is a contest. Leave out --max-flip-rate and --max-spem.")
+        raise InputError("Gates are for audits, and this run is not one. Leave out --max-flip-rate and --max-spem.")
     if failures := result.gate(max_flip_rate=max_flip_rate, max_spem=max_spem):
         say("Gate failed. " + " ".join(failures))
         raise typer.Exit(1)

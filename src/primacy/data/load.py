@@ -19,7 +19,7 @@ from primacy.data.sampling import fingerprint, sample
 from primacy.data.sources import Table, file_table, object_table
 from primacy.errors import InputError
 
-__all__ = ["GoldAs", "fingerprint", "load_dataset", "sample"]
+__all__ = ["GoldAs", "fingerprint", "load_dataset", "load_table", "sample"]
 
 
 def load_dataset(
@@ -69,14 +69,14 @@ def _load(source: Any, request: Request, data_dir: Path | None, split: str | Non
         raise InputError(f"--data-dir is only for the named data sets: {', '.join(NAMED)}. Leave it out.")
     if name == "demo" and split is None:
         return demo_dataset(request)
-    table = _table(source, request, split)
+    table = load_table(source, [name.strip() for taken in request.columns.taken() for name in taken.split(",")], split)
     if request.columns.text is None and has_relations(table):
         return replace(build_dataset(with_relation_text(table), request), subject="Sentence", target="relation")
     return build_dataset(table, request)
 
 
-def _table(source: Any, request: Request, split: str | None) -> Table:
-    names = [name.strip() for taken in request.columns.taken() for name in taken.split(",")]
+def load_table(source: Any, names: list[str], split: str | None = None) -> Table:
+    """`names` are the columns that the user asked for."""
     if is_hub_object(source):
         return hub_object_table(source, split)
     if not isinstance(source, str | os.PathLike):

@@ -15,8 +15,12 @@ def sample(dataset: Dataset, limit: int | None, seed: int) -> list[Item]:
     """The items in a seeded random order, cut at `limit`, so that a larger sample starts with the smaller."""
     if limit is not None and limit < 1:
         raise InputError(f"--limit must be at least 1, not {limit}.")
-    # Sorting by a hash gives the same order under every version of Python and NumPy, which a shuffle does not promise.
-    return sorted(dataset.items, key=lambda item: hashlib.sha256(f"{seed}:{item.id}".encode()).digest())[:limit]
+    return sorted(dataset.items, key=lambda item: sample_key(item.id, seed))[:limit]
+
+
+def sample_key(name: str, seed: int) -> bytes:
+    """A hash sorts alike under every version of Python and NumPy, which a shuffle does not promise."""
+    return hashlib.sha256(f"{seed}:{name}".encode()).digest()
 
 
 def fingerprint(dataset: Dataset, columns: Collection[str] = ()) -> str:

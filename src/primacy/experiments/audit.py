@@ -39,7 +39,7 @@ class AuditSettings(Settings, total=False):
     progress: bool
 
 
-class _Plan(BaseModel):
+class Plan(BaseModel):
     design: Design = "balanced"
     orders: PositiveInt = 2
     limit: PositiveInt | None = None
@@ -67,16 +67,16 @@ def audit(data: Any, model: Any, *, dry_run: bool = False, **settings: Unpack[Au
     - prompt: `template`, `answer`, `system`, `chat`, `judge`, `ties`
     - design: `design`, `orders`, `limit`, `seed`, `repeats`, `shipped`, `skip_unfit`
     - local models: `scores`, `normalise`, `generate`, `revision`, `dtype`, `device`, `token_budget`, `plain`,
-      `trust_remote_code`
+      `trust_remote_code`, and `edit`, one edit to the model's attention or a list of them
     - replies: `base_url`, `concurrency`, `max_tokens`, `temperature`, `timeout`, `retries`, and `reader`, a regular
       expression or a function that takes the answer out of a reply
     - `out`, the run folder, in which the same call resumes; `progress`
 
     With `dry_run`, nothing is asked or written. Raises `InputError` or `ModelError`.
     """
-    wanted = validated(_Plan, settings)
-    setup = set_up(data, model, {name: value for name, value in settings.items() if name not in _Plan.model_fields})
-    trials, config = _plan(setup, wanted)
+    wanted = validated(Plan, settings)
+    setup = set_up(data, model, {name: value for name, value in settings.items() if name not in Plan.model_fields})
+    trials, config = plan_run(setup, wanted)
     if dry_run:
         return estimate(setup, trials, wanted.orders)
     folder = folder_for(config, wanted.out)
@@ -100,7 +100,7 @@ def audit(data: Any, model: Any, *, dry_run: bool = False, **settings: Unpack[Au
     return result
 
 
-def _plan(setup: Setup, wanted: _Plan) -> tuple[list[Trial], RunConfig]:
+def plan_run(setup: Setup, wanted: Plan) -> tuple[list[Trial], RunConfig]:
     items = sample(setup.dataset, wanted.limit, wanted.seed)
     if len(items) * wanted.orders * wanted.repeats > MAX_TRIALS:
         raise InputError(f"That is over {MAX_TRIALS:,} trials. Lower --limit, --orders or --repeats.")
@@ -125,7 +125,7 @@ def _ask(setup: Setup, execution: Execution, folder: RunFolder, total: int, prog
     )
     if not missing:
         return
-    first = (setup.prompter(trial.item, trial.order) for trial in missing[:ADVICE_SAMPLE])
+    first = (setup.prompt(trial.item, trial.order) for trial in missing[:ADVICE_SAMPLE])
     if isinstance(setup.model, Tokenising) and (advice := setup.model.sharing_advice(first)):
         log.warning(advice)
-    execution.ask(missing, setup.model, setup.prompter, progress)
+    execution.store(missing, setup.model.answer(setup.prompt(trial.item, trial.order) for trial in missing), progress)

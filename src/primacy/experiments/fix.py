@@ -35,7 +35,7 @@ from primacy.stats.paired import fit_confidence
 log = logging.getLogger("primacy")
 
 # What a saved fix keeps of the model's settings: those that can change an answer. Trust is never stored.
-_KEPT = ("system", "max_tokens", "chat", "normalise", "generate", "revision", "dtype", "temperature")
+_KEPT = ("system", "max_tokens", "chat", "normalise", "generate", "revision", "dtype", "temperature", "edit")
 
 
 class FixSettings(Settings, total=False):

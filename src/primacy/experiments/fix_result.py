@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
+from rich.console import Console
 
 from primacy.errors import InputError
 from primacy.experiments.result import Stored
-from primacy.report.contest import render_contest, render_contest_card, standing_rows
+from primacy.report.contest import print_contest, render_contest, render_contest_card, standing_rows
 from primacy.runs.config import RunConfig
 from primacy.runs.files import read_lines
 from primacy.runs.folder import CONTEST, TRIALS, RunFolder
@@ -24,6 +25,9 @@ class FixResult(Stored[ContestSummary]):
 
     def _rows(self) -> list[dict[str, Any]]:
         return standing_rows(self.summary)
+
+    def _print(self, console: Console) -> None:
+        print_contest(self._config, self.summary, console)
 
     def __repr__(self) -> str:
         return " ".join([*self.summary.warnings, self.summary.recommendation])

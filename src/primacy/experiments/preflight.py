@@ -42,7 +42,7 @@ def check(setup: Setup, trials: Sequence[Trial], *, skip_unfit: bool) -> Checked
     model = setup.model if isinstance(setup.model, Tokenising) else None
     for trial in trials:
         if trial.repeat == 0 and trial.item.id not in unfit:
-            prompt = setup.prompter(trial.item, trial.order)
+            prompt = setup.prompt(trial.item, trial.order)
             if setup.config.model.get("logprobs"):
                 check_scorable(prompt)
             if model and (reason := model.unfit(prompt)):
@@ -62,13 +62,13 @@ def check(setup: Setup, trials: Sequence[Trial], *, skip_unfit: bool) -> Checked
 
 
 def shown(setup: Setup, trial: Trial) -> str:
-    prompt = setup.prompter(trial.item, trial.order)
+    prompt = setup.prompt(trial.item, trial.order)
     return setup.model.shown(prompt) if isinstance(setup.model, Tokenising) else prompt.text
 
 
 def estimate(setup: Setup, trials: Sequence[Trial], orders: int) -> DryRun:
     model = setup.model if isinstance(setup.model, Tokenising) else None
-    prompts = (setup.prompter(trial.item, trial.order) for trial in trials)
+    prompts = (setup.prompt(trial.item, trial.order) for trial in trials)
     if model:
         tokens = sum(map(model.length, prompts))
     else:

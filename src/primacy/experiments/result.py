@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
+from rich.console import Console
 
 from primacy.errors import InputError, require
 from primacy.report.export import trial_rows, write_csv
+from primacy.report.findings import Findings, print_findings, render_findings_card
 from primacy.report.page import render_card, render_page
+from primacy.report.terminal import print_summary
 from primacy.report.wording import headline
 from primacy.runs.folder import REPORT, RunFolder
 from primacy.runs.run import Run
@@ -52,6 +55,26 @@ class Stored(ABC, Generic[S]):
     @abstractmethod
     def _rows(self) -> Iterable[dict[str, Any]]: ...
 
+    @abstractmethod
+    def _print(self, console: Console) -> None: ...
+
+
+class Found(Stored[S]):
+    """A result whose report is a list of findings."""
+
+    def __init__(self, folder: Path, summary: S, findings: Findings) -> None:
+        super().__init__(folder, summary)
+        self._findings = findings
+
+    def _print(self, console: Console) -> None:
+        print_findings(self._findings, console)
+
+    def __repr__(self) -> str:
+        return " ".join([*self._findings.warnings, self._findings.headline])
+
+    def _repr_html_(self) -> str:
+        return render_findings_card(self._findings)
+
 
 class Result(Stored[Summary]):
     """A run's figures, in `summary`, whose fields can be read here too: `result.verdict`.
@@ -65,6 +88,9 @@ class Result(Stored[Summary]):
 
     def _rows(self) -> Iterable[dict[str, Any]]:
         return trial_rows(self._run)
+
+    def _print(self, console: Console) -> None:
+        print_summary(self._run, self.summary, console)
 
     def gate(self, *, max_flip_rate: float | None = None, max_spem: float | None = None) -> list[str]:
         """Why the run fails these limits; empty when it passes. A limit is held against the interval's upper end."""

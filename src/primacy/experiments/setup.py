@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
-from primacy.data.items import Dataset
+from primacy.data.items import Dataset, Item
 from primacy.data.load import GoldAs, fingerprint, load_dataset
 from primacy.data.text_files import find_encoding, reading
 from primacy.design.builtin import builtin_template
-from primacy.design.prompt import AnswerKind, Style
+from primacy.design.orders import Order
+from primacy.design.prompt import AnswerKind, Prompt, Style
 from primacy.design.templates import Prompter, spaced
 from primacy.errors import InputError
 from primacy.models.base import Model, Tokenising
@@ -58,6 +59,10 @@ class Setup:
     @property
     def shared(self) -> bool:
         return self.dataset.labels is not None
+
+    def prompt(self, item: Item, order: Order) -> Prompt:
+        """An edit may need to know where the list lies."""
+        return (self.prompter.located if "edits" in self.config.model else self.prompter)(item, order)
 
 
 def validated(kind: type[T], given: Mapping[str, Any]) -> T:

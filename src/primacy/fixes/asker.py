@@ -105,7 +105,7 @@ class Asker:
         for case, ask in asks:
             prompt = self._prompts(case._item, ask)
             parts: list[object] = [case._item.id, prompt.text, prompt.lead, prompt.answers, sorted(ask.order)]
-            parts.append(_mode(ask))
+            parts.append(_mode(ask) if ask.edits else _mode(ask)[:-1])  # as stored calls were keyed
             if not self._deterministic:  # given the first draw's replies, the second would hide the model's noise
                 parts.append(case.draw)
             keys.append(hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24])
@@ -172,7 +172,7 @@ def _charge(outcome: Outcome, call: Call) -> Answer:
 
 
 def _mode(ask: Ask) -> Mode:
-    return Mode(scores=ask.scores, write=ask.write, attention=ask.attention, unlisted=not ask.listed)
+    return Mode(scores=ask.scores, write=ask.write, attention=ask.attention, unlisted=not ask.listed, edits=ask.edits)
 
 
 def _by_item(answer: Answer, one: _Wanted) -> Answer:

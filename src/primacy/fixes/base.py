@@ -26,9 +26,11 @@ class Ask:
     last: str = field(default="", kw_only=True)  # and before the answer
     write: int | None = field(default=None, kw_only=True)  # have the model write a reply of up to so many tokens
     attention: ListAttention | None = field(default=None, kw_only=True)
+    edits: tuple[str, ...] = field(default=(), kw_only=True)  # to a local model's attention, as --edit takes them
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "order", tuple(map(operator.index, self.order)))  # it may be a list or an array
+        object.__setattr__(self, "edits", (self.edits,) if isinstance(self.edits, str) else tuple(self.edits))
 
 
 @dataclass(frozen=True, slots=True)

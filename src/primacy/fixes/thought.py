@@ -1,5 +1,6 @@
 """Chain of thought: have the model go through the options before it answers."""
 
+from primacy.design.orders import Order
 from primacy.fixes.base import Ask, Case, Fix, Steps
 from primacy.fixes.combine import taken
 
@@ -18,6 +19,13 @@ class ChainOfThought(Fix):
             (answer,) = yield [Ask(case.order, last=words, write=min(512 + 32 * len(case.options), LONGEST_REPLY))]
             return taken(answer)
         # A small model seldom finishes or keeps to a format, so its notes are cut short and the options then scored.
-        (notes,) = yield [Ask(case.order, last=self.words, write=self.local_tokens)]
-        (answer,) = yield [Ask(case.order, last=f"Notes on the options: {(notes.reply or '').strip()}")]
+        (notes,) = yield [self.ask_for_notes(case.order)]
+        (answer,) = yield [with_notes(case.order, notes.reply or "")]
         return taken(answer)
+
+    def ask_for_notes(self, order: Order) -> Ask:
+        return Ask(order, last=self.words, write=self.local_tokens)
+
+
+def with_notes(order: Order, notes: str) -> Ask:
+    return Ask(order, last=f"Notes on the options: {notes.strip()}")

@@ -2,62 +2,44 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from primacy.report.drawing import BLUE, GREY, INK, NARROW, PALE, RUST, WIDE, Layer, field, layer_of, layered
 from primacy.report.wording import by_third, percent
 from primacy.runs.summary import Curve, Estimate, Thirds
 
 if TYPE_CHECKING:
     from altair import LayerChart
 
-WIDE, NARROW = 800, 320  # pixels, axes included
 BARS_UP_TO = 12  # slots; more are drawn as points in a band
 _HEIGHT = 260
 _BAR_ROOM = 44  # pixels that a bar needs before its value fits under it
 _LETTER = 7  # pixels, about
 _MARGINS = 120  # pixels beside the plot, for the axis and the names of the reference lines
-_BLUE, _PALE, _INK, _GREY, _RUST = "#2b5c9e", "#a9c3e6", "#1c2530", "#5b6673", "#b4451f"
-_FIT = {"type": "fit", "contains": "padding"}
-_STYLE = {
-    "font": "Helvetica, Arial, Liberation Sans, sans-serif",
-    "view": {"stroke": None},
-    "text": {"fontSize": 12, "color": _INK},
-    "axis": {
-        "labelFontSize": 12,
-        "labelColor": _GREY,
-        "titleFontSize": 12,
-        "titleColor": _GREY,
-        "titleFontWeight": 400,
-    },
-    "axisX": {"grid": False, "labelAngle": 0, "domainColor": "#c3cad3", "tickColor": "#c3cad3", "titlePadding": 8},
-    "axisY": {"domain": False, "ticks": False, "gridColor": "#eceff3", "labelPadding": 6, "tickCount": 5},
-}
-
-Layer = dict[str, Any]
 
 
 def slot_chart(curve: Curve, width: int = WIDE) -> "LayerChart":
     """Each slot's share of the choices with its 95% interval, against the share that a fair chooser gives it."""
     fair = 1 / curve.options
-    layers = _by_slot(curve.shares, "Slot", width, joined=True) + _reference(fair, f"fair {percent(fair)}", _GREY)
+    layers = _by_slot(curve.shares, "Slot", width, joined=True) + _reference(fair, f"fair {percent(fair)}", GREY)
     return _chart(layers, "Share of choices", width)
 
 
 def accuracy_chart(accuracy: Sequence[Estimate | None], overall: float, width: int = WIDE) -> "LayerChart":
     """Accuracy by the slot that the gold was in, against the accuracy over all slots."""
     layers = _by_slot(accuracy, "Slot of the gold", width, joined=False)  # a line would only trace the noise
-    return _chart(layers + _reference(overall, f"all {percent(overall)}", _GREY), "Accuracy", width)
+    return _chart(layers + _reference(overall, f"all {percent(overall)}", GREY), "Accuracy", width)
 
 
 def thirds_chart(thirds: Thirds, width: int = NARROW) -> "LayerChart":
     """Each third's share of the choices, against the 40% that marks an effect."""
-    layers = _reference(1 / 3, f"fair {percent(1 / 3)}", _GREY, shift=4) + _reference(0.4, "40% rule", _RUST, shift=-4)
+    layers = _reference(1 / 3, f"fair {percent(1 / 3)}", GREY, shift=4) + _reference(0.4, "40% rule", RUST, shift=-4)
     return _chart(_bars(by_third(thirds), "Third of the list", width) + layers, "Share of choices", width)
 
 
 def accuracy_thirds_chart(thirds: Thirds, overall: float, width: int = NARROW) -> "LayerChart":
     """Accuracy by the third of the list that the gold was in."""
-    layers = _reference(overall, f"all {percent(overall)}", _GREY)
+    layers = _reference(overall, f"all {percent(overall)}", GREY)
     return _chart(_bars(by_third(thirds), "Third that held the gold", width) + layers, "Accuracy", width)
 
 
@@ -79,7 +61,7 @@ def cost_chart(points: Sequence[Point], base: float, width: int = WIDE) -> "Laye
 
     def layer(some: Sequence[Point], mark: dict[str, object], y: str = "value", **encoding: object) -> Layer:
         rows = [one.estimate.model_dump() | {"value": one.value, "cost": one.cost, "name": one.name} for one in some]
-        return _layer(rows, mark, x=x, y=_field(y) | {"scale": {"zero": False}}, **encoding)
+        return layer_of(rows, mark, x=x, y=field(y) | {"scale": {"zero": False}}, **encoding)
 
     finalists = [point for point in points if point.kind != "dropped"]
     named = [point for point in finalists if point.chosen]
@@ -89,36 +71,22 @@ def cost_chart(points: Sequence[Point], base: float, width: int = WIDE) -> "Laye
         if point.kind == "frontier" and all(gap > _LETTER / 2 for gap in gaps):
             named.append(point)
     layers = [
-        layer([point for point in points if point.kind == "dropped"], {"type": "circle", "color": _GREY, "size": 30}),
-        layer([point for point in points if point.kind == "frontier"], {"type": "line", "color": _PALE}),
-        layer(finalists, {"type": "rule", "color": _BLUE}, y="low", y2=_field("high")),
-        layer(finalists, {"type": "circle", "color": _BLUE, "opacity": 1, "size": 50}),
+        layer([point for point in points if point.kind == "dropped"], {"type": "circle", "color": GREY, "size": 30}),
+        layer([point for point in points if point.kind == "frontier"], {"type": "line", "color": PALE}),
+        layer(finalists, {"type": "rule", "color": BLUE}, y="low", y2=field("high")),
+        layer(finalists, {"type": "circle", "color": BLUE, "opacity": 1, "size": 50}),
         layer(
-            [point for point in points if point.chosen], {"type": "circle", "color": _RUST, "opacity": 1, "size": 130}
+            [point for point in points if point.chosen], {"type": "circle", "color": RUST, "opacity": 1, "size": 130}
         ),
         layer(named, {"type": "text", "dy": -8}, y="high", text={"field": "name", "type": "nominal"}),
     ]
-    return _chart(_reference(base, f"none {percent(base)}", _GREY) + layers, "Accuracy", width)
-
-
-def to_svg(chart: "LayerChart") -> str:
-    import vl_convert
-
-    return vl_convert.vegalite_to_svg(chart.to_dict(validate=False), allowed_base_urls=[])
+    return _chart(_reference(base, f"none {percent(base)}", GREY) + layers, "Accuracy", width)
 
 
 def _chart(layers: list[Layer], y_title: str, width: int) -> "LayerChart":
-    import altair
-
     for layer in layers:
         layer["encoding"]["y"] |= {"type": "quantitative", "title": y_title, "axis": {"format": "~%"}}
-    # Validating each layer costs more than drawing it, so the tests validate instead.
-    with altair.utils.schemapi.debug_mode(False):
-        drawn = [
-            altair.Chart(layer["data"], mark=layer["mark"], encoding=altair.FacetedEncoding(**layer["encoding"]))
-            for layer in layers
-        ]
-        return altair.LayerChart(layer=drawn, width=width, height=_HEIGHT, config=_STYLE, autosize=_FIT)
+    return layered(layers, width, _HEIGHT)
 
 
 def _by_slot(estimates: Sequence[Estimate | None], x_title: str, width: int, *, joined: bool) -> list[Layer]:
@@ -137,12 +105,12 @@ def _bars(estimates: Mapping[str, Estimate | None], x_title: str, width: int) ->
         "type": "ordinal",
         "title": x_title,
         "scale": {"domain": list(named), "padding": 0.3},
-        "axis": {"labelExpr": "split(datum.label, '|')", "labelColor": _INK, "labelLineHeight": 15},
+        "axis": {"labelExpr": "split(datum.label, '|')", "labelColor": INK, "labelLineHeight": 15},
     }
     return [
-        _layer(rows, {"type": "bar", "color": _PALE, "opacity": 0.85}, x=x, y=_field("value")),
-        _layer(rows, {"type": "rule", "color": _BLUE, "strokeWidth": 2}, x=x, y=_field("low"), y2=_field("high")),
-        _layer(rows, {"type": "circle", "color": _BLUE, "opacity": 1, "size": 40}, x=x, y=_field("value")),
+        layer_of(rows, {"type": "bar", "color": PALE, "opacity": 0.85}, x=x, y=field("value")),
+        layer_of(rows, {"type": "rule", "color": BLUE, "strokeWidth": 2}, x=x, y=field("low"), y2=field("high")),
+        layer_of(rows, {"type": "circle", "color": BLUE, "opacity": 1, "size": 40}, x=x, y=field("value")),
     ]
 
 
@@ -157,9 +125,9 @@ def _band(estimates: Sequence[Estimate | None], x_title: str, width: int, joined
         "axis": {"values": _ticks(slots, width // 70), "format": "d"},
     }
     stroke, dot = (1.5, 16) if width / slots >= 4 else (1, 6)
-    band = _layer(rows, {"type": "area", "color": _PALE, "opacity": 0.5}, x=x, y=_field("low"), y2=_field("high"))
-    line = _layer(rows, {"type": "line", "color": _BLUE, "strokeWidth": stroke}, x=x, y=_field("value"))
-    dots = _layer(rows, {"type": "circle", "color": _BLUE, "opacity": 1, "size": dot}, x=x, y=_field("value"))
+    band = layer_of(rows, {"type": "area", "color": PALE, "opacity": 0.5}, x=x, y=field("low"), y2=field("high"))
+    line = layer_of(rows, {"type": "line", "color": BLUE, "strokeWidth": stroke}, x=x, y=field("value"))
+    dots = layer_of(rows, {"type": "circle", "color": BLUE, "opacity": 1, "size": dot}, x=x, y=field("value"))
     return [band, line, dots] if joined else [band, dots]
 
 
@@ -175,15 +143,6 @@ def _reference(level: float, name: str, colour: str, shift: int = 0) -> list[Lay
     rows = [{"value": level}]
     label = {"type": "text", "text": name, "color": colour, "align": "left", "x": "width", "dx": 6, "dy": shift}
     return [
-        _layer(rows, {"type": "rule", "color": colour, "strokeDash": [5, 4]}, y=_field("value")),
-        _layer(rows, label, y=_field("value")),
+        layer_of(rows, {"type": "rule", "color": colour, "strokeDash": [5, 4]}, y=field("value")),
+        layer_of(rows, label, y=field("value")),
     ]
-
-
-def _layer(rows: Sequence[Mapping[str, object]], mark: Mapping[str, object], **encoding: object) -> Layer:
-    # Describing every mark to screen readers would double the page; its tables give the same figures.
-    return {"data": {"values": rows}, "mark": {**mark, "aria": False}, "encoding": encoding}
-
-
-def _field(name: str) -> dict[str, object]:
-    return {"field": name}

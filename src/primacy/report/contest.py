@@ -1,32 +1,22 @@
 """A contest for people: its table, its chart, its page and its terminal summary."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from markupsafe import Markup
 from rich.console import Console
 from rich.table import Table as Grid
 
 from primacy.report import charts, method, wording
-from primacy.report.page import PROMPT_LENGTH, Drawing, environment
+from primacy.report.drawing import WIDE
+from primacy.report.findings import cell
+from primacy.report.page import PROMPT_LENGTH, draw, environment
 from primacy.report.terminal import safe_text
 from primacy.report.text import one_line, shorten
 from primacy.runs.config import RunConfig
 from primacy.runs.standings import ContestSummary, Standing
-from primacy.runs.summary import Estimate
 
 if TYPE_CHECKING:
     from altair import LayerChart
-
-
-class Cell(NamedTuple):
-    value: str
-    interval: str = ""
-
-
-def cell(estimate: Estimate | None, show: Any = wording.percent) -> Cell:
-    return (
-        Cell("") if estimate is None else Cell(show(estimate.value), f"{show(estimate.low)} to {show(estimate.high)}")
-    )
 
 
 def verdict_on(standing: Standing, summary: ContestSummary) -> str:
@@ -89,9 +79,9 @@ def print_contest(config: RunConfig, summary: ContestSummary, console: Console) 
 
 
 def render_contest(config: RunConfig, summary: ContestSummary) -> str:
-    narrow, wide = (Markup(charts.to_svg(frontier_chart(summary, width))) for width in (charts.NARROW, charts.WIDE))
+    chart = draw(partial(frontier_chart, summary))
     prompt, provenance = shorten(config.example_prompt or "", PROMPT_LENGTH), method.provenance(config)
-    return _render("contest.html", config, summary, chart=Drawing(narrow, wide), prompt=prompt, provenance=provenance)
+    return _render("contest.html", config, summary, chart=chart, prompt=prompt, provenance=provenance)
 
 
 def render_contest_card(config: RunConfig, summary: ContestSummary) -> str:
@@ -104,7 +94,7 @@ def _render(name: str, config: RunConfig, summary: ContestSummary, **context: ob
     return environment().get_template(name).render(config=config, summary=summary, **helpers, **context)
 
 
-def frontier_chart(summary: ContestSummary, width: int = charts.WIDE) -> "LayerChart":
+def frontier_chart(summary: ContestSummary, width: int = WIDE) -> "LayerChart":
     """A dropped fix stands at its paired change from `none`, since it was measured on only some of the items."""
     base = next(one.accuracy.value for one in summary.fixes if one.name == "none")
     points = [

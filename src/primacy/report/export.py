@@ -41,6 +41,18 @@ def trial_rows(run: Run) -> Iterator[dict[str, Any]]:
         }
 
 
+def flat_row(figures: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested figures as columns: `shift`, `shift_low`, `change_shift` and so on. Curves are left out."""
+    row: dict[str, Any] = {}
+    for name, value in figures.items():
+        column = prefix.removesuffix("_") if name == "value" else prefix + name
+        if isinstance(value, Mapping):
+            row |= flat_row(value, column + "_")
+        elif name != "slots":
+            row[column] = value
+    return row
+
+
 def write_csv(rows: Iterable[Mapping[str, Any]], path: str | Path) -> None:
     """Write rows that have the same keys as a CSV file that is safe to open in a spreadsheet.
 

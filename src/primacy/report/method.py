@@ -61,7 +61,7 @@ def provenance(config: RunConfig) -> dict[str, dict[str, str]]:
     groups: dict[str, Mapping[str, object]] = {
         "Model": config.model,
         "Data": data | columns,
-        "Run": {name: getattr(config, name) for name in ("command", *settings)} | config.observed,
+        "Run": {name: getattr(config, name) for name in ("command", *settings)} | config.settings | config.observed,
         "Versions": config.versions,
     }
     return {

@@ -8,6 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from primacy.report import charts, examples, method, tables, wording
+from primacy.report.drawing import NARROW, WIDE, to_svg
 from primacy.report.text import plain, shorten
 from primacy.runs.run import Run
 from primacy.runs.summary import Summary
@@ -82,7 +83,7 @@ def _drawings(summary: Summary) -> dict[str, Drawing]:
     curve, accuracy = summary.curve, summary.accuracy
     thirds_help = summary.slots is None or len(summary.slots) > 3
     if curve:
-        drawings["slots"] = _draw(functools.partial(charts.slot_chart, curve), wide=thirds_help)
+        drawings["slots"] = draw(functools.partial(charts.slot_chart, curve), wide=thirds_help)
     if summary.thirds and thirds_help:
         drawings["thirds"] = Drawing(_svg(charts.thirds_chart(summary.thirds)))
     by_third = summary.accuracy_by_gold_third if curve is None or curve.options > wording.SHORT_LIST else None
@@ -90,13 +91,13 @@ def _drawings(summary: Summary) -> dict[str, Drawing]:
         drawings["accuracy_thirds"] = Drawing(_svg(charts.accuracy_thirds_chart(by_third, accuracy.value)))
     if accuracy and curve and curve.accuracy and any(curve.accuracy):
         chart = functools.partial(charts.accuracy_chart, curve.accuracy, accuracy.value)
-        drawings["accuracy"] = _draw(chart, wide=curve.options > wording.SHORT_LIST)
+        drawings["accuracy"] = draw(chart, wide=curve.options > wording.SHORT_LIST)
     return drawings
 
 
-def _draw(chart: Callable[[int], "LayerChart"], *, wide: bool) -> Drawing:
-    return Drawing(_svg(chart(charts.NARROW)), _svg(chart(charts.WIDE)) if wide else None)
+def draw(chart: Callable[[int], "LayerChart"], *, wide: bool = True) -> Drawing:
+    return Drawing(_svg(chart(NARROW)), _svg(chart(WIDE)) if wide else None)
 
 
 def _svg(chart: "LayerChart") -> Markup:
-    return Markup(charts.to_svg(chart))
+    return Markup(to_svg(chart))

@@ -15,12 +15,12 @@ LINE_EVERY = 20.0  # seconds
 
 
 @contextmanager
-def progress_bar(done: int, total: int) -> Iterator[Callable[[], None]]:
+def progress_bar(done: int, total: int, unit: str = "trials") -> Iterator[Callable[[], None]]:
     console = Console(stderr=True, force_jupyter=False)
     if not console.is_terminal:
-        yield _lines(console, done, total)
+        yield _lines(console, done, total, unit)
         return
-    columns = (BarColumn(), MofNCompleteColumn(), "trials,", TimeRemainingColumn(), "left")
+    columns = (BarColumn(), MofNCompleteColumn(), f"{unit},", TimeRemainingColumn(), "left")
     with Progress(*columns, console=console, transient=True, speed_estimate_period=120, redirect_stdout=False) as bar:
         task = bar.add_task("", total=total, completed=done)
         yield lambda: bar.advance(task)
@@ -62,7 +62,7 @@ def contest_progress(calls: Calls, *, show: bool) -> Iterator[Callable[[str], No
         calls.on_expect, calls.on_add = before
 
 
-def _lines(console: Console, done: int, total: int) -> Callable[[], None]:
+def _lines(console: Console, done: int, total: int, unit: str) -> Callable[[], None]:
     start = said = time.monotonic()
     made = 0
 
@@ -71,7 +71,7 @@ def _lines(console: Console, done: int, total: int) -> Callable[[], None]:
         made += 1
         if (now := time.monotonic()) - said >= LINE_EVERY:
             left = datetime.timedelta(seconds=round((now - start) / made * (total - done - made)))
-            console.print(f"{done + made:,} of {total:,} trials, {left} left", highlight=False)
+            console.print(f"{done + made:,} of {total:,} {unit}, {left} left", highlight=False)
             said = now
 
     return advance

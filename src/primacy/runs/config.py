@@ -15,7 +15,7 @@ class RunConfig(BaseModel):
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
     format: int = FORMAT
-    command: Literal["audit", "analyze", "fix"] = "audit"
+    command: Literal["audit", "analyze", "fix", "sinks", "explain"] = "audit"
     data_hash: str
     labels: tuple[str, ...] | None = None  # the options, where every item has the same
     judge: bool = False
@@ -32,6 +32,7 @@ class RunConfig(BaseModel):
     repeats: int = 1
     shipped: bool = False
     seed: int = 0
+    settings: dict[str, JsonValue] = {}  # what else determines the result, for a command other than audit
 
     # The rest describes the run. It may differ when the run is resumed.
     data: str  # the data's name

@@ -1,18 +1,16 @@
 """Make the trials that a run folder still lacks, storing each as its answer arrives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, closing
 
-from primacy.data.items import Item
-from primacy.design.orders import Order
 from primacy.design.plan import Trial, in_asking_order
-from primacy.design.prompt import Prompt
 from primacy.errors import InputError
-from primacy.models.base import Answer, Model
+from primacy.models.base import Answer
 from primacy.runs.files import appending
 from primacy.runs.folder import TRIALS, RunFolder
 from primacy.runs.records import Key, Record
 
+Answers = Generator[tuple[int, Answer], None, None]
 Progress = Callable[[int, int], AbstractContextManager[Callable[[], None]]]
 """Given the trials done and the total, a context with the function to call after each further one."""
 
@@ -25,7 +23,7 @@ class Execution:
         self.asked = False
         self._records = {record.key: record for record in folder.records()}
         for trial in trials:
-            if (record := self._records.get(_key(trial))) and record.order != trial.order:
+            if (record := self._records.get(key_of(trial))) and record.order != trial.order:
                 raise InputError(
                     f"{folder.path} shows item {record.item} in another order than its seed now draws, so it cannot "
                     "be resumed. `primacy report` still reads it; choose another folder with --out."
@@ -33,18 +31,16 @@ class Execution:
 
     def missing(self, *, shared: bool) -> list[Trial]:
         """Trials never made, then those that ended in an error, which might fail again. Any reply stands."""
-        stored = [(trial, self._records.get(_key(trial))) for trial in self._trials]
+        stored = [(trial, self._records.get(key_of(trial))) for trial in self._trials]
         untried = [trial for trial, record in stored if record is None]
         failed = [trial for trial, record in stored if record and record.status == "error"]
         return in_asking_order(untried, shared=shared) + in_asking_order(failed, shared=shared)
 
-    def ask(
-        self, trials: Sequence[Trial], model: Model, prompter: Callable[[Item, Order], Prompt], progress: Progress
-    ) -> None:
+    def store(self, trials: Sequence[Trial], answers: Answers, progress: Progress) -> None:
+        """Record answers, which go by their index among `trials`, as they come."""
         self.asked = True
         self._folder.withdraw_report()
         self._folder.write_records(self._records.values())  # less a line that a kill cut short
-        answers = model.answer(prompter(trial.item, trial.order) for trial in trials)
         done = len(self._trials) - len(trials)
         with (
             appending(self._folder.path / TRIALS) as append,
@@ -52,18 +48,18 @@ class Execution:
             closing(answers),
         ):
             for index, answer in answers:
-                record = self._records[_key(trials[index])] = _record(trials[index], answer)
+                record = self._records[key_of(trials[index])] = _record(trials[index], answer)
                 append(record.to_line())
                 advance()
 
     def finish(self) -> list[Record]:
         """The plan's records. The file is left in the plan's order, however often the run was broken off."""
-        planned = [self._records.pop(_key(trial)) for trial in self._trials]
+        planned = [self._records.pop(key_of(trial)) for trial in self._trials]
         self._folder.write_records([*planned, *self._records.values()])
         return planned
 
 
-def _key(trial: Trial) -> Key:
+def key_of(trial: Trial) -> Key:
     return trial.item.id, trial.showing, trial.repeat
 
 

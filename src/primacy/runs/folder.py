@@ -23,17 +23,23 @@ log = logging.getLogger("primacy")
 
 CONFIG, ITEMS, TRIALS, SUMMARY, REPORT = "config.json", "items.jsonl", "trials.jsonl", "summary.json", "report.html"
 CALLS, CONTEST, FIX = "calls.jsonl", "contest.json", "fix.json"  # a contest's
+MEASURES, ARMS = "measures.jsonl", "arms.json"  # from inside a model
 
 
 def default_path(config: RunConfig) -> Path:
     digest = hashlib.sha256(json.dumps(_determining(config), sort_keys=True).encode()).hexdigest()[:8]
-    names = (config.data, str(config.model.get("name", "")).rsplit("/", 1)[-1], "fix" * (config.command == "fix"))
+    kind = "" if config.command in ("audit", "analyze") else config.command
+    names = (config.data, str(config.model.get("name", "")).rsplit("/", 1)[-1], kind)
     return Path("runs", "-".join(filter(None, [*(re.sub(r"[^\w.]+", "-", n).strip("-.")[:40] for n in names), digest])))
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    def arm(self, name: str) -> "RunFolder":
+        """One of the audits of an explanation."""
+        return RunFolder(self.path / "arms" / name)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -56,7 +62,9 @@ class RunFolder:
         """Make sure that the folder is free, or holds this same run; then return the stored configuration."""
         if not (self.path / CONFIG).exists():
             if taken := [
-                name for name in (ITEMS, TRIALS, SUMMARY, REPORT, CALLS, CONTEST, FIX) if (self.path / name).exists()
+                name
+                for name in (ITEMS, TRIALS, SUMMARY, REPORT, CALLS, CONTEST, FIX, MEASURES, ARMS)
+                if (self.path / name).exists()
             ]:
                 raise InputError(f"{self.path} holds a {taken[0]} but no {CONFIG}. Choose another folder with --out.")
             return None
@@ -140,6 +148,8 @@ class RunFolder:
         self._remove(SUMMARY, REPORT, CONTEST)
 
     def _has_answers(self) -> bool:
+        if any((self.path / name).exists() and (self.path / name).stat().st_size for name in (MEASURES, ARMS)):
+            return True
         if (self.path / CALLS).exists():
             return any(self._calls_answered())
         return any(record.status != "error" for record in self.records())
@@ -158,7 +168,7 @@ def _item(line: dict[str, Any], config: RunConfig) -> Item:
 
 
 def _determining(config: RunConfig) -> dict[str, Any]:
-    settings = config.model_dump(exclude={"model", *DESCRIPTIVE})
+    settings = config.model_dump(exclude={"model", "settings", *DESCRIPTIVE}) | config.settings
     return settings | {"model" if name == "name" else f"model {name}": value for name, value in config.model.items()}
 
 

@@ -105,7 +105,7 @@ def _spem(picks: Picks, raw: float, nulls: list[Floats]) -> Interval:
     implied = min(floor, implied) * (1 - 1 / max(max(shares) - 1, 1))
 
     # The delta method, on the scale of the square root, where the error hardly depends on the divergence.
-    slope = picks.estimate({size: _slopes(count) for size, count in picks.counts.items()})
+    slope = picks.estimate({size: slopes(count) for size, count in picks.counts.items()})
     scale = 0.5 / math.sqrt(raw) if raw > 1e-12 else 0.0
     down, up = scale * (slope.value - slope.low), scale * (slope.high - slope.value)
     excess = raw - ceiling
@@ -123,8 +123,8 @@ def _spem(picks: Picks, raw: float, nulls: list[Floats]) -> Interval:
     return Interval(value, float(min(low, flatter, value)), float(max(min(max(high, sharper - implied), most), value)))
 
 
-def _slopes(counts: Ints) -> Floats:
+def slopes(counts: Ints) -> Floats:
     """The divergence's derivative in each slot's share. An empty slot, where it is infinite, gets half a count."""
     share = np.maximum(counts, 0.5) / counts.sum()
-    slopes: Floats = np.log(2 * share / (share + 1 / len(counts))) / 2
-    return slopes
+    gradient: Floats = np.log(2 * share / (share + 1 / len(counts))) / 2
+    return gradient

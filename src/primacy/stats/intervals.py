@@ -41,7 +41,7 @@ class Clusters:
     def _mean(self, values: Floats | Mask) -> float:
         return float((self._weight * values).sum())
 
-    def _variance(self, values: Floats | Mask) -> float:
+    def variance(self, values: Floats | Mask) -> float:
         """The variance of the mean of `values`."""
         residual = self._weight * (values - self._mean(values))
         by_item = _spread(self._trials.item_number, residual) * _small_sample(self._items)
@@ -62,7 +62,7 @@ class Clusters:
         if width < 1e-12:
             return Interval(least, least, least)
         value = min(max(round(self._mean(values), 14), least), bounds[1])  # all right is 1, not 0.9999999999999997
-        variance = self._variance(values if explained is None else values - explained)
+        variance = self.variance(values if explained is None else values - explained)
         share, variance = (value - least) / width, variance / width**2 * (self._t / Z) ** 2
         below, above = self._margin(share, variance), self._margin(1 - share, variance)
         return Interval(value, max(least, value - width * below), min(bounds[1], value + width * above))

@@ -49,6 +49,11 @@ class Picks:
         values = scored(scores, self.trials.options, self.trials.slot)
         return self.clusters.estimate(values, (float(every.min()), float(every.max())), self._explained(scores))
 
+    def noise(self, scores: Scores) -> Floats:
+        """Each trial's score, less the part that cancels by design."""
+        values, explained = scored(scores, self.trials.options, self.trials.slot), self._explained(scores)
+        return values if explained is None else values - explained
+
     def _explained(self, scores: Scores) -> Floats | None:
         """The part of each trial's score that comes from liking some options, which cancels over a whole square."""
         if not self._balance:

@@ -1,0 +1,33 @@
+"""`primacy sinks`."""
+
+from typing import Annotated, Any
+
+from primacy.cli import flags
+from primacy.cli.flags import flag, with_settings
+from primacy.cli.output import show
+
+
+@with_settings(only=("edit", "revision", "dtype", "device", "token_budget", "trust_remote_code"))
+def sinks(
+    *,
+    model: flags.LocalName,
+    corpus: Annotated[str | None, flag("Text, or JSON Lines with `text`. Default: a shipped text.", "FILE")] = None,
+    text: Annotated[str | None, flag("The corpus's text column, if it has another name.", "COL")] = None,
+    tokens: Annotated[int, flag("The tokens in each passage. Default: 64.", "N")] = 64,
+    limit: Annotated[int | None, flag("Use a seeded sample of N passages. Default: all.", "N")] = None,
+    seed: Annotated[int, flag("Seeds the sample and the random tokens. Default: 0.", "N")] = 0,
+    stream: Annotated[int, flag("Tokens over which to take the perplexity, or 0. Default: 2048.", "N")] = 2048,
+    window: Annotated[int, flag("Tokens of that stream that a query sees. Default: 256.", "N")] = 256,
+    out: flags.Out = None,
+    as_json: flags.Json = False,
+    csv: flags.Csv = None,
+    **settings: Any,
+) -> None:
+    """Measure a model's attention sinks.
+
+    The same command again resumes the run.
+    """
+    from primacy.experiments import sinks as experiment
+
+    settings |= {"text": text, "tokens": tokens, "limit": limit, "seed": seed, "stream": stream, "window": window}
+    show(experiment.sinks(model, corpus, out=out, **settings), as_json=as_json, csv=csv)

@@ -1,0 +1,55 @@
+"""What an explanation returns, and the two files that are computed from its arms."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import ValidationError
+
+from primacy.errors import InputError
+from primacy.experiments.result import Found
+from primacy.report.explanation import explanation_findings
+from primacy.report.export import flat_row
+from primacy.report.findings import render_findings
+from primacy.runs.arms import Arms, Inner
+from primacy.runs.explanation import Explanation
+from primacy.runs.files import read_lines
+from primacy.runs.folder import ARMS, MEASURES, RunFolder
+from primacy.runs.summarise_explanation import summarise_explanation
+
+
+class ExplainResult(Found[Explanation]):
+    """An explanation's figures, in `summary`, whose fields can be read here too: `result.phi_sink`. A row is an arm."""
+
+    def _rows(self) -> Iterator[dict[str, Any]]:
+        rows = [flat_row(arm.model_dump()) for arm in self.summary.arms]
+        columns = dict.fromkeys(name for row in rows for name in row)
+        return (columns | row for row in rows)
+
+
+def read_arms(folder: RunFolder) -> Arms | None:
+    try:
+        return Arms.model_validate(json.loads((folder.path / ARMS).read_bytes()))
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, ValidationError) as error:
+        raise InputError(f"{folder.path / ARMS} is damaged. Delete it, and run `primacy explain` again.") from error
+
+
+def read_inner(folder: RunFolder) -> dict[str, Inner]:
+    path = folder.path / MEASURES
+    return {one.arm: one for one in read_lines(path, Inner.model_validate)} if path.exists() else {}
+
+
+def conclude_explanation(folder: RunFolder) -> ExplainResult:
+    config, arms, inner = folder.config(), read_arms(folder), read_inner(folder)
+    done = arms.done if arms else ()
+    runs = {arm.name: folder.arm(arm.name).read() for arm in done}
+    controlled = arms and sum(arm.group == "control" for arm in done) > bool(arms.sink.other_heads)
+    whole = all(len(run.records) == run.config.planned for run in runs.values())
+    if not (arms and controlled and whole and all(arm.name in inner for arm in done if arm.group == "dose")):
+        raise InputError(f"The explanation in {folder.path} is unfinished. Run `primacy explain` again to resume.")
+    summary = summarise_explanation(config, arms, runs, inner)
+    findings = explanation_findings(config, summary)
+    folder.write_report(summary, render_findings(findings))
+    return ExplainResult(folder.path, summary, findings)

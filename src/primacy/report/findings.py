@@ -1,0 +1,100 @@
+"""A report as a headline and sections of sentences, charts and tables: one form for the page, terminal and notebook."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from rich.console import Console
+from rich.table import Table as Grid
+
+from primacy.report import method, wording
+from primacy.report.page import PROMPT_LENGTH, draw, environment
+from primacy.report.terminal import safe_text
+from primacy.report.text import shorten
+from primacy.runs.config import RunConfig
+from primacy.runs.summary import Estimate
+
+if TYPE_CHECKING:
+    from altair import LayerChart
+
+
+class Cell(NamedTuple):
+    value: str
+    interval: str = ""
+
+
+def cell(estimate: Estimate | None, show: Callable[[float], str] = wording.percent) -> Cell:
+    return (
+        Cell("") if estimate is None else Cell(show(estimate.value), f"{show(estimate.low)} to {show(estimate.high)}")
+    )
+
+
+def quoted(estimate: Estimate | None, show: Callable[[float], str] = wording.percent) -> str:
+    """A figure and its interval, for a sentence."""
+    return "unknown" if estimate is None else "{} ({})".format(*cell(estimate, show))
+
+
+class Sheet(NamedTuple):
+    """A table whose first column names its rows."""
+
+    headings: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    printed: bool = False  # in the terminal too
+
+
+class Chart(NamedTuple):
+    draw: Callable[[int], "LayerChart"]  # at a width
+    caption: str
+
+
+class Section(NamedTuple):
+    title: str
+    parts: Sequence[str | Sheet | Chart]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    config: RunConfig
+    kind: str
+    size: str
+    tone: str  # a verdict's, for its colour
+    headline: str
+    points: Sequence[tuple[str, str]]  # leads and paragraphs that follow the headline
+    warnings: Sequence[str]
+    notes: Sequence[str]
+    sections: Sequence[Section]
+    method: Sequence[tuple[str, str]]
+
+
+def render_findings(findings: Findings) -> str:
+    prompt, provenance = (
+        shorten(findings.config.example_prompt or "", PROMPT_LENGTH),
+        method.provenance(findings.config),
+    )
+    template = environment().get_template("findings.html")
+    return template.render(findings=findings, wording=wording, draw=draw, prompt=prompt, provenance=provenance)
+
+
+def render_findings_card(findings: Findings) -> str:
+    return environment().get_template("findings_card.html").render(findings=findings, wording=wording)
+
+
+def print_findings(findings: Findings, console: Console) -> None:
+    for warning in findings.warnings:
+        console.print(safe_text(f"Warning: {warning}\n", console, "yellow"))
+    console.print(safe_text(f"{findings.headline}\n", console, "bold"))
+    for lead, text in findings.points:
+        console.print(safe_text(f"{lead}. {text}\n", console))
+    console.print(safe_text(f"{wording.title(findings.config)}: {findings.size}", console))
+    for sheet in (part for section in findings.sections for part in section.parts):
+        if isinstance(sheet, Sheet) and sheet.printed:
+            grid = Grid(box=None, pad_edge=False, padding=(0, 2, 0, 0))
+            for number, heading in enumerate(sheet.headings):
+                grid.add_column(heading, justify="right" if number else "left", overflow="fold")
+            for name, *cells in sheet.rows:
+                texts = [f"{one.value} ({one.interval})" if one.interval else one.value for one in cells]
+                grid.add_row(*(safe_text(text, console) for text in (name.value, *texts)))
+            console.print()
+            console.print(grid)
+    if findings.notes:
+        console.print(safe_text("\n" + "\n".join(f"Note: {note}" for note in findings.notes), console))

@@ -1,0 +1,109 @@
+"""Charts of any figures: lines with their bands, a map of a grid, and intervals side by side."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from primacy.report.drawing import BLUE, GREY, RUST, field, layer_of, layered
+from primacy.runs.summary import Estimate
+
+if TYPE_CHECKING:
+    from altair import LayerChart
+
+_COLOURS = (BLUE, GREY, RUST, "#1d8a6b")
+_ROW = 22  # pixels
+
+Series = Mapping[str, Sequence[tuple[float | str, Estimate | float]]]
+
+
+class Axis(NamedTuple):
+    title: str
+    format: str = "~%"
+    log: bool = False
+
+
+def lines_chart(series: Series, x_title: str, y_axis: Axis, width: int) -> "LayerChart":
+    """Up to four lines. Points named by text stand at equal steps, in the order given."""
+    rows: list[dict[str, Any]] = [
+        {"name": name, "x": x, **(y.model_dump() if isinstance(y, Estimate) else {"value": y})}
+        for name, points in series.items()
+        for x, y in points
+    ]
+    x: dict[str, Any] = {
+        "field": "x",
+        "title": x_title,
+        "type": "quantitative",
+        "scale": {"nice": False, "zero": False},
+    }
+    x["axis"] = {"format": "d", "tickMinStep": 1, "tickCount": width // 70}
+    if isinstance(rows[0]["x"], str):
+        x = {"field": "x", "title": x_title, "type": "ordinal", "sort": None}
+        x["scale"] = {"type": "point", "padding": 0.15, "domain": list(dict.fromkeys(row["x"] for row in rows))}
+    columns = max(width // (8 * max(map(len, series)) + 40), 1)
+    legend = {"orient": "top", "title": None, "labelFontSize": 12, "labelLimit": 0, "columns": columns}
+    colour = {
+        "field": "name",
+        "type": "nominal",
+        "scale": {"domain": list(series), "range": list(_COLOURS[: len(series)])},
+        "legend": legend | {"symbolOpacity": 1} if len(series) > 1 else None,
+    }
+    scale = {"scale": {"type": "log", "nice": False}} if y_axis.log else {}
+    banded, dot = [row for row in rows if "low" in row], 30 if len(rows) < 40 else 10
+    layers = [
+        layer_of(
+            banded, {"type": "area", "opacity": 0.15}, x=x, y=field("low") | scale, y2=field("high"), color=colour
+        ),
+        layer_of(rows, {"type": "line", "strokeWidth": 1.8}, x=x, y=field("value") | scale, color=colour),
+        layer_of(rows, {"type": "circle", "opacity": 1, "size": dot}, x=x, y=field("value") | scale, color=colour),
+    ]
+    for layer in layers:
+        layer["encoding"]["y"] |= {"type": "quantitative", "title": y_axis.title, "axis": {"format": y_axis.format}}
+    return layered(layers[not banded :], width, 300)
+
+
+def heads_chart(attention: Sequence[Sequence[float]], width: int) -> "LayerChart":
+    """Each head's attention to the sink, from 0 to 1."""
+    rows = [
+        {"layer": layer, "head": head, "weight": weight}
+        for layer, heads in enumerate(attention)
+        for head, weight in enumerate(heads)
+    ]
+    axis = {"labelOverlap": True, "grid": False}
+    cells = layer_of(
+        rows,
+        {"type": "rect"},
+        x={"field": "layer", "type": "ordinal", "title": "Layer", "axis": axis},
+        y={"field": "head", "type": "ordinal", "title": "Head", "axis": axis},
+        color={
+            "field": "weight",
+            "type": "quantitative",
+            "scale": {"domain": [0, 1], "range": ["#f5f7fa", "#12386b"], "interpolate": "lab"},
+            "legend": {"title": None, "format": "%", "labelFontSize": 12, "gradientThickness": 10},
+        },
+    )
+    return layered([cells], width, min(max(_ROW * len(attention[0]) + 50, 200), 420))
+
+
+def intervals_chart(estimates: Mapping[str, Estimate], x_title: str, width: int) -> "LayerChart":
+    """One row a figure, in points. Those whose interval leaves out zero stand out."""
+    rows = [
+        {"name": name, "colour": RUST if one.low > 0 or one.high < 0 else GREY, **{k: 100 * v for k, v in one}}
+        for name, one in estimates.items()
+    ]
+    y = {
+        "field": "name",
+        "type": "nominal",
+        "title": None,
+        "scale": {"domain": list(estimates)},
+        "axis": {"grid": False},
+    }
+    colour = {"field": "colour", "type": "nominal", "scale": None}
+
+    def x(name: str) -> dict[str, object]:
+        return {"field": name, "type": "quantitative", "title": x_title, "axis": {"tickCount": width // 90}}
+
+    layers = [
+        layer_of([{"value": 0}], {"type": "rule", "color": GREY, "strokeDash": [5, 4]}, x=x("value")),
+        layer_of(rows, {"type": "rule", "strokeWidth": 2}, x=x("low"), x2=field("high"), y=y, color=colour),
+        layer_of(rows, {"type": "circle", "opacity": 1, "size": 50}, x=x("value"), y=y, color=colour),
+    ]
+    return layered(layers, width, _ROW * len(rows) + 60)
