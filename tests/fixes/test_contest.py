@@ -84,6 +84,17 @@ def test_a_winner_of_the_selection_that_fails_on_held_out_items_is_rejected():
     assert (result.recommended, "attend-last led the selection" in result.recommendation) == ("none", True)
 
 
+def test_a_fix_that_wins_only_on_held_out_items_is_mentioned_and_not_recommended():
+    held_out = {line["item"] for line in trials(contest(BIASED, "none", out="a").folder) if line["part"] == "held_out"}
+
+    def model(prompt):
+        shown, item = read(prompt)
+        return labels(4)[item % 4] if "last third" in prompt and str(item) in held_out else shown[0]
+
+    result = contest(model, "attend-last")
+    assert result.recommended == "none" and result.notes[0].startswith("attend-last did better on the held-out")
+
+
 def test_sorting_the_options_earns_no_credit_for_flips():
     fixes = standings(contest(lambda prompt: read(prompt)[0][0], "best-order", options=20))
     assert (fixes["best-order"].flip_rate.value, fixes["best-order"].spem) == (1, None)

@@ -151,6 +151,12 @@ def _notes(proceedings: Proceedings, standings: list[Standing], recommended: Sta
     for control in standings:
         if control.control and control.accuracy.value > recommended.accuracy.value:
             found.append(f"{control.name} uses no model, and still scores above {recommended.name}.")
+    ahead = [one for one in standings if not one.control and one.accuracy_change and one.accuracy_change.low > 0]
+    if ahead and recommended.name == "none":
+        found.append(
+            f"{max(ahead, key=_gain).name} did better on the held-out items, but they choose nothing, since among many "
+            "fixes one may lead by chance. To test it, select on more items: raise --limit, or lower --held-out."
+        )
     if proceedings.budget is not None and recommended.cost > proceedings.budget:
         found.append(f"On the held-out items {recommended.name} cost a little more than the budget.")
     return found
