@@ -141,3 +141,16 @@ def test_names_choose_the_field():
     for wrong in ("vote-1", "vote-x", "votes"):
         with pytest.raises(primacy.InputError, match="There are: none, attend-last"):
             chosen([wrong], 5)
+
+
+@pytest.mark.parametrize(
+    ("name", "edit"), [("scaled-sink", "scale:weight=0.2,from=list"), ("filler-before", "filler:at=list,count=32")]
+)
+def test_an_edit_as_a_fix_is_a_plain_call_under_that_edit(name, edit):
+    found = choices(named(name), tiny(), items=24)
+    assert found == choices(named("none"), tiny(), items=24, edit=edit) != choices(named("none"), tiny(), items=24)
+
+
+def test_an_encoders_sink_is_its_end_token():
+    asker, items = bench(rows(4, 4), tiny("t5"))
+    assert asker.fit(named("scaled-sink"), items, 0).position == "end"

@@ -8,6 +8,7 @@ from primacy.fixes.average import Average, EarlyAverage
 from primacy.fixes.base import Fix
 from primacy.fixes.best_order import BestOrder
 from primacy.fixes.directive import DIRECTIVES, Directive
+from primacy.fixes.edited import FillerBefore, ScaledSink
 from primacy.fixes.invariant import RotorAttention, SetAttention
 from primacy.fixes.matching import MatchAlone, MatchUnlisted, MatchVote
 from primacy.fixes.none import NoFix
@@ -38,6 +39,8 @@ def built_in(options: int) -> list[Fix]:
         ScoredShortlist(),
         SetAttention(),
         RotorAttention(),
+        ScaledSink(),
+        FillerBefore(),
         Unlisted(),
         UnlistedPrior(),
         MatchVote(),
