@@ -1,4 +1,4 @@
-"""One plain call to a model whose attention is edited. These are the edits that helped in our own explanations."""
+"""One plain call to a model whose attention is edited. These edits moved accuracy or bias in our own runs."""
 
 from collections.abc import Sequence
 from typing import Literal, Self

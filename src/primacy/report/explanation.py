@@ -31,7 +31,6 @@ _COLUMNS: dict[str, Callable[[ArmFigures], Cell]] = {
     "At any position": lambda arm: cell(arm.attention.any_sink_rate if arm.attention else None),
     "Shift, less filler's": lambda arm: cell(arm.beyond_filler.shift if arm.beyond_filler else None, points),
     "Accuracy, less filler's": lambda arm: cell(arm.beyond_filler.accuracy if arm.beyond_filler else None, points),
-    "Reading": lambda arm: Cell(words.beyond_distance(arm)),
 }
 
 
@@ -61,7 +60,9 @@ def dose_chart(summary: Explanation, width: int) -> "LayerChart":
 
 def _sheet(arms: Sequence[ArmFigures], *columns: str, printed: bool = False) -> Sheet:
     shown = [name for name in columns if any(_COLUMNS[name](arm).value for arm in arms)]
-    return Sheet(("Arm", *shown), [[Cell(arm.name), *(_COLUMNS[name](arm) for name in shown)] for arm in arms], printed)
+    names = [Cell(arm.name, words.beyond_distance(arm) if arm.beyond_filler else "") for arm in arms]
+    rows = [[name, *(_COLUMNS[column](arm) for column in shown)] for name, arm in zip(names, arms, strict=True)]
+    return Sheet(("Arm", *shown), rows, printed)
 
 
 def _among(summary: Explanation, *groups: str) -> list[ArmFigures]:
@@ -86,7 +87,10 @@ def _main(summary: Explanation) -> Iterator[Section]:
     )
     yield Section(
         "Is the sink gone, and is the model whole?",
-        [_sheet(main, "Sink rate", "At any position", "Loss", "Loss change", "Accuracy", "Accuracy change")],
+        [
+            _sheet(main, "Sink rate", "At any position"),
+            _sheet(main, "Loss", "Loss change", "Accuracy", "Accuracy change"),
+        ],
     )
 
 
@@ -123,7 +127,7 @@ def _sides(summary: Explanation) -> Iterator[Section]:
         sheet = _sheet(moved, "Items", "Shift", "Its change", "SPEM change", "Accuracy change", "Loss change")
         yield Section("What do edits of position do?", [_about(moved), sheet])
     if asked := _among(summary, "prompt"):
-        columns = ("Its change", "Shift, less filler's", "Accuracy change", "Accuracy, less filler's", "Reading")
+        columns = ("Its change", "Shift, less filler's", "Accuracy change", "Accuracy, less filler's")
         text = (
             "Added words also move the answer away from the list. So each prompt is set against filler of the same "
             "length in the same place. Changes are in points, of the shift and then of accuracy."

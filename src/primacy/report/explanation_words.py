@@ -46,11 +46,12 @@ def headline(summary: Explanation) -> str:
 def evidence(summary: Explanation) -> Iterator[tuple[str, str]]:
     before, after = arm_named(summary, UNEDITED), arm_named(summary, REMOVED)
     assert after.change
+    place = "the end token" if summary.sink_position == "end" else f"position {summary.sink_position}"
     turn = " That is a reversal." if summary.reverses else " That is no clear reversal." * bool(sign(before.shift))
     yield (
         "What was seen",
         f"The shift, the first third's share of the choices less the last's, is {quoted(before.shift, points)} points "
-        f"unedited, {_LEANS[sign(before.shift)]}. With position {summary.sink_position} ({summary.sink_token!r}) "
+        f"unedited, {_LEANS[sign(before.shift)]}. With {place} ({summary.sink_token!r}) "
         f"hidden from the list onward it is {quoted(after.shift, points)}, {_LEANS[sign(after.shift)]}: a change of "
         f"{quoted(after.change.shift, points)}.{turn}",
     )

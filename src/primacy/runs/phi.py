@@ -38,7 +38,7 @@ def obstacles(before: ArmFigures, after: ArmFigures, looks: Sequence[Look]) -> d
 
 def _damage(before: ArmFigures, after: ArmFigures) -> str | None:
     if after.loss_change and abs(after.loss_change.value) > MOST_LOSS:
-        return f"its loss on prose changed by {after.loss_change.value:+.0%}, over {MOST_LOSS:.0%}"
+        return f"its loss on prose changed by {after.loss_change.value:+.1%}, over {MOST_LOSS:.0%}"
     if after.failed_share > before.failed_share + MOST_FAILED or (before.spem and not after.spem):
         return f"{after.failed_share:.0%} of its trials gave no usable answer"
     change = after.change and after.change.accuracy
