@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 from choosers import LABELS, TEMPLATE, rows, trials
 from planted import ROWS, SETTINGS, planted
-from tiny_models import CHAT, stock_attention, tiny
+from tiny_models import CHAT, stock_attention, tiny, tokenizer
 
 import primacy
 from primacy.models.local.model import LocalModel
+from primacy.runs.explanation import Change
+from primacy.runs.phi import is_rival
 
 
 def explained(model, **settings):
@@ -56,6 +58,30 @@ def test_a_control_that_does_as_much_takes_the_credit_away():
     assert (result.finding, result.rivals) == ("unspecific", ["other-position"])
 
 
+def test_a_control_is_a_rival_unless_it_clearly_does_less():
+    def change(value, margin):
+        figure = primacy.Estimate(value=value, low=value - margin, high=value + margin)
+        return Change(shift=figure, spem=figure, accuracy=None)
+
+    removed, unanswered = change(-0.3, 0.2), Change(shift=None, spem=None, accuracy=None)
+    assert is_rival(change(-0.27, 0.28), removed, change(-0.03, 0.2)) and is_rival(unanswered, removed, unanswered)
+    assert not is_rival(change(-0.05, 0.02), removed, change(-0.25, 0.2))
+
+
+def test_a_short_run_looks_at_the_prompts_that_a_long_one_would_and_keeps_within_the_window():
+    model, data = tiny("gpt2", n_positions=96), [f"{number} " + "x" * 66 for number in range(5)]
+    how = {"labels": ["a", "b"], "template": "{{ text }}: {{ options | join('|') }}:", "doses": [], "side_arms": []}
+    short, long = (primacy.explain(data, model, limit=limit, out=str(limit), **how) for limit in (1, 5))
+    assert (short.folder / "measures.jsonl").read_text() == (long.folder / "measures.jsonl").read_text()
+
+
+def test_a_prompt_that_begins_with_the_list_is_refused():
+    with pytest.raises(primacy.InputError, match="begins with the list"):
+        primacy.explain(
+            rows(2), (tiny()[0], tokenizer()), labels=LABELS, template="{{ options | join('|') }}{{ text }}"
+        )
+
+
 @pytest.mark.parametrize(
     ("changes", "obstacles", "words"),
     [
@@ -91,10 +117,10 @@ def test_every_arm_has_the_same_items_and_orders_and_filler_the_same_length(fami
 
 
 def test_the_answers_attention_is_that_of_the_stock_weights():
-    model, tokenizer = tiny()
-    result = primacy.explain(rows(1), (model, tokenizer), labels=LABELS, template=TEMPLATE, doses=[], side_arms=[])
+    model, encoder = tiny()
+    result = primacy.explain(rows(1), (model, encoder), labels=LABELS, template=TEMPLATE, doses=[], side_arms=[])
     shown = [LABELS[option] for option in trials(result.folder / "arms" / "unedited")[0]["order"]]
-    weights = stock_attention(model, tokenizer(f"Pick: {'|'.join(shown)}\nText: message 0\nAnswer:").input_ids)
+    weights = stock_attention(model, encoder(f"Pick: {'|'.join(shown)}\nText: message 0\nAnswer:").input_ids)
     starts = 7 + np.cumsum([0, *(len(label) + 1 for label in shown)])
     by_slot = np.array([weights[:, :, -1, a : b - 1].sum() for a, b in itertools.pairwise(starts)])
     seen = arms(result)["unedited"].attention

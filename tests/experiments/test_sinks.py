@@ -44,6 +44,8 @@ def test_a_planted_sink_is_found_and_needs_its_token():
 
 def test_an_edit_moves_what_is_measured():
     assert primacy.sinks(planted(), TEXTS, edit="scale:weight=0", **QUICK).sink_rate.value == 0
+    moved = primacy.sinks(planted(heir=12), [f"#{text}" for text in TEXTS * 7], edit="scale:weight=0", **QUICK)
+    assert repr(moved).startswith("No sink at the start") and "a sink at position 1, for 25.0%" in repr(moved)
     shared = primacy.sinks(planted(), TEXTS, edit="sink-tokens:count=1", **QUICK)
     assert (shared.tokens, [one.value for one in shared.by_position[:3]]) == (25, [0.25, 0.25, 0])
 

@@ -12,7 +12,7 @@ from primacy.design.edits import Share
 from primacy.design.orders import Design
 from primacy.design.plan import Trial
 from primacy.design.prompt import Prompt
-from primacy.errors import ModelError, NotApplicableError
+from primacy.errors import InputError, ModelError, NotApplicableError
 from primacy.experiments import explain_looks
 from primacy.experiments.audit import Plan, plan_run
 from primacy.experiments.explain_arms import Answering, main_arms, side_arms
@@ -72,13 +72,20 @@ def explain(data: Any, model: Any, **settings: Unpack[ExplainSettings]) -> Expla
     own = [name for name in _Plan.model_fields if name in ExplainSettings.__annotations__]
     wanted = validated(_Plan, {name: value for name, value in settings.items() if name in own and value is not None})
     require_local(model)
+    if settings.get("scores") == "all":
+        raise InputError("An explanation needs only each trial's choice. Leave out scores.")
     setup = set_up(data, model, {name: value for name, value in settings.items() if name not in own})
     local = as_local(setup.model)
     trials, audit_config = plan_run(setup, wanted.model_copy(update={"shipped": False}))
     progress = progress_bar if wanted.progress else no_progress
     config = audit_config.model_copy(update={"command": "explain"})
-    run = _Run(folder_for(config, wanted.out), setup, local, audit_config, trials, progress)
-    local.edits.list_marks(run.looked_at[0])
+    # Whatever the limit, so that a short first run finds the sink that a longer one would.
+    looked, enough = trials, wanted.model_copy(update={"limit": LOOKS, "skip_unfit": True, "shipped": False})
+    if (wanted.limit or LOOKS) < LOOKS:
+        looked, _ = plan_run(setup, enough)
+    run = _Run(folder_for(config, wanted.out), setup, local, audit_config, trials, looked, progress)
+    if not min(local.edits.list_marks(prompt).start for prompt in run.looked_at) and not local.anatomy.encoder_layers:
+        raise InputError("The prompt begins with the list, so a sink would be an option. Put some words before it.")
     with run.folder.locked():
         stored = read_arms(run.folder) if run.folder.claim(config) else None
         run.folder.write_config(config)
@@ -114,6 +121,7 @@ class _Run:
     local: "LocalModel"
     config: RunConfig  # the unedited audit's
     trials: list[Trial]
+    looked: list[Trial]  # of which the first are recorded
     progress: Progress
 
     @property
@@ -122,7 +130,7 @@ class _Run:
 
     @property
     def looked_at(self) -> list[Prompt]:
-        firsts = [trial for trial in self.trials if trial.showing == 0][:LOOKS]
+        firsts = [trial for trial in self.looked if trial.showing == 0][:LOOKS]
         return [self.prompts(trial.item, Ask(trial.order)) for trial in firsts]
 
     def arm(self, arm: Arm, sink: Sink, limit: int | None) -> None:

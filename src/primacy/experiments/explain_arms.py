@@ -39,7 +39,8 @@ def main_arms(sink: Sink, doses: Sequence[float]) -> Iterator[Arm]:
 
     yield Arm(name=UNEDITED, group="dose", about="the model as it is", dose=1)
     yield dosed(0)
-    about = f"position {sink.other} loses all its weight instead"
+    other = "the first token after the list" if sink.other == "after-list" else f"position {sink.other}"
+    about = f"{other} loses all its weight instead"
     yield Arm(name="other-position", group="control", about=about, edits=scaled(sink.other, 0))
     if heads := "+".join(f"{layer}.{head}" for layer, head in sink.other_heads):
         about = (

@@ -43,7 +43,7 @@ def find_sink(local: "LocalModel", prompts: Sequence[Prompt]) -> Sink:
     """The position before the list, or an encoder's end, that most heads attend to; and the runner-up as a control."""
     recorded = [_Recorded(local, prompt) for prompt in prompts]
     first = recorded[0]
-    before = list(range(max(min(one.marks.start for one in recorded), 1)))
+    before = list(range(min(one.marks.start for one in recorded)))
     places: list[int | str] = [*before, *["end"] * (not first.causal)]
     mean = np.stack([one.seen.mean[0][..., [one.index(place) for place in places]] for one in recorded])
     own = mean[:, first.own_layers]
@@ -99,6 +99,8 @@ def losses(local: "LocalModel", prompt: Prompt) -> list[float]:
 
     own, marks, inside = local.edits.own_tokens(prompt), local.edits.list_marks(prompt), inside_of(local)
     length = int(np.clip(len(own) - marks.start, *PASSAGE_TOKENS))
+    if window := local.anatomy.window:
+        length = min(length, window - marks.start - local.edits.insertions.count)
     marks = Marks(marks.start, min(marks.end, marks.start + length - 1))
     prose, found = stream(shipped_corpus(), local.encoder), []
     for begin in np.linspace(0, len(prose) - length - CONTINUATION, PASSAGES).astype(int):

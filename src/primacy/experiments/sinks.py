@@ -92,6 +92,8 @@ def sinks(model: Any, corpus: Any = None, **settings: Unpack[SinksSettings]) -> 
     rows: dict[tuple[Kind, str], Ints] = {("natural", name): row for name, row in natural.items()}
     rows.update(_varied(local, natural, wanted.seed))
     streams, remarks = _streams(local, texts, wanted)
+    if local.edits.insertions.count:
+        remarks.append("Inserted tokens are never swapped, so any at the start stay the first.")
     config = _config(local, texts, wanted).model_copy(
         update={
             "planned": len(natural),
@@ -161,6 +163,12 @@ def _streams(local: "LocalModel", texts: Corpus, wanted: _Plan) -> tuple[dict[st
     row = np.r_[encoder.lead, stream(texts, encoder, length)].astype(np.int32)[:length]
     if len(row) <= (least := wanted.window + 2 * BLOCK):
         return {}, [f"There is no perplexity: a window of {wanted.window:,} needs a stream of over {least:,} tokens."]
+    if len(row) < length:
+        remarks.append(f"The corpus is short, so the stream has {len(row):,} tokens.")
+    if (own := getattr(local.checkpoint.config.get_text_config(), "sliding_window", None)) and own < len(row):
+        remarks.append(
+            f"Layers with the model's own window see {own:,} tokens at most, and so lose the first ones too."
+        )
     keeping = f"window:size={wanted.window - KEPT},keep={KEPT},positions={'cache' if body.rotary else 'text'}"
     swapped = np.r_[np.resize(encoder.literal("\n") or encoder.literal("."), KEPT), row[KEPT:]]
 

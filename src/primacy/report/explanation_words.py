@@ -7,6 +7,7 @@ from primacy.report.wording import points
 from primacy.runs.arms import REMOVED, UNEDITED
 from primacy.runs.explanation import ArmFigures, Change, Explanation
 from primacy.runs.phi import sign
+from primacy.runs.summary import Estimate
 
 REGION_NAMES = {
     "sink": "the sink",
@@ -18,11 +19,11 @@ REGION_NAMES = {
     "after": "what follows the list",
 }
 _FINDINGS = {
-    "sink": "Removing the sink removes most of the bias, and the controls do not",
-    "partly": "Removing the sink removes part of the bias, and the controls do not",
+    "sink": "Removing the sink removes most of the bias, and the controls clearly do less",
+    "partly": "Removing the sink removes part of the bias, and the controls clearly do less",
     "not_sink": "Removing the sink does not remove the bias",
     "reversed": "Removing the sink reverses the bias, and does not simply remove it",
-    "unspecific": "Removing the sink lessens the bias, but so does a control, so the sink gets no credit",
+    "unspecific": "Removing the sink lessens the bias, but a control may do as much, so the sink gets no credit",
     "inconclusive": "These trials cannot tell whether removing the sink lessens the bias",
 }
 _LEANS = {1: "towards the start", -1: "towards the end", 0: "with no clear lean"}
@@ -39,8 +40,13 @@ def arm_named(summary: Explanation, name: str) -> ArmFigures:
 def headline(summary: Explanation) -> str:
     if summary.phi_sink is None:
         return f"phi_sink is withheld. {summary.phi_sink_withheld}"
-    signed = f", and {quoted(summary.phi_sink_signed, ratio)} in its signed form" if summary.phi_sink_signed else ""
-    return f"{_FINDINGS[summary.finding]}: phi_sink by intervention is {quoted(summary.phi_sink, ratio)}{signed}."
+    rivalled = ", though a control may do as much" * bool(summary.finding == "reversed" and summary.rivals)
+    return stated(_FINDINGS[summary.finding] + rivalled, "intervention", summary.phi_sink, summary.phi_sink_signed)
+
+
+def stated(finding: str, method: str, phi_sink: Estimate, signed: Estimate | None) -> str:
+    also = f", and {quoted(signed, ratio)} in its signed form" if signed else ""
+    return f"{finding}: phi_sink by {method} is {quoted(phi_sink, ratio)}{also}."
 
 
 def evidence(summary: Explanation) -> Iterator[tuple[str, str]]:
@@ -57,7 +63,7 @@ def evidence(summary: Explanation) -> Iterator[tuple[str, str]]:
     )
     controls = {arm.name: arm.change.shift for arm in summary.arms if arm.group == "control" and arm.change}
     moves = " and ".join(f"by {quoted(shift, points)} in {name}" for name, shift in controls.items())
-    rivals = f" At least half of the sink's effect comes with {' and '.join(summary.rivals)} too."
+    rivals = f" Much of the sink's effect may come with {' and '.join(summary.rivals)} too."
     yield "The controls", f"The shift changes {moves}.{rivals if summary.rivals else ''}"
     doubt = "An edited model is not one that was trained without a sink, and other prompts or models may differ."
     if summary.phi_sink is None:

@@ -21,9 +21,8 @@ _KINDS = {
 
 def sink_findings(config: RunConfig, summary: SinksSummary) -> Findings:
     rate, where = summary.sink_rate, "some one position" if summary.encoder else "the first token"
-    verdict = (
-        "A sink" if rate.low >= LEAST_SINK_RATE else "No sink" if rate.high < LEAST_SINK_RATE else "Perhaps a sink"
-    )
+    none = "No sink" if summary.encoder else "No sink at the start"
+    verdict = "A sink" if rate.low >= LEAST_SINK_RATE else none if rate.high < LEAST_SINK_RATE else "Perhaps a sink"
     queries = "all queries" if summary.encoder else "the queries from that position on"
     return Findings(
         config=config,
@@ -32,7 +31,7 @@ def sink_findings(config: RunConfig, summary: SinksSummary) -> Findings:
         tone="inconclusive",
         headline=(
             f"{verdict}: {percent(rate.value)} of heads (95% interval {cell(rate).interval}) give {where} over "
-            f"{summary.threshold:.0%} of their attention."
+            f"{summary.threshold:.0%} of their attention.{_elsewhere(summary)}"
         ),
         points=[("What it does not show", "A sink need not cause a position bias. primacy explain tests that.")],
         warnings=summary.warnings,
@@ -48,6 +47,15 @@ def sink_findings(config: RunConfig, summary: SinksSummary) -> Findings:
             ("Intervals", "All are 95% intervals. They treat the texts as the sample, or a stream's blocks."),
         ],
     )
+
+
+def _elsewhere(summary: SinksSummary) -> str:
+    """Hiding the first token often only hands its sink to the next."""
+    later = list(enumerate(summary.by_position))[1:]
+    if summary.encoder or not later:
+        return ""
+    position, rate = max(later, key=lambda pair: pair[1].value)
+    return f" There is a sink at position {position}, for {quoted(rate)} of heads." * (rate.value >= LEAST_SINK_RATE)
 
 
 def _sections(config: RunConfig, summary: SinksSummary) -> Iterator[Section]:

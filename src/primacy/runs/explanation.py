@@ -66,7 +66,7 @@ class Explanation(Frozen):
     phi_sink_withheld: str | None
     obstacles: list[Obstacle]  # why it is withheld
     reverses: bool  # without the sink, the shift clearly has the other sign
-    rivals: list[str]  # controls that change the bias at least half as much as removing the sink does
+    rivals: list[str]  # controls that do at least half of what removing the sink does, or cannot be told from it
     sink_position: int | Literal["end"]
     sink_token: str
     sink_heads: int

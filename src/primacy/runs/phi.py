@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from primacy.runs.arms import Look
-from primacy.runs.explanation import ArmFigures, Finding, Obstacle
+from primacy.runs.explanation import ArmFigures, Change, Finding, Obstacle
 from primacy.runs.summarise_remarks import MOST_FAILED
 from primacy.runs.summary import Estimate
 
@@ -56,11 +56,16 @@ def reverses(before: ArmFigures, after: ArmFigures) -> bool:
     return sign(before.shift) * sign(after.shift) < 0
 
 
-def is_rival(control: ArmFigures, removed: ArmFigures) -> bool:
-    """Whether a control clearly changes SPEM or the shift as removing the sink does, and at least half as far."""
-    assert control.change and removed.change
-    pairs = (control.change.spem, removed.change.spem), (control.change.shift, removed.change.shift)
-    return any(a and b and sign(a) * sign(b) > 0 and abs(a.value) >= abs(b.value) / 2 for a, b in pairs)
+def is_rival(control: Change, removed: Change, apart: Change) -> bool:
+    """Whether a control clearly does at least half of what removing the sink does, or cannot be told from that.
+
+    `apart` is the arm without the sink less the control's.
+    """
+    figures = [(getattr(control, n), getattr(removed, n), getattr(apart, n)) for n in ("spem", "shift")]
+    clear = [(own, sinks, rest) for own, sinks, rest in figures if sign(sinks)]
+    if any(sign(own) == sign(sinks) and abs(own.value) >= abs(sinks.value) / 2 for own, sinks, _ in clear):
+        return True
+    return bool(clear) and not any(sign(rest) == sign(sinks) for _, sinks, rest in clear)
 
 
 def finding(phi_sink: Estimate | None, *, reverses: bool, rivalled: bool) -> Finding:

@@ -49,7 +49,9 @@ def summarise_explanation(
     obstacles = phi.obstacles(before, after, inner[UNEDITED].looks)
     (unedited, pairing), (removed, _) = paired.on(UNEDITED, UNEDITED), paired.on(REMOVED, UNEDITED)
     share = None if obstacles else optional(pairing.removed(removed.spem, unedited.spem))
-    rivals = [arm.name for arm in table.values() if arm.group == "control" and phi.is_rival(arm, after)]
+    controls = {arm.name: arm.change for arm in table.values() if arm.group == "control" and arm.change}
+    effect = paired.change(REMOVED, UNEDITED)
+    rivals = [name for name, own in controls.items() if phi.is_rival(own, effect, paired.change(REMOVED, name))]
     reverses = phi.reverses(before, after)
     return Explanation(
         items=before.items,
