@@ -33,7 +33,7 @@ class Batch:
             editor, recorder = editor.idle(), None
         elif self.read is not None:
             layer += editor.body.encoder_layers
-        if not (editor.touches(layer) or recorder or self.returns_weights or terms.softcap):
+        if not (editor.touches(layer) or recorder or self.returns_weights) and terms.are_plain:
             return _fused(query, keys, view, bias, terms), None
 
         outputs, matrix, total = [], [], keys.key.shape[2]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from primacy.attention.editor import Editor, Site
-from primacy.attention.kernel import Terms
+from primacy.attention.kernel import Terms, weigh
 from primacy.design.edits import PartialRope, Window
 
 MOST_SCORES = 2**22  # held at once
@@ -34,7 +34,8 @@ def attend_densely(
     scores = scores.to(torch.promote_types(scores.dtype, torch.float32)) * terms.scale
     if terms.softcap is not None:
         scores = torch.tanh(scores / terms.softcap) * terms.softcap
-    weights = editor.weights(scores if bias is None else scores + bias, sees, site)
+    scores = editor.scores(scores if bias is None else scores + bias, sees, site)
+    weights = editor.dropped(weigh(scores, query, terms), site)
     shares = weights.to(query.dtype).split([part.key.shape[2] for part in parts], dim=-1)
     outputs = [_times(share, part.value) for share, part in zip(shares, parts, strict=True)]
     return sum(outputs[1:], outputs[0]), weights

@@ -122,8 +122,8 @@ class Editor:
             hidden = own if hidden is None else hidden | own
         return hidden
 
-    def weights(self, scores: Tensor, sees: Tensor, site: Site) -> Tensor:
-        """Edit the scores in the order given, take the softmax over the keys seen, and then drop weights out.
+    def scores(self, scores: Tensor, sees: Tensor, site: Site) -> Tensor:
+        """Edit the scores in the order given. A key that the model does not see gets minus infinity.
 
         An edit hides a key by a finite amount, so a query that is left with no key at all still sees no later one.
         """
@@ -137,10 +137,12 @@ class Editor:
             elif isinstance(edit, kinds.Temperature):
                 scores = scores / torch.where(rows, self._temperature(edit, site), 1.0)
             elif isinstance(edit, kinds.AdaptiveTemperature):
-                scores = scores * torch.where(rows, sharpening(_entropy(_softmax(scores, sees))), 1.0)
-        weights = _softmax(scores, sees)
+                scores = scores * torch.where(rows, sharpening(_entropy(_seen(scores, sees).softmax(-1))), 1.0)
+        return _seen(scores, sees)
+
+    def dropped(self, weights: Tensor, site: Site) -> Tensor:
         for dropout, rows in self.each(kinds.Dropout, site):
-            kept = _uniform(dropout.seed, site, scores.shape[1]) >= dropout.rate
+            kept = _uniform(dropout.seed, site, weights.shape[1]) >= dropout.rate
             weights = torch.where(rows, weights * kept / (1 - dropout.rate), weights)
         return weights
 
@@ -174,8 +176,8 @@ def _entropy(weights: Tensor) -> Tensor:
     return -(weights * weights.clamp(min=1e-30).log()).sum(-1, keepdim=True)
 
 
-def _softmax(scores: Tensor, sees: Tensor) -> Tensor:
-    return scores.clamp(min=HIDDEN).masked_fill(~sees, -math.inf).softmax(-1)
+def _seen(scores: Tensor, sees: Tensor) -> Tensor:
+    return scores.clamp(min=HIDDEN).masked_fill(~sees, -math.inf)
 
 
 def _uniform(seed: int, site: Site, heads: int) -> Tensor:

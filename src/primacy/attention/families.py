@@ -7,7 +7,9 @@ from torch import Tensor, nn
 
 from primacy.errors import NotApplicableError
 
+TWIN = "primacy_twin"  # a twin's model type, and the name under which its own passes find the attention function
 _ROTARY = frozenset({"llama", "qwen2", "qwen3", "mistral", "gemma", "gemma2", "gemma3", "gemma3_text", "gpt_neox"})
+_ROTARY |= {TWIN}
 _FAMILIES = _ROTARY | {"gpt2", "t5"}
 
 

@@ -191,7 +191,7 @@ class Step:
         part = Part(*(torch.cat(some)[self._unsort] for some in zip(*parts, strict=True)))
         if self._forest.trunk.tokens:
             part = merge(part, self._attend_trunk(query, self._forest.trunk.layers[layer], terms))
-        return finish(part, terms)
+        return finish(part, query, terms)
 
     def _attend_trunk(self, query: Tensor, trunk: Tensor, terms: Terms) -> Part:
         key, value = trunk.unsqueeze(1)

@@ -1,7 +1,8 @@
 """The one attention function, registered with transformers so that no model file is forked.
 
 The caller passes a `layout` keyword to the model's forward, and it arrives here. The layout knows which token sees
-which. On the tuned path it keeps the keys and values too, and the model sees only a flat run of tokens.
+which. On the tuned path it keeps the keys and values too, and the model sees only a flat run of tokens. A twin's
+layers pass their `variant`, and need no layout.
 """
 
 from collections.abc import Iterator
@@ -14,8 +15,9 @@ from transformers import AttentionInterface, AttentionMaskInterface
 
 from primacy.attention.batch import Batch
 from primacy.attention.dense import Keys
-from primacy.attention.kernel import Terms
+from primacy.attention.kernel import SOFTMAX, Terms, Variant
 from primacy.attention.precision import is_ill_conditioned
+from primacy.attention.whole import attend_whole
 
 NAME = "primacy"
 
@@ -43,6 +45,7 @@ def attention(
     attention_mask: Tensor | None,
     *,
     layout: Layout | Batch | None = None,
+    variant: Variant | None = None,
     scaling: float | None = None,
     dropout: float = 0.0,
     softcap: float | None = None,
@@ -50,26 +53,35 @@ def attention(
     position_bias: Tensor | None = None,
     **others: Any,
 ) -> tuple[Tensor, Tensor | None]:
+    scale = query.shape[-1] ** -0.5 if scaling is None else scaling
     if layout is None:
-        raise UnsupportedAttentionError("it does not pass keywords on to its attention")
+        if variant is None or module.config._attn_implementation == NAME:  # type: ignore[union-attr]
+            raise UnsupportedAttentionError("it does not pass keywords on to its attention")
+        output = attend_whole(query, key, value, attention_mask, scale, variant)
+        return _gated(output.transpose(1, 2), variant), None
     if unknown := sorted(name for name, given in others.items() if given is not None and name not in _HARMLESS):
         raise UnsupportedAttentionError(f"its attention takes {', '.join(unknown)}")
     if dropout or (attention_mask is not None and attention_mask.numel()):
         raise UnsupportedAttentionError("it applies a mask or dropout of its own")
     terms = Terms(
-        scale=query.shape[-1] ** -0.5 if scaling is None else scaling,
+        scale=scale,
         window=None if attention_mask is None else attention_mask.shape[-1],
         softcap=softcap,
         sinks=s_aux,
         relative=position_bias is not None,
+        variant=variant or SOFTMAX,
     )
     dtype = torch.float64 if is_ill_conditioned(getattr(module, "config", None), query) else query.dtype
     if isinstance(layout, Batch):
         output, weights = layout.attend(module, query, Keys(key, value), position_bias, terms, dtype)
-        return output.transpose(1, 2).contiguous(), weights
+        return _gated(output.transpose(1, 2).contiguous(), terms.variant), weights
     flat_query, flat_key, flat_value = (part.transpose(1, 2).flatten(0, 1).to(dtype) for part in (query, key, value))
     output = layout.attend(module, flat_query, flat_key, flat_value, terms).to(query.dtype)
-    return output.unflatten(0, (query.shape[0], query.shape[2])), None
+    return _gated(output.unflatten(0, (query.shape[0], query.shape[2])), terms.variant), None
+
+
+def _gated(output: Tensor, variant: Variant) -> Tensor:
+    return output if variant.gate is None else output * variant.gate.unsqueeze(-1)
 
 
 def _window_mask(*, local_size: int | None = None, **_: Any) -> Tensor | None:

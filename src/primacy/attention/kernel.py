@@ -8,9 +8,22 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 HIDDEN = -1e30  # finite, so that a query that sees nothing in one part gets no weight there instead of NaN
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Variant:
+    """How a twin's layer departs from softmax attention."""
+
+    sigmoid: float | None = None  # a key's weight is the sigmoid of its score plus this,
+    normalised: bool = True  # and a row's weights are then divided by their sum
+    key: Tensor | None = None  # [heads, width]: a learned key, whose value is zero
+    gate: Tensor | None = None  # [prompts, tokens, heads]: multiplies each head's output
+
+
+SOFTMAX = Variant()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -22,6 +35,12 @@ class Terms:
     softcap: float | None = None
     sinks: Tensor | None = None  # [heads]: learned logits that take weight and add no value
     relative: bool = False  # the layer adds T5's bias by distance
+    variant: Variant = SOFTMAX
+
+    @property
+    def are_plain(self) -> bool:
+        """Whether a stock kernel gives these weights."""
+        return self.softcap is None and self.variant.sigmoid is None and self.variant.key is None
 
 
 class Part(NamedTuple):
@@ -34,7 +53,7 @@ def attend_part(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, 
     on_cpu = query.device.type == "cpu" and query.dtype in (torch.float32, torch.float64)
     exact = torch.promote_types(query.dtype, torch.float32)
     bias = None if bias is None else bias.to(exact)
-    if on_cpu and terms.softcap is None and key.shape[-1] == value.shape[-1]:
+    if on_cpu and terms.are_plain and key.shape[-1] == value.shape[-1]:
         # The kernel behind scaled_dot_product_attention, which unlike that function returns the denominator.
         fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
         return Part(*fused(query, key, value, attn_mask=bias, scale=terms.scale))
@@ -43,6 +62,7 @@ def attend_part(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, 
         scores = torch.tanh(scores / terms.softcap) * terms.softcap
     if bias is not None:
         scores = scores + bias
+    scores = _log_weights(scores, terms)
     return Part(scores.softmax(-1).to(value.dtype) @ value, scores.logsumexp(-1))
 
 
@@ -51,8 +71,31 @@ def merge(one: Part, other: Part) -> Part:
     return Part(torch.lerp(one.output, other.output, share), torch.logaddexp(one.log_mass, other.log_mass))
 
 
-def finish(part: Part, terms: Terms) -> Tensor:
+def finish(part: Part, query: Tensor, terms: Terms) -> Tensor:
     """The output of a [tokens, heads, width] part that holds every key."""
-    if terms.sinks is None:
+    if not terms.variant.normalised:
+        share = part.log_mass.exp()
+    elif terms.variant.key is not None:
+        share = torch.sigmoid(part.log_mass - (query * terms.variant.key).sum(-1) * terms.scale)
+    elif terms.sinks is not None:
+        share = torch.sigmoid(part.log_mass - terms.sinks)
+    else:
         return part.output
-    return part.output * torch.sigmoid(part.log_mass - terms.sinks).unsqueeze(-1).to(part.output.dtype)
+    return part.output * share.unsqueeze(-1).to(part.output.dtype)
+
+
+def weigh(scores: Tensor, query: Tensor, terms: Terms) -> Tensor:
+    """Weights from [prompts, heads, queries, keys] of scores, which are minus infinity for a key that is not seen."""
+    scores = _log_weights(scores, terms)
+    if not terms.variant.normalised:
+        return scores.exp()
+    if terms.variant.key is None:
+        return scores.softmax(-1)
+    idle = (query * terms.variant.key[:, None]).sum(-1, keepdim=True) * terms.scale
+    return torch.cat([idle.to(scores.dtype), scores], -1).softmax(-1)[..., 1:]
+
+
+def _log_weights(scores: Tensor, terms: Terms) -> Tensor:
+    """Sigmoid attention is a softmax over log-sigmoids, times its denominator. So its parts merge as any others do."""
+    offset = terms.variant.sigmoid
+    return scores if offset is None else nn.functional.logsigmoid(scores + offset)

@@ -90,11 +90,12 @@ class ListPass:
             return Part(*(piece[0].transpose(0, 1) for piece in attend_part(q, k, v, bias, terms)))
 
         if self._shape.kind == "set":
-            return finish(part(slice(None), slice(None), self._sees), terms)
+            return finish(part(slice(None), slice(None), self._sees), query, terms)
         head, second = slice(start), slice(end, 2 * end - start)
         options = part(second, slice(start, second.stop), self._sees)
         if not start:
-            return finish(options, terms).repeat(3, 1, 1)
+            return finish(options, query[second], terms).repeat(3, 1, 1)
         options = merge(options, part(slice(second.stop, None), head, None))
         before = part(head, head, torch.ones(start, start, dtype=torch.bool).tril())
-        return torch.cat([finish(before, terms), *itertools.repeat(finish(options, terms), 3)])
+        listed = finish(options, query[second], terms)
+        return torch.cat([finish(before, query[head], terms), *itertools.repeat(listed, 3)])

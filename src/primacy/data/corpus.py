@@ -46,7 +46,7 @@ def read_corpus(source: Any, column: str | None = None) -> Corpus:
     if isinstance(source, str | os.PathLike) and not column and not str(source).startswith("hf:"):
         path, notes = Path(os.path.expanduser(source)), list[str]()  # noqa: PTH111 (never raises)
         with reading(path):
-            if encoding := _prose_encoding(path, notes):
+            if encoding := prose_encoding(path, notes):
                 return Corpus(name=path.name, texts={"0": _prose(path, encoding)}, running=True, notes=tuple(notes))
     table = load_table(source, [column] if column else [])
     if (found := find_column(table.columns, *([column] if column else TEXT_NAMES))) is None:
@@ -56,11 +56,11 @@ def read_corpus(source: Any, column: str | None = None) -> Corpus:
     for number, row in enumerate(table.rows):
         if isinstance(value := row.values.get(found), dict | list):
             raise InputError(f"{table.where}, row {row.line}: {found} is not text. Name another column with --text.")
-        texts[str(number)] = _encodable(cell_text(value))
+        texts[str(number)] = encodable(cell_text(value))
     return Corpus(name=table.name, texts=texts, notes=tuple(table.notes))
 
 
-def _prose_encoding(path: Path, notes: list[str]) -> str | None:
+def prose_encoding(path: Path, notes: list[str]) -> str | None:
     """None for a table."""
     with open_bytes(path) as file:
         if file.read(4) in (*WORKBOOK_MARKS, b"PAR1") or suffix_of(path) in (".csv", ".tsv"):
@@ -81,6 +81,6 @@ def _prose(path: Path, encoding: str) -> str:
     return text
 
 
-def _encodable(text: str) -> str:
+def encodable(text: str) -> str:
     """JSON can hold half of a character, which no tokenizer takes."""
     return text.encode(errors="replace").decode()

@@ -15,7 +15,7 @@ class RunConfig(BaseModel):
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
     format: int = FORMAT
-    command: Literal["audit", "analyze", "fix", "sinks", "explain"] = "audit"
+    command: Literal["audit", "analyze", "fix", "sinks", "explain", "twins"] = "audit"
     data_hash: str
     labels: tuple[str, ...] | None = None  # the options, where every item has the same
     judge: bool = False

@@ -5,6 +5,7 @@ allows for items and for shared orders, as the intervals do.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,12 @@ DOUBT = 4  # items that might have been answered differently, although all those
 class Figure(NamedTuple):
     estimate: Interval
     influence: Floats  # each trial's part in its error
+
+
+class Paired(NamedTuple):
+    after: Interval
+    before: Interval
+    correlation: float  # of their errors
 
 
 class Figures(NamedTuple):
@@ -56,37 +63,42 @@ class Pairing:
     def change(self, after: Figure | None, before: Figure | None) -> Interval | None:
         if after is None or before is None:
             return None
-        return difference(after.estimate, before.estimate, self._correlation(after, before))
+        return difference(after.estimate, before.estimate, self.correlation(after, before))
 
     def removed(self, after: Figure | None, before: Figure | None) -> Interval | None:
-        """One less the ratio, by Fieller's argument. None where `before` could be zero, which unbounds it."""
-        if after is None or before is None or before.estimate.low <= 0 <= before.estimate.high:
+        if after is None or before is None:
             return None
-        correlation, sign = self._correlation(after, before), math.copysign(1, before.estimate.value)
-        top, bottom = _times(after.estimate, sign), _times(before.estimate, sign)
-        value = top.value / bottom.value
+        return removed([Paired(after.estimate, before.estimate, self.correlation(after, before))], lambda one: one[0])
 
-        def limit(side: int) -> float:
-            def gap(ratio: float) -> float:  # negative while this ratio is still plausible
-                rest = difference(top, _times(bottom, ratio), correlation * math.copysign(1, ratio))
-                return -rest.high if side > 0 else rest.low
-
-            reach = 1.0
-            while gap(value + side * reach) < 0 and reach < 1e12:
-                reach *= 2
-            far = value + side * reach
-            if gap(far) < 0:
-                return far
-            return float(optimize.brentq(gap, value, far)) if gap(value) < 0 else value
-
-        return Interval(1 - value, 1 - limit(1), 1 - limit(-1))
-
-    def _correlation(self, one: Figure, other: Figure) -> float:
+    def correlation(self, one: Figure, other: Figure) -> float:
         errors = [math.sqrt(self._clusters.variance(figure.influence)) for figure in (one, other)]
         if min(errors) < 1e-12:
             return 0.0
         apart = self._clusters.variance(one.influence / errors[0] - other.influence / errors[1])
         return max(1 - apart / 2 - DOUBT / self._items, -1.0)
+
+
+def removed(pairs: Sequence[Paired], mean: Callable[[list[Interval]], Interval]) -> Interval | None:
+    """One less the ratio of two means, by Fieller's argument. None where `before` could be zero, which unbounds it."""
+    bottom = mean([pair.before for pair in pairs])
+    if bottom.low <= 0 <= bottom.high:
+        return None
+    value = mean([pair.after for pair in pairs]).value / bottom.value
+
+    def limit(side: int) -> float:
+        def gap(ratio: float) -> float:  # negative while this ratio is still plausible
+            turn = math.copysign(1, ratio)
+            rest = mean([difference(one.after, _times(one.before, ratio), one.correlation * turn) for one in pairs])
+            return -rest.high if side * bottom.value > 0 else rest.low
+
+        reach = 1.0
+        while gap(value + side * reach) < 0 and reach < 1e12:
+            reach *= 2
+        if gap(far := value + side * reach) < 0:
+            return far
+        return float(optimize.brentq(gap, value, far)) if gap(value) < 0 else value
+
+    return Interval(1 - value, 1 - limit(1), 1 - limit(-1))
 
 
 def plain_mean(values: Floats) -> Interval:

@@ -15,6 +15,7 @@ import transformers
 
 from primacy.attention.function import NAME
 from primacy.errors import InputError, ModelError, require
+from primacy.models.local import twin
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "float64": torch.float64}
 _ALIASES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "half": "float16"}
@@ -41,6 +42,7 @@ def find(name: str, *, revision: str | None, dtype: str | None, device: str | No
         )
     source = str(folder) if folder.is_dir() else name
     where: dict[str, Any] = {"revision": revision, "trust_remote_code": remote_code}
+    twin.register()
     with _loading(name):
         config = transformers.AutoConfig.from_pretrained(source, **where)
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, **where)

@@ -1,0 +1,50 @@
+"""Read a file of settings: YAML, JSON or TOML."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from primacy.data.json_files import read_document
+from primacy.data.text_files import find_encoding, open_lines, reading, suffix_of
+from primacy.errors import InputError
+
+MAX_CHARACTERS = 2**20
+
+
+class _Loader(yaml.SafeLoader):  # type: ignore[misc]
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        """PyYAML would let the later of two equal keys win."""
+        names = [key for key, _ in node.value if isinstance(key.value, str)]
+        for index, key in enumerate(names):
+            if key.value in (other.value for other in names[:index]):
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    with reading(path):
+        encoding = find_encoding(path, [])
+        with open_lines(path, encoding) as lines:
+            text = "".join(lines) if path.stat().st_size <= MAX_CHARACTERS else None
+        if text is None:
+            raise InputError(f"{path} is over 1 MiB, too large for a file of settings. Check its name.")
+        found = read_document(path, encoding) if suffix_of(path) == ".json" else _parsed(text, path)
+    if not isinstance(found, dict) or not found:
+        raise InputError(f"{path} holds no settings. Write one `name: value` a line.")
+    return {str(name).strip().lower().replace("-", "_"): value for name, value in found.items()}
+
+
+def parse_value(text: str, where: str) -> Any:
+    """A value as YAML reads it, such as `3`, `[a, b]` or `{text: 1}`."""
+    return _parsed(text, Path(where))
+
+
+def _parsed(text: str, path: Path) -> Any:
+    try:
+        return tomllib.loads(text) if suffix_of(path) == ".toml" else yaml.load(text, _Loader)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
+        line = f", line {mark.line + 1}," if mark else ""
+        raise InputError(f"{path}{line} cannot be read: {str(cause)[:200]}. Mend it, and indent with spaces.") from None

@@ -1,0 +1,1 @@
+"""The twins' recipes, data and training loop."""

@@ -1,0 +1,105 @@
+"""A recipe: the size, data and schedule that a set of twins share, and how they are then measured."""
+
+import math
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+
+Attention = Literal["softmax", "sigmoid", "sigmoid-biased", "sigmoid-normalised", "sink-token", "learned-key", "gated"]
+Kind = Literal["text", "pick", "free-recall", "running-span"]
+ATTENTIONS: tuple[Attention, ...] = get_args(Attention)
+BASELINE, UNTRAINED = "softmax", "untrained"
+
+Count = Annotated[int, Field(ge=1, lt=2**31)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def _split(given: object) -> object:
+    return [part.strip() for part in given.split(",") if part.strip()] if isinstance(given, str) else given
+
+
+def _listed(given: object) -> object:
+    parts = given if isinstance(given, list | tuple) else [given]
+    return [part.__fspath__() if hasattr(part, "__fspath__") else part for part in parts]
+
+
+Sources = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+
+
+class Recipe(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: Annotated[str, Field(pattern=r"^\w[\w.-]{0,63}$", coerce_numbers_to_str=True)]
+
+    layers: Annotated[int, Field(ge=1, le=1024)]
+    heads: Count
+    key_heads: Count | None = None
+    width: Count
+    mlp: Count
+    context: Annotated[int, Field(ge=64, le=2**20)]
+    positions: Literal["rope", "p-rope", "none"] = "rope"
+    rope_share: Share = 0.75
+    tied: bool = False
+    spread: Annotated[float, Field(gt=0, le=1)] = 0.02  # of the initial weights
+
+    corpus: Sources = ()
+    tokenizer: str | None = None  # else one is trained on the corpus
+    vocabulary: Annotated[int, Field(ge=300, le=2**20)] = 32_000
+    start_token: bool = True
+    mix: dict[Kind, Annotated[float, Field(ge=0)]] = {"text": 0.9, "pick": 0.1}
+    options: Annotated[int, Field(ge=3, le=1000)] = 77
+    option_words: Annotated[int, Field(ge=1, le=4)] = 2
+    message_words: Annotated[int, Field(ge=4, le=1000)] = 24
+
+    steps: Count
+    batch: Count  # rows a step, over all processes
+    rate: Annotated[float, Field(gt=0)]
+    warmup: Annotated[int, Field(ge=0)] = 100
+    schedule: Literal["constant", "cosine"] = "constant"
+    decay: Annotated[float, Field(ge=0)] = 0.1
+
+    # The rest does not change what a twin learns, so it may differ when a run is resumed.
+    attentions: Annotated[tuple[Attention, ...], BeforeValidator(_split), Field(min_length=1)] = ("sigmoid",)
+    seeds: Annotated[int, Field(ge=1, le=1000)] = 3
+    data: Sources = ()
+    limit: Count = 3000
+    micro_batch: Count | None = None
+    parallel: Literal["ddp", "fsdp"] = "ddp"
+    recompute: bool = False
+    gpus: Count = 1  # for a dry run's estimates
+    tracks: Annotated[int, Field(ge=1, le=10_000)] = 20
+    checkpoint_every: Count = 500
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.width % (2 * self.heads) or self.heads % (self.key_heads or 1):
+            raise ValueError("`width` must be a multiple of twice `heads`, and `heads` a multiple of `key_heads`")
+        if not sum(self.mix.values()):
+            raise ValueError("`mix` must give some kind of row a share above 0")
+        if set(self.attentions) == {BASELINE}:
+            raise ValueError("`attentions` must name one besides softmax")
+        return self
+
+    @property
+    def twins(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((BASELINE, *self.attentions)))
+
+    @property
+    def tokens(self) -> int:
+        """That one twin reads."""
+        return self.steps * self.batch * self.context
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return self.option_words, self.message_words
+
+    def determining(self) -> dict[str, JsonValue]:
+        names = list(type(self).model_fields)
+        return self.model_dump(mode="json", include=set(names[1 : names.index("attentions")]))
+
+    def rate_at(self, step: int) -> float:
+        """For the update that follows so many others. A cosine ends at a tenth."""
+        if step < self.warmup:
+            return self.rate * (step + 1) / self.warmup
+        along = (step - self.warmup) / max(self.steps - 1 - self.warmup, 1) * (self.schedule == "cosine")
+        return self.rate * (0.55 + 0.45 * math.cos(math.pi * along))
