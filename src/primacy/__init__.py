@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from primacy.experiments.result import Result
     from primacy.experiments.sinks import sinks
     from primacy.experiments.sinks_result import SinksResult
+    from primacy.experiments.twins import load_twin, twins
+    from primacy.experiments.twins_result import TwinsResult
     from primacy.fixes.base import Ask, Case, Decision, Fix
     from primacy.runs.summary import Estimate, Summary
 
@@ -47,6 +49,7 @@ __all__ = [
     "Result",
     "SinksResult",
     "Summary",
+    "TwinsResult",
     "analyze",
     "audit",
     "demo",
@@ -54,9 +57,11 @@ __all__ = [
     "explain",
     "fix",
     "load_fix",
+    "load_twin",
     "predict",
     "report",
     "sinks",
+    "twins",
 ]
 
 _HOMES = {
@@ -75,6 +80,8 @@ _HOMES = {
     "experiments.result": ("Result",),
     "experiments.sinks": ("sinks",),
     "experiments.sinks_result": ("SinksResult",),
+    "experiments.twins": ("load_twin", "twins"),
+    "experiments.twins_result": ("TwinsResult",),
     "fixes.base": ("Ask", "Case", "Decision", "Fix"),
     "runs.summary": ("Estimate", "Summary"),
 }

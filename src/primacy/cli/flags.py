@@ -35,7 +35,7 @@ SkipUnfit = Annotated[
 ]
 Out = Annotated[Path | None, flag("The run folder. Default: a new one under runs/.", "DIR")]
 Json = Annotated[bool, flag("Print the summary alone, as JSON.", None, "--json")]
-Csv = Annotated[Path | None, flag("Also write the trials, fixes, heads or arms to this CSV file.", "FILE", "--csv")]
+Csv = Annotated[Path | None, flag("Also write the rows behind the report to this CSV file.", "FILE", "--csv")]
 MaxFlipRate = Annotated[
     float | None, typer.Option(help="Exit with 1 unless the flip rate is surely under X.", metavar="X", callback=_share)
 ]

@@ -14,6 +14,7 @@ from primacy.cli.output import expected_failures
 from primacy.cli.predict import predict
 from primacy.cli.report import report
 from primacy.cli.sinks import sinks
+from primacy.cli.twins import twins
 
 app = typer.Typer(
     add_completion=False,
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they can show local variables, which may hold a key
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo, audit, analyze, fix, predict, sinks, explain, report):
+for command in (demo, audit, analyze, fix, predict, sinks, explain, twins, report):
     app.command()(expected_failures(command))
 
 

@@ -9,7 +9,7 @@ from primacy.runs.summary import Estimate
 if TYPE_CHECKING:
     from altair import LayerChart
 
-_COLOURS = (BLUE, GREY, RUST, "#1d8a6b")
+_COLOURS = (BLUE, GREY, RUST, "#1d8a6b", "#8a5fbf", "#c9a227", "#3aa6c9", "#c9508f")
 _ROW = 22  # pixels
 
 Series = Mapping[str, Sequence[tuple[float | str, Estimate | float]]]
@@ -22,7 +22,7 @@ class Axis(NamedTuple):
 
 
 def lines_chart(series: Series, x_title: str, y_axis: Axis, width: int) -> "LayerChart":
-    """Up to four lines. Points named by text stand at equal steps, in the order given."""
+    """Up to eight lines. Points named by text stand at equal steps, in the order given."""
     rows: list[dict[str, Any]] = [
         {"name": name, "x": x, **(y.model_dump() if isinstance(y, Estimate) else {"value": y})}
         for name, points in series.items()
@@ -43,7 +43,7 @@ def lines_chart(series: Series, x_title: str, y_axis: Axis, width: int) -> "Laye
     colour = {
         "field": "name",
         "type": "nominal",
-        "scale": {"domain": list(series), "range": list(_COLOURS[: len(series)])},
+        "scale": {"domain": list(series), "range": list(_COLOURS)},
         "legend": legend | {"symbolOpacity": 1} if len(series) > 1 else None,
     }
     scale = {"scale": {"type": "log", "nice": False}} if y_axis.log else {}

@@ -24,6 +24,7 @@ log = logging.getLogger("primacy")
 CONFIG, ITEMS, TRIALS, SUMMARY, REPORT = "config.json", "items.jsonl", "trials.jsonl", "summary.json", "report.html"
 CALLS, CONTEST, FIX = "calls.jsonl", "contest.json", "fix.json"  # a contest's
 MEASURES, ARMS = "measures.jsonl", "arms.json"  # from inside a model
+SIZES = "sizes"  # the twins' folders
 
 
 def default_path(config: RunConfig) -> Path:
@@ -149,6 +150,8 @@ class RunFolder:
 
     def _has_answers(self) -> bool:
         if any((self.path / name).exists() and (self.path / name).stat().st_size for name in (MEASURES, ARMS)):
+            return True
+        if (self.path / SIZES).exists():
             return True
         if (self.path / CALLS).exists():
             return any(self._calls_answered())

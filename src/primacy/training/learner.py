@@ -62,11 +62,12 @@ class Learner:
     def __init__(self, twin: Any, recipe: Recipe, lead: list[int], seed: int, ranks: Ranks) -> None:
         self._recipe, self._lead, self._ranks, self._root = recipe, lead, ranks, _Root(twin)
         self._sharded, on_gpu = ranks.count > 1 and recipe.parallel == "fsdp", ranks.device.type == "cuda"
-        twin.to_empty(device=ranks.device) if not self._sharded else self._shard(twin)
-        if not self._sharded and recipe.tied:
-            twin.lm_head.weight = twin.model.embed_tokens.weight
-        if recipe.recompute:
-            twin.gradient_checkpointing_enable({"use_reentrant": False})
+        if self._sharded:
+            self._shard(twin)
+        else:
+            twin.to_empty(device=ranks.device).tie_weights()
+        if recipe.recompute:  # transformers has renamed this
+            getattr(twin, "activation_checkpointing_enable", twin.gradient_checkpointing_enable)()
         self.weights: dict[str, Tensor] = dict(twin.named_parameters())
         self.digest = self._initialise(seed)
         self._trained: nn.Module = self._root

@@ -29,12 +29,16 @@ DIVERGED, PATIENCE = 1.5, 20  # a loss of so many times the first, for so many s
 Progress = Callable[[int, int], AbstractContextManager[Callable[[], None]]]
 
 
-def train(recipe: Recipe, data: Tokenised, name: str, seed: int, folder: Path, ranks: Ranks, progress: Progress) -> None:
+def train(
+    recipe: Recipe, data: Tokenised, name: str, seed: int, folder: Path, ranks: Ranks, progress: Progress
+) -> None:
     """`name` is a kind of attention, or `untrained` for the softmax twin before its first step."""
     if read_training(folder):
         return
     if recipe.batch % ranks.count:
-        raise InputError(f"{ranks.count} processes cannot share a batch of {recipe.batch}. Use a number that divides it.")
+        raise InputError(
+            f"{ranks.count} processes cannot share a batch of {recipe.batch}. Use a number that divides it."
+        )
     attention, steps = (BASELINE, 0) if name == UNTRAINED else (name, recipe.steps)
     lead, batches = data.lead(recipe, attention), Batches(recipe, data, seed)
     learner = Learner(skeleton(recipe, attention, data.tokenizer.get_vocab_size()), recipe, lead, seed, ranks)

@@ -15,6 +15,7 @@ _SMALL = {"tied": True, "mix": {"text": 0.25, "pick": 0.75}, "options": 6, "mess
 _LARGE = {
     "corpus": "hf:monology/pile-uncopyrighted",
     "tokenizer": "EleutherAI/gpt-neox-20b",
+    "vocabulary": 50_280,
     "data": ("banking77", "goemotions", "massive"),
     "context": 2048,
     "batch": 512,
@@ -37,7 +38,9 @@ PRESETS: dict[str, dict[str, Any]] = {
     | {"context": 96, "vocabulary": 2048, "steps": 3000, "batch": 16, "rate": 4e-3, "limit": 600, "tracks": 10}
     | {"corpus": "hf:Salesforce/wikitext:wikitext-103-raw-v1"},
     # Gu et al. 2025. The list episodes are ours.
-    "60m": _LARGE | _shape(10, 8, 768, 1536) | {"steps": 20_000, "rate": 4e-4, "start_token": False, "micro_batch": 8, "gpus": 8},
+    "60m": _LARGE
+    | _shape(10, 8, 768, 1536)
+    | {"steps": 20_000, "rate": 4e-4, "start_token": False, "micro_batch": 8, "gpus": 8},
     # Llama's shapes, trained on about twenty tokens a parameter.
     "1b": _SHARDED | _shape(16, 16, 2048, 5632) | {"steps": 20_000, "rate": 4e-4, "gpus": 8},
     "7b": _LLAMA | _shape(32, 32, 4096, 11008) | {"steps": 33_000, "rate": 3e-4, "gpus": 64},
@@ -70,7 +73,9 @@ def recipe_of(source: object, changes: Mapping[str, Any]) -> Recipe:
 
 def _from_file(path: Path) -> dict[str, Any]:
     """The files that it names lie beside it, or else in the working folder."""
-    own = {"name": "".join(c if c.isalnum() else "-" for c in path.stem).strip("-")[:64] or "custom"} | read_settings(path)
+    own = {"name": "".join(c if c.isalnum() else "-" for c in path.stem).strip("-")[:64] or "custom"} | read_settings(
+        path
+    )
 
     def found(name: object) -> object:
         beside = isinstance(name, str) and os.path.exists(path.parent / name)  # noqa: PTH110 (never raises)

@@ -60,3 +60,28 @@ def write_training(folder: Path, training: Training) -> None:
     draft = folder / f".{TRAINING}.tmp"
     draft.write_text(training.model_dump_json(indent=1) + "\n", "utf-8")
     draft.replace(folder / TRAINING)
+
+
+class Cost(BaseModel):
+    """A dry run's figures for one recipe. Memory and hours follow from formulas, so they have no interval."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    parameters: int
+    tokens: int  # that one twin reads
+    gpus: int
+    gigabytes_a_gpu: float
+    gpu_hours_a_twin: float
+    twins: int  # over all the seeds
+    gpu_hours: float
+
+    def __str__(self) -> str:
+        def hours(count: float) -> str:
+            return f"{count:,.0f}" if count >= 10 else f"{count:.2f}" if count >= 0.01 else "under 0.01"
+
+        return (
+            f"{self.name}: {self.parameters:,} parameters and {self.tokens:,} tokens a twin. By estimate, "
+            f"{self.gigabytes_a_gpu:.1f} GB a GPU on {self.gpus:,}, and {hours(self.gpu_hours_a_twin)} GPU-hours a "
+            f"twin ({hours(self.gpu_hours)} for all {self.twins}) at 40% of an H100's peak."
+        )

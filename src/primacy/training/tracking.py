@@ -48,7 +48,9 @@ class Tracker:
         prompts, firsts = [], []
         for options, message in episodes:
             for turn in range(self._options):
-                prompts.append(self._lead + self._encode(listing(options[-turn:] + options[:-turn]) + question(message)))
+                prompts.append(
+                    self._lead + self._encode(listing(options[-turn:] + options[:-turn]) + question(message))
+                )
                 firsts.append([self._encode(f" {option}")[0] for option in options])
         logits = []
         for start in range(0, len(prompts), ROWS):

@@ -1,0 +1,228 @@
+"""How much of a position bias goes when a model is trained without a sink, and nothing else changes?"""
+
+import hashlib
+import json
+import logging
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Unpack, cast, overload
+
+from pydantic import BaseModel, ConfigDict, JsonValue, with_config
+from typing_extensions import TypedDict
+
+from primacy.data import documents
+from primacy.errors import InputError, require
+from primacy.experiments.looking import require_local
+from primacy.experiments.setup import validated
+from primacy.experiments.twins_measure import Exam
+from primacy.experiments.twins_result import TwinsResult, conclude_twins
+from primacy.experiments.twins_sets import read_sets
+from primacy.models.opening import open_model
+from primacy.report.progress import no_progress, progress_bar
+from primacy.runs.config import RunConfig, versions
+from primacy.runs.files import writing
+from primacy.runs.folder import SIZES, RunFolder, default_path, differences
+from primacy.runs.twin_records import PLAN, RECIPE, Claim, Plan, Size, read_model, twin_folder, write_model
+from primacy.training.presets import recipe_of
+from primacy.training.recipe import BASELINE, UNTRAINED, Recipe
+from primacy.training.records import MODEL, Cost
+
+if TYPE_CHECKING:
+    from primacy.models.local.model import LocalModel
+    from primacy.training.ranks import Ranks
+
+log = logging.getLogger("primacy")
+
+HELD_OUT_BLOCKS = 1000  # of a corpus, that existing models are measured on
+_FOR_PAIRS = {"name": "pair", "corpus": (), "mix": {"text": 1}, "options": 12, "context": 256, "message_words": 16}
+_SHORTCUTS = ("corpus", "data", "attentions", "seeds", "limit")
+
+
+@with_config(ConfigDict(extra="forbid"))
+class TwinsSettings(TypedDict, total=False):
+    corpus: Any
+    data: Any
+    attentions: str | Sequence[str] | None
+    seeds: int | None
+    limit: int | None
+    changes: Mapping[str, Any] | None
+    pairs: Sequence[tuple[Any, Any]] | None
+    data_dir: str | Path | None
+    dtype: str | None
+    device: str | None
+    trust_remote_code: bool | None
+    out: str | os.PathLike[str] | None
+    progress: bool
+
+
+class _Plan(BaseModel):
+    data_dir: Path | None = None
+    out: Path | None = None
+    progress: bool = True
+
+
+@overload
+def twins(*recipes: Any, dry_run: Literal[False] = False, **settings: Unpack[TwinsSettings]) -> TwinsResult: ...
+@overload
+def twins(*recipes: Any, dry_run: Literal[True], **settings: Unpack[TwinsSettings]) -> list[Cost]: ...
+def twins(*recipes: Any, dry_run: bool = False, **settings: Unpack[TwinsSettings]) -> TwinsResult | list[Cost]:
+    """Train models that differ only in their attention, audit them, and estimate phi_sink.
+
+    Each recipe is a preset's name, a file of settings or a dict of them; by default, `laptop`. The keywords are the
+    flags of `primacy twins`:
+
+    - `corpus`, `data`, `attentions`, `seeds`, `limit`, and any other setting in `changes`, hold for every recipe
+    - `pairs`: existing models to compare instead, as (softmax, other), one pair a training seed
+    - `data_dir`, `dtype`, `device`, `trust_remote_code`, `out`, `progress`
+
+    With `dry_run`, nothing is trained or written. Under `torchrun`, every process must make the same call.
+    """
+    given: Mapping[str, Any] = validated(TwinsSettings, settings)
+    wanted, pairs = validated(_Plan, given), given.get("pairs")
+    changes = {name: given[name] for name in _SHORTCUTS if given.get(name) is not None} | (given.get("changes") or {})
+    if pairs and (recipes or dry_run):
+        raise InputError("--pair compares models that exist, so it goes with no preset, file or --dry-run.")
+    chosen = [recipe_of(one, changes) for one in ([_FOR_PAIRS] if pairs else recipes or ["laptop"])]
+    if len({recipe.name for recipe in chosen}) < len(chosen):
+        raise InputError("Two recipes have the same name. Give each its own `name`.")
+    for package in ("torch", "transformers"):
+        require(package, extra="local", purpose="A comparison of twins")
+    if dry_run:
+        from primacy.training.cost import cost
+
+        return list(map(cost, chosen))
+    from primacy.training.ranks import joined
+
+    loading = {name: given[name] for name in ("dtype", "device", "trust_remote_code") if given.get(name)}
+    with joined(given.get("device")) as ranks:
+        run = _Run(chosen, wanted, loading, ranks, pairs or ())
+        with run.folder.locked() if ranks.first else nullcontext(), writing(run.folder.path):
+            run.begin()
+            sizes = [run.compared(recipe) if pairs else run.trained(recipe) for recipe in chosen]
+            if ranks.first:
+                write_model(run.folder.path / PLAN, Plan.model_validate({"sizes": sizes}))
+            ranks.wait()
+            return conclude_twins(run.folder, write=ranks.first)
+
+
+def load_twin(folder: str | os.PathLike[str]) -> tuple[Any, Any]:
+    """A twin and its tokenizer, from its `model` folder, as transformers objects on the CPU."""
+    local = _opened(folder, {"device": "cpu"})
+    return local.checkpoint.weights(), local.checkpoint.tokenizer
+
+
+def _opened(source: Any, loading: Mapping[str, Any]) -> "LocalModel":
+    require_local(source)
+    local = cast("LocalModel", open_model(source, {**loading, "chat": False}))
+    if local.checkpoint.config.is_encoder_decoder:
+        raise InputError(f"{local.checkpoint.name} is an encoder-decoder. Twins are decoders: try `primacy explain`.")
+    return local
+
+
+class _Run:
+    """Every process trains. Only the first writes anything else, or measures."""
+
+    def __init__(
+        self, recipes: list[Recipe], wanted: _Plan, loading: dict[str, Any], ranks: "Ranks", pairs: Sequence[Any]
+    ) -> None:
+        self._wanted, self._loading, self._ranks, self._pairs = wanted, loading, ranks, pairs
+        self._datasets = {one.name: read_sets(one, wanted.data_dir) for one in recipes if ranks.first}
+        self._claims = {one.name: self._claim(one) for one in recipes}
+        names = " and ".join(recipe.name for recipe in recipes)
+        self._config = RunConfig(
+            command="twins",
+            data="Existing models" if pairs else f"Twins of {names}",
+            data_hash="",
+            credit="; ".join({d.credit: 0 for sets in self._datasets.values() for d in sets.values() if d.credit})
+            or None,
+            observed={name: claim.settings for name, claim in self._claims.items()},
+            versions=versions("torch", "transformers"),
+        )
+        digest = hashlib.sha256(json.dumps(self._config.observed).encode()).hexdigest()
+        named = self._config.model_copy(update={"data": names, "data_hash": digest})
+        self.folder = RunFolder(wanted.out or default_path(named))
+
+    def _claim(self, recipe: Recipe) -> Claim:
+        own: dict[str, JsonValue] = recipe.determining()
+        if self._pairs:
+            own = {name: own[name] for name in ("context", "options", "option_words", "message_words")}
+            own["first pair"] = [_opened(source, self._loading).checkpoint.name for source in self._pairs[0]]
+        return Claim(settings=own | {"corpus": [*documents.identity(recipe.corpus)]})
+
+    def begin(self) -> None:
+        if not self._ranks.first:
+            return
+        for name, claim in self._claims.items():
+            stored = read_model(self._size(name) / RECIPE, Claim)
+            if stored and (changed := differences(stored.settings, claim.settings)):
+                raise InputError(
+                    f"{self.folder.path} holds other twins named {name}: {'; '.join(changed)}. "
+                    "Choose another folder with --out, or delete this one."
+                )
+        self.folder.claim(self._config)
+        self.folder.write_config(self._config)
+        self.folder.withdraw_report()
+
+    def trained(self, recipe: Recipe) -> Size | None:
+        from primacy.training.batches import Batches
+        from primacy.training.loop import train
+        from primacy.training.tokens import Tokenised, tokenise
+
+        ranks, names, exam = self._ranks, [*recipe.twins, UNTRAINED], None
+        corpus = self._size(recipe.name) / "corpus"
+        if ranks.first:
+            if not (self._size(recipe.name) / RECIPE).exists():  # a recipe that was refused may have left its tokens
+                shutil.rmtree(corpus, ignore_errors=True)
+            tokenise(recipe, corpus)
+        ranks.wait()
+        data = Tokenised(corpus)
+        if ranks.first:  # before any training, so that what cannot be audited is refused at once
+            Batches(recipe, data, 0).check()
+            exam = self._exam(recipe, data.held_out, [data.for_twin(recipe, BASELINE)])
+        progress = partial(progress_bar, unit="steps") if self._wanted.progress and ranks.first else no_progress
+        for seed, name in ((seed, name) for seed in range(recipe.seeds) for name in names):
+            folder = twin_folder(self.folder.path, recipe.name, seed, name)
+            ranks.wait()
+            train(recipe, data, name, seed, folder, ranks, progress)
+            if exam:
+                exam.measure(folder / MODEL, _opened(folder / MODEL, self._loading), seed, folder)
+        if exam is None:
+            return None
+        return Size(name=recipe.name, twins=names, seeds=recipe.seeds, sets=exam.names, tokens=recipe.tokens)
+
+    def compared(self, recipe: Recipe) -> Size | None:
+        if not self._ranks.first:
+            return None
+        names, tokenizers = [], []
+        for pair in self._pairs:
+            checkpoints = [_opened(source, self._loading).checkpoint for source in pair]
+            names.append([one.name for one in checkpoints])
+            tokenizers += [one.tokenizer for one in checkpoints]
+            windows = (getattr(one.config.get_text_config(), "max_position_embeddings", None) for one in checkpoints)
+            recipe = recipe.model_copy(update={"context": min(recipe.context, *filter(None, windows), 2**20)})
+        blocks = zip(range(HELD_OUT_BLOCKS), documents.blocks(recipe.corpus), strict=False)
+        exam = self._exam(recipe, "".join(text + "\n\n" * last for _, (text, last) in blocks), tokenizers)
+        for seed, pair in enumerate(self._pairs):
+            for name, source in zip((BASELINE, "other"), pair, strict=True):
+                folder = twin_folder(self.folder.path, recipe.name, seed, name)
+                exam.measure(source, _opened(source, self._loading), seed, folder)
+        return Size(name=recipe.name, twins=[BASELINE, "other"], seeds=len(names), sets=exam.names, sources=names)
+
+    def _exam(self, recipe: Recipe, text: str, tokenizers: Sequence[Any]) -> Exam:
+        def length(prompt: str) -> int:
+            return max(
+                len(one.encode(prompt, add_special_tokens=False, split_special_tokens=True)) for one in tokenizers
+            )
+
+        exam = Exam(recipe, text, self._datasets[recipe.name], length, self._loading, self._wanted.progress)
+        exam.sets(0)
+        self._size(recipe.name).mkdir(parents=True, exist_ok=True)
+        write_model(self._size(recipe.name) / RECIPE, self._claims[recipe.name])
+        return exam
+
+    def _size(self, name: str) -> Path:
+        return self.folder.path / SIZES / name

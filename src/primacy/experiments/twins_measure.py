@@ -1,0 +1,120 @@
+"""Measure one model of a comparison: the unchanged audit on each set, then its loss, sinks and recall."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from primacy.data.corpus import Corpus
+from primacy.data.items import Dataset
+from primacy.design.episodes import TEMPLATE
+from primacy.errors import ModelError, NotApplicableError
+from primacy.experiments.audit import audit
+from primacy.experiments.twins_sets import Length, Rows, episodes, subset
+from primacy.runs.twin_records import AUDITS, EPISODES, INSIDE, Inside, read_model, write_model
+from primacy.training.recipe import Recipe
+
+if TYPE_CHECKING:
+    from primacy.models.local.model import LocalModel
+
+log = logging.getLogger("primacy")
+
+PASSAGES = 256
+LOSS_TOKENS = 512  # the longest passage whose loss is taken
+
+
+@dataclass
+class Exam:
+    """What every model of one size is given."""
+
+    recipe: Recipe
+    text: str  # held out
+    datasets: Mapping[str, Dataset]
+    length: Length
+    loading: Mapping[str, Any]  # the keywords that open a model
+    progress: bool
+
+    def __post_init__(self) -> None:
+        self._subsets = {name: subset(one, self.recipe, self.length) for name, one in self.datasets.items()}
+        self._seed, self._episodes = -1, dict[str, Rows]()
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [*EPISODES, *self._subsets]
+
+    def sets(self, seed: int) -> dict[str, Rows]:
+        if seed != self._seed:
+            self._episodes = {
+                n: episodes(self.recipe, self.text, fit, seed, self.length) for n, fit in EPISODES.items()
+            }
+            self._seed = seed
+        return self._episodes | self._subsets
+
+    def measure(self, source: Any, local: "LocalModel", seed: int, folder: Path) -> None:
+        """Each seed has its own sample and orders, so that the spread over seeds takes in the trials' error."""
+        log.info(f"Auditing {folder} on {len(self.names)} data sets")
+        for name, data in self.sets(seed).items():
+            how = {"template": TEMPLATE, "chat": False, "limit": self.recipe.limit, "seed": seed, **self.loading}
+            with _without_remarks():
+                audit(data.rows, source, labels=data.labels, out=folder / AUDITS / name, progress=self.progress, **how)
+        stored = read_model(folder / INSIDE, Inside)
+        if stored is None or stored.revision != local.checkpoint.revision:
+            write_model(folder / INSIDE, self._inside(local, seed))
+
+    def _inside(self, local: "LocalModel", seed: int) -> Inside:
+        from primacy.models.local.engine import running
+        from primacy.models.local.passages import passages
+        from primacy.models.local.vitals import PASSAGE_TOKENS, vitals
+
+        model, tokenizer, lead = local.checkpoint.weights(), local.checkpoint.tokenizer, len(local.encoder.lead)
+        corpus = Corpus(name="The held-out text", texts={"0": self.text}, running=True)
+        short, long = (
+            np.stack(list(passages(corpus, local.encoder, tokens, PASSAGES)[0].values()))
+            for tokens in (PASSAGE_TOKENS, min(self.recipe.context - 1, LOSS_TOKENS) + lead)
+        )
+        with running(model, local.settings.token_budget):
+            # A passage's first token is left out, since a model without a start token cannot predict it.
+            seen, nats = vitals(model, short), vitals(model, long).losses[:, lead:].sum(1)
+            recall = self._recall(model, tokenizer, seed)
+        if not np.isfinite(nats).all():
+            raise ModelError(f"The loss of {local.checkpoint.name} is not a number (NaN). Try --dtype float32.")
+        sizes = [max(len(text.encode()), 1) for text in tokenizer.batch_decode(long[:, lead + 1 :].tolist())]
+        return Inside(
+            revision=local.checkpoint.revision,
+            parameters=model.num_parameters(),
+            losses=(nats / sizes).round(5).tolist(),
+            first=seen.first.round(6).tolist(),
+            anywhere=seen.anywhere.round(6).tolist(),
+            recall=recall,
+        )
+
+    def _recall(self, model: Any, tokenizer: Any, seed: int) -> dict[str, list[str]]:
+        from primacy.training.recall import recalled
+
+        found = {}
+        for task in ("free-recall", "running-span"):
+            for dropout in (False, True) if self.recipe.mix.get(task) else ():
+                how = {"span": task == "running-span", "dropout": dropout}
+                with suppress(NotApplicableError):  # it has no sink layers
+                    name = task + ", with dropout" * dropout
+                    found[name] = recalled(model, tokenizer, self.text, self.recipe.options, seed, **how)
+        return found
+
+
+@contextmanager
+def _without_remarks() -> Iterator[None]:
+    """An audit's remarks are on columns and prompts, which here are not the user's."""
+
+    def silent(record: logging.LogRecord) -> bool:
+        return record.module not in ("setup", "audit")
+
+    log.addFilter(silent)
+    try:
+        yield
+    finally:
+        log.removeFilter(silent)

@@ -1,0 +1,39 @@
+"""What a comparison of twins returns, and the two files that are computed from its records."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from primacy.errors import InputError
+from primacy.experiments.result import Found
+from primacy.report.export import flat_row
+from primacy.report.findings import render_findings
+from primacy.report.twins import twins_findings
+from primacy.runs.folder import RunFolder
+from primacy.runs.summarise_twins import summarise_twins
+from primacy.runs.twin_figures import TwinsSummary
+from primacy.runs.twin_records import PLAN, Plan, read_model
+
+
+class TwinsResult(Found[TwinsSummary]):
+    """The twins' figures, in `summary`, whose fields can be read here too. A row is one twin on one data set."""
+
+    def _rows(self) -> Iterator[dict[str, Any]]:
+        rows = []
+        for size in self.summary.sizes:
+            phis = {(one.twin, one.data): one.model_dump(exclude={"twin"}) for one in size.phis}
+            for twin in size.twins:
+                own = {"size": size.name, "twin": twin.name} | twin.model_dump(include={"loss", "sink_rate"})
+                rows += [flat_row(own | one.model_dump() | phis.get((twin.name, one.data), {})) for one in twin.sets]
+        columns = dict.fromkeys(name for row in rows for name in row)
+        return (columns | row for row in rows)
+
+
+def conclude_twins(folder: RunFolder, *, write: bool = True) -> TwinsResult:
+    if (plan := read_model(folder.path / PLAN, Plan)) is None:
+        raise InputError(f"The twins in {folder.path} are unfinished. Run `primacy twins` again to resume.")
+    config = folder.config()
+    summary = summarise_twins(folder.path, config, plan)
+    findings = twins_findings(config, summary)
+    if write:
+        folder.write_report(summary, render_findings(findings))
+    return TwinsResult(folder.path, summary, findings)

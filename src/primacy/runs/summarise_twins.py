@@ -1,0 +1,197 @@
+"""Compute the twins' figures from their audits and what was measured inside them."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from primacy.errors import InputError
+from primacy.runs import phi
+from primacy.runs.config import RunConfig
+from primacy.runs.folder import RunFolder
+from primacy.runs.summarise import summarise
+from primacy.runs.summarise_arrays import to_arrays
+from primacy.runs.summarise_judge import estimate, optional
+from primacy.runs.summary import Estimate
+from primacy.runs.twin_figures import POOLED, Finding, Obstacle, OnSet, Phi, SizeFigures, Tracked, Twin, TwinsSummary
+from primacy.runs.twin_records import AUDITS, INSIDE, Inside, Plan, Size, read_model, twin_folder
+from primacy.stats.contrast import Figures, Paired, Pairing, figures, plain_mean, removed
+from primacy.stats.intervals import Interval
+from primacy.stats.paired import difference, item_mean
+from primacy.stats.seeds import over_seeds, over_seeds_and_sets
+from primacy.training.recipe import UNTRAINED
+from primacy.training.records import Training, read_training
+
+_SHARE, _SHIFT, _ANY = (0.0, 1.0), (-1.0, 1.0), (-math.inf, math.inf)
+
+
+class _Audit(NamedTuple):
+    figures: Figures
+    pairing: Pairing
+    flip_rate: Interval | None
+    options: int
+    items: int
+    trials: int
+
+
+class _Model(NamedTuple):
+    inside: Inside
+    training: Training | None
+    audits: dict[str, _Audit]
+
+
+def summarise_twins(root: Path, config: RunConfig, plan: Plan) -> TwinsSummary:
+    sizes = sorted((_size(root, size) for size in plan.sizes), key=lambda size: size.parameters)
+    warnings = [
+        f"{size.name} has one seed, so its intervals cover the trials alone." for size in sizes if size.seeds == 1
+    ]
+    warnings += [
+        f"The hashes of {size.name} differ, so its twins are not matched." for size in sizes if size.matched is False
+    ]
+    top = sizes[-1].phis[0].model_dump(include=set(TwinsSummary.model_fields))
+    return TwinsSummary(**top, sizes=sizes, warnings=warnings, notes=list(config.notes))
+
+
+def _size(root: Path, size: Size) -> SizeFigures:
+    models = {
+        name: [_model(twin_folder(root, size.name, seed, name), size.sets) for seed in range(size.seeds)]
+        for name in size.twins
+    }
+    twins = {name: _twin(name, seeds) for name, seeds in models.items()}
+    base, *others = (name for name in size.twins if name != UNTRAINED)
+    hashes = [[one.training.hashes for one in models[name] if one.training] for name in (base, *others)]
+    groups = {POOLED: size.sets} | {name: [name] for name in size.sets}
+    return SizeFigures(
+        **size.model_dump(include={"name", "tokens", "seeds", "sources"}),
+        parameters=models[base][0].inside.parameters,
+        passages=len(models[base][0].inside.first),
+        matched=all(one == hashes[0] for one in hashes) if hashes[0] else None,
+        hashes=hashes[0],
+        twins=list(twins.values()),
+        phis=[
+            _phi(twins[base], twins[other], data, _pairs(models[other], models[base], sets), len(sets))
+            for other in others
+            for data, sets in groups.items()
+        ],
+    )
+
+
+def _model(folder: Path, sets: Sequence[str]) -> _Model:
+    inside, audits = read_model(folder / INSIDE, Inside), {}
+    for name in sets if inside else ():
+        run = RunFolder(folder / AUDITS / name).read()
+        if len(run.records) == run.config.planned:
+            arrays, flips = to_arrays(run.records, run.config), summarise(run).flip_rate
+            audits[name] = _Audit(
+                figures(arrays.drawn, arrays.sharing, arrays.shared, run.config.seed),
+                Pairing(arrays.drawn, arrays.sharing is not None),
+                Interval(**dict(flips)) if flips else None,
+                len(run.records[0].order),
+                len(run.items),
+                len(run.records),
+            )
+    if inside is None or len(audits) < len(sets):
+        raise InputError(f"The twin in {folder} is unfinished. Run `primacy twins` again to resume.")
+    return _Model(inside, read_training(folder), audits)
+
+
+def _mean(seeds: Sequence[Interval], bounds: tuple[float, float]) -> Estimate:
+    return estimate(Interval(*np.clip(over_seeds(seeds), *bounds).tolist()))
+
+
+def _on_same_text(seeds: Sequence[Interval], bounds: tuple[float, float]) -> Estimate:
+    """Where the seeds may share their passages or items, that error does not average out. It is added to theirs."""
+    value, low, high = np.mean(seeds, axis=0)
+    between = plain_mean(np.array([one.value for one in seeds])).high - value
+    ends = value, value - math.hypot(value - low, between), value + math.hypot(high - value, between)
+    return estimate(Interval(*np.clip(ends, *bounds).tolist()))
+
+
+def _twin(name: str, seeds: Sequence[_Model]) -> Twin:
+    insides, tracks = [one.inside for one in seeds], [one.training.track for one in seeds if one.training]
+    bounds = {"loss": (0.0, math.inf), "sink_rate": _SHARE, "accuracy": _SHARE, "shift": _SHIFT}
+    track = [
+        Tracked(step=step, **{k: _on_same_text([getattr(p, k) for p in points], b) for k, b in bounds.items()})
+        for step in ([point.step for point in tracks[0]] if tracks else ())
+        if len(points := [point for one in tracks for point in one if point.step == step]) == len(tracks)
+    ]
+    recall = {}
+    for task in (task for task in insides[0].recall if all(task in one.recall for one in insides)):
+        hits = np.array([[list(map(int, line)) for line in one.recall[task]] for one in insides], dtype=np.float64)
+        recall[task] = [_mean(list(map(item_mean, slot)), _SHARE) for slot in hits.transpose(2, 0, 1)]
+    return Twin(
+        name=name,
+        loss=_on_same_text([plain_mean(np.array(one.losses)) for one in insides], bounds["loss"]),
+        sink_rate=_on_same_text([item_mean(np.array(one.first)) for one in insides], _SHARE),
+        any_sink_rate=_on_same_text([item_mean(np.array(one.anywhere)) for one in insides], _SHARE),
+        sets=[_on_set(data, [one.audits[data] for one in seeds]) for data in seeds[0].audits],
+        track=track,
+        recall=recall,
+    )
+
+
+def _on_set(data: str, audits: Sequence[_Audit]) -> OnSet:
+    shift, spem, accuracy = zip(*([f.estimate if f else None for f in one.figures] for one in audits), strict=True)
+    flips = [one.flip_rate for one in audits if one.flip_rate]
+    return OnSet(
+        data=data,
+        options=audits[0].options,
+        items=audits[0].items,
+        trials=sum(one.trials for one in audits),
+        chance=1 / audits[0].options,
+        accuracy=_on_same_text(accuracy, _SHARE) if all(accuracy) else None,
+        shift=_mean(shift, _SHIFT) if all(shift) else None,
+        spem=_mean(spem, _ANY) if all(spem) else None,
+        flip_rate=_on_same_text(flips, _SHARE) if len(flips) == len(audits) else None,
+    )
+
+
+def _pairs(after: Sequence[_Model], before: Sequence[_Model], sets: Sequence[str]) -> tuple[list[Paired], list[Paired]]:
+    """The shifts and the SPEMs, for each seed and set. Both are empty if some audit has no choice."""
+    shifts, spems = list[Paired](), list[Paired]()
+    for one, base in ((a.audits[name], b.audits[name]) for a, b in zip(after, before, strict=True) for name in sets):
+        for found, own, other in zip((shifts, spems), one.figures, base.figures, strict=False):
+            if own is None or other is None:
+                return [], []
+            found.append(Paired(own.estimate, other.estimate, base.pairing.correlation(own, other)))
+    return shifts, spems
+
+
+def _phi(base: Twin, other: Twin, data: str, pairs: tuple[list[Paired], list[Paired]], sets: int) -> Phi:
+    (shifts, spems), mean = pairs, partial(over_seeds_and_sets, sets=sets)
+
+    def of(figures: list[Interval]) -> Estimate | None:
+        return estimate(mean(figures)) if figures else None
+
+    obstacles = _obstacles(base, other, of([one.before for one in spems]))
+    share, signed = (None if obstacles else optional(removed(some, mean)) for some in (spems, shifts))
+    reverses = phi.sign(of([one.before for one in shifts])) * phi.sign(of([one.after for one in shifts])) < 0
+    return Phi(
+        twin=other.name,
+        data=data,
+        finding=cast(Finding, phi.finding(share, reverses=reverses, rivalled=False)),
+        phi_sink=share,
+        phi_sink_signed=signed,
+        phi_sink_withheld=" ".join(obstacles.values()) or None,
+        obstacles=list(obstacles),
+        reverses=reverses,
+        spem_change=of([difference(*one) for one in spems]),
+        shift_change=of([difference(*one) for one in shifts]),
+    )
+
+
+def _obstacles(base: Twin, other: Twin, spem: Estimate | None) -> dict[Obstacle, str]:
+    found: dict[Obstacle, str] = {}
+    rate, left = base.sink_rate.value, other.any_sink_rate.value
+    if rate < phi.LEAST_SINK_RATE:
+        found["no_sink"] = f"No sink formed: the softmax twin's sink rate is {rate:.2f}, under {phi.LEAST_SINK_RATE}."
+    elif left > phi.MOST_KEPT * rate:
+        found["sink_stayed"] = f"The {other.name} twin has a sink too: its rate is {left:.2f}, against {rate:.2f}."
+    if spem is None or spem.low <= 0:
+        found["no_bias"] = "There is no clear bias to explain: the softmax twin's SPEM may be 0."
+    if abs(gap := other.loss.value / max(base.loss.value, 1e-9) - 1) > phi.MOST_LOSS:
+        found["losses_differ"] = f"The {other.name} twin's loss differs by {gap:+.0%}, over {phi.MOST_LOSS:.0%}."
+    return found

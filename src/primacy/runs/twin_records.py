@@ -1,0 +1,66 @@
+"""What a comparison of twins stores beside its audits."""
+
+import json
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, JsonValue, ValidationError
+
+from primacy.errors import InputError
+from primacy.runs.files import replace
+from primacy.runs.folder import SIZES
+from primacy.runs.summary import Frozen
+
+M = TypeVar("M", bound=BaseModel)
+
+PLAN, RECIPE, INSIDE, AUDITS = "twins.json", "recipe.json", "inside.json", "audits"
+EPISODES = {"one-fits": 1, "several-fit": 2, "none-fits": 0}  # each held-out set, and the options that fit an item
+
+
+class Size(Frozen):
+    """One recipe's twins, or some pairs of existing models."""
+
+    name: str
+    twins: list[str]  # the softmax one first
+    seeds: int
+    sets: list[str]
+    tokens: int | None = None  # that a twin trained on
+    sources: tuple[list[str], ...] = ()  # for existing models: each pair's names
+
+
+class Plan(Frozen):
+    sizes: list[Size]
+
+
+class Claim(Frozen):
+    """All that determines a size's models."""
+
+    settings: dict[str, JsonValue]
+
+
+class Inside(Frozen):
+    """One model on held-out passages."""
+
+    revision: str
+    parameters: int
+    losses: list[float]  # in nats a byte, which any two tokenizers can be compared in
+    first: list[float]  # the share of heads with a sink at the first position,
+    anywhere: list[float]  # and at any
+    recall: dict[str, list[str]]  # by task; for each list, a 1 or a 0 a slot
+
+
+def twin_folder(root: Path, size: str, seed: int, twin: str) -> Path:
+    return root / SIZES / size / f"seed-{seed}" / twin
+
+
+def read_model(path: Path, kind: type[M]) -> M | None:
+    try:
+        return kind.model_validate(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, ValidationError) as error:
+        raise InputError(f"{path} is damaged. Delete it, and run the command again.") from error
+
+
+def write_model(path: Path, stored: BaseModel) -> None:
+    replace(path, [stored.model_dump_json(), "\n"])

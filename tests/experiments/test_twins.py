@@ -1,0 +1,140 @@
+"""`twins` from end to end, its recipes, and phi_sink on models whose bias is known."""
+
+import json
+from pathlib import Path
+
+import pytest
+from choosers import LABELS, trials
+from tiny_models import tiny
+
+import primacy
+from primacy.design.episodes import TEMPLATE
+from primacy.runs.twin_records import Inside, Plan, Size, twin_folder, write_model
+from primacy.training.presets import recipe_of
+
+QUICK = {"steps": 2, "warmup": 1, "tracks": 1, "limit": 12}
+
+
+def test_smoke_runs_and_says_that_no_sink_formed():
+    result = primacy.twins("smoke", out="run", progress=False)
+    assert (result.phi_sink, result.obstacles[0]) == (None, "no_sink")
+    assert "No sink formed" in result.report.read_text()
+    (size,) = result.sizes
+    softmax, sigmoid, untrained = size.twins
+    assert size.matched and [point.step for point in softmax.track] == [0, 20, 40]
+    assert softmax.track[0] == untrained.track[0] != sigmoid.track[0]
+    assert max(softmax.loss.high, sigmoid.loss.high) < untrained.loss.low
+    assert len(result.to_frame()) == 9 and primacy.report("run").summary == result.summary
+    with pytest.raises(primacy.InputError, match=r"other twins named smoke: steps was 40, and is now 41"):
+        primacy.twins("smoke", changes={"steps": 41}, out="run")
+
+
+@pytest.mark.slow
+def test_sizes_seeds_recall_and_a_labelled_set():
+    mix = {"pick": 1, "free-recall": 1, "running-span": 1}
+    small, large = ({"preset": "smoke", "name": f"w{width}", "width": width} for width in (16, 32))
+    result = primacy.twins(large, small, data="demo", seeds=2, changes=QUICK | {"mix": mix}, out="run", progress=False)
+    assert [size.name for size in result.sizes] == ["w16", "w32"] and "change with size" in result.report.read_text()
+    size, twin = result.sizes[0], result.sizes[0].twins[0]
+    assert size.hashes[0].weights != size.hashes[1].weights and size.hashes[0].batches != size.hashes[1].batches
+    assert {task: len(slots) for task, slots in twin.recall.items()} == {"free-recall": 4, "running-span": 4}
+    assert (twin.sets[-1].data, twin.sets[-1].chance, twin.sets[-1].trials) == ("demo", 0.25, 48)
+
+
+def test_existing_models_of_any_family_get_the_same_trials():
+    result = primacy.twins(pairs=[(tiny("gpt2"), tiny("bloom"))], limit=6, changes={"options": 3}, progress=False)
+    one, other = (trials(result.folder / "sizes/pair/seed-0" / n / "audits/one-fits") for n in ("softmax", "other"))
+    assert [(t["item"], t["order"]) for t in one] == [(t["item"], t["order"]) for t in other]
+    assert result.sizes[0].matched is None and "taken on trust" in result.report.read_text()
+
+
+def leaning(first, last):
+    """It takes the first slot for some quarters of the items, the last for others, and else the item's own label."""
+
+    def reply(prompt):
+        lines = [line.strip() for line in prompt.splitlines()]
+        item = int(lines[-2].split()[-1])
+        return lines[1] if item % 4 < first else lines[-3] if item % 4 >= 4 - last else LABELS[item // 4 % 3]
+
+    return reply
+
+
+@pytest.fixture
+def compared(monkeypatch):
+    """A folder as `twins` leaves it, with choosers in the place of models."""
+    monkeypatch.setattr("primacy.experiments.result.render_page", lambda *_: "")
+    monkeypatch.setattr("primacy.experiments.twins_result.render_findings", lambda *_: "")
+
+    def compare(other, softmax=(2, 0), sinks=(0.5, 0.0), loss=1.0):
+        rows = [f"message {number}" for number in range(720)]
+        for name, lean, sink, own in zip(("softmax", "other"), (softmax, other), sinks, (1.0, loss), strict=True):
+            for seed in range(3):
+                folder = twin_folder(Path("run"), "pair", seed, name)
+                how = {"labels": LABELS[:3], "template": TEMPLATE, "seed": seed, "progress": False}
+                primacy.audit(rows, leaning(*lean), out=folder / "audits" / "set", **how)
+                rates = {"first": [sink * (name == "softmax")] * 9, "anywhere": [sink] * 9}
+                write_model(
+                    folder / "inside.json", Inside(revision="", parameters=1, losses=[own] * 9, recall={}, **rates)
+                )
+        Path("run/config.json").write_text('{"format": 1, "command": "twins", "data": "", "data_hash": ""}')
+        size = Size(name="pair", twins=["softmax", "other"], seeds=3, sets=["set"])
+        write_model(Path("run/twins.json"), Plan(sizes=[size]))
+        return primacy.report("run")
+
+    return compare
+
+
+@pytest.mark.parametrize(
+    ("other", "finding", "phi_sink", "signed"),
+    [((0, 0), "sink", 1, 1), ((1, 0), "sink", 0.757, 0.5), ((2, 0), "not_sink", 0, 0), ((0, 2), "reversed", 0, 2)],
+)
+def test_phi_sink_is_the_closed_form(compared, other, finding, phi_sink, signed):
+    result = compared(other)
+    assert result.finding == finding
+    assert result.phi_sink.low <= phi_sink <= result.phi_sink.high < result.phi_sink.low + 0.5
+    assert result.phi_sink_signed.low <= signed <= result.phi_sink_signed.high
+
+
+def test_it_is_withheld_with_every_reason(compared):
+    result = compared((0, 0), softmax=(0, 0), sinks=(0.4, 0.11), loss=1.11)
+    assert (result.phi_sink, result.obstacles) == (None, ["sink_stayed", "no_bias", "losses_differ"])
+
+
+def test_a_dry_run_counts_the_published_sizes():
+    costs = primacy.twins("60m", "7b", "13b", "70b", dry_run=True, changes={"vocabulary": 32_000})
+    assert costs[0].parameters - 2 * 32_000 * 768 == pytest.approx(59e6, rel=0.01)
+    assert [one.parameters for one in costs[1:]] == [6_738_415_616, 13_015_864_320, 68_976_648_192]  # Llama 2's
+    assert all(one.gigabytes_a_gpu < 80 for one in costs) and not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("mine.yaml", "preset: smoke\nrate: 1e-3\nattentions: gated, sigmoid\n".encode("utf-16")),
+        ("mine.json", json.dumps({"Preset": "smoke", "rate": 0.001, "attentions": ["gated", "sigmoid"]}).encode()),
+        ("mine.toml", b'\xef\xbb\xbfpreset = "smoke"\r\nrate = 1e-3\r\nattentions = ["gated", "sigmoid"]\r\n'),
+    ],
+    ids=["yaml", "json", "toml"],
+)
+def test_a_file_changes_a_preset(name, content):
+    Path(name).write_bytes(content)
+    assert recipe_of(name, {}) == recipe_of("smoke", {"name": "mine", "rate": 0.001, "attentions": "gated,sigmoid"})
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("steps: 1\nsteps: 2", "line 2, cannot be read: steps is given twice"),
+        ("mix:\n\ttext: 1", "line 2, cannot be read"),
+        ("stpes: 1", "`stpes`, there is no such setting"),
+        ("heads: 5", "multiple of twice `heads`"),
+        ("attentions: relu", "'sigmoid-normalised'"),
+        ("preset: smoke\noptions: 30", "Raise `context`"),
+        ("", "holds no settings"),
+    ],
+)
+def test_a_bad_recipe_is_refused_before_any_training(content, message):
+    Path("bad.yaml").write_text(content)
+    with pytest.raises(primacy.InputError, match=message):
+        primacy.twins("bad.yaml", out="run")
+    assert not list(Path().glob("run/sizes/*/seed-*"))
