@@ -129,7 +129,7 @@ def test_a_file_changes_a_preset(name, content):
         ("stpes: 1", "`stpes`, there is no such setting"),
         ("heads: 5", "multiple of twice `heads`"),
         ("attentions: relu", "'sigmoid-normalised'"),
-        ("preset: smoke\noptions: 30", "Raise `context`"),
+        ("preset: smoke\noptions: 60", "Raise `context`"),
         ("", "holds no settings"),
     ],
 )

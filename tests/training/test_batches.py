@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import stats
 
 from primacy.data.corpus import shipped_corpus
@@ -54,7 +55,7 @@ def test_nothing_about_an_option_depends_on_its_slot():
 
 def test_the_right_slot_is_uniform_and_only_answers_are_learned():
     slots = Counter()
-    for text, learned in rows_of(900, mix={"pick": 1}, options=3):
+    for text, learned in rows_of(900, mix={"pick": 1}, options=3, context=96):
         options = text.partition("Text:")[0].splitlines()[1:]
         answer = re.search(r"Answer:(.*)", text)[1]
         assert learned.startswith(answer + "\n") and "Text:" not in learned
@@ -67,6 +68,17 @@ def test_recall_asks_for_the_whole_list_and_a_span_for_its_end():
     for text, _ in rows_of(30, mix={"free-recall": 1, "running-span": 1}):
         shown, count, answer = re.match(r"List: (.*)\n(?:Recall|Last (\d)): (.*)\n", text).groups()
         assert answer.split() == shown.split()[-int(count or 0) :]
+
+
+def test_a_chain_holds_only_the_corpus_s_bigrams_and_few_of_its_trigrams():
+    recipe, data = tokenised(mix={"bigrams": 1})
+    rows, ring = Batches(recipe, data, 0)(0, range(4)).tokens, np.tile(data.tokens, 2)
+
+    def known(size):
+        seen = set(map(tuple, sliding_window_view(ring, size).tolist()))
+        return np.mean([tuple(run) in seen for row in rows for run in sliding_window_view(row, size).tolist()])
+
+    assert known(2) == 1 and known(3) < 0.5
 
 
 def test_a_row_is_the_same_whichever_process_makes_it():

@@ -16,8 +16,8 @@ def sigmoid_attention(query: Tensor, key: Tensor, value: Tensor, sees: Tensor | 
     if sees is not None:
         sees = sees.expand(*query.shape[:3], key.shape[2]).flatten(0, 1)
     flat = (part.flatten(0, 1) for part in (query, key, value))
-    output: Tensor = _Blockwise.apply(*flat, sees, offset)
-    return output.unflatten(0, query.shape[:2])
+    output: Tensor = _Blockwise.apply(*flat, sees, offset)  # type: ignore[no-untyped-call]
+    return output.view(*query.shape[:3], -1)
 
 
 def _blocks(query: Tensor, key: Tensor, sees: Tensor | None, offset: float) -> Iterator[tuple[slice, slice, Tensor]]:

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("primacy")
 
 HELD_OUT_BLOCKS = 1000  # of a corpus, that existing models are measured on
+PAIR = [BASELINE, "other"]
 _FOR_PAIRS = {"name": "pair", "corpus": (), "mix": {"text": 1}, "options": 12, "context": 256, "message_words": 16}
 _SHORTCUTS = ("corpus", "data", "attentions", "seeds", "limit")
 
@@ -207,10 +208,10 @@ class _Run:
         blocks = zip(range(HELD_OUT_BLOCKS), documents.blocks(recipe.corpus), strict=False)
         exam = self._exam(recipe, "".join(text + "\n\n" * last for _, (text, last) in blocks), tokenizers)
         for seed, pair in enumerate(self._pairs):
-            for name, source in zip((BASELINE, "other"), pair, strict=True):
+            for name, source in zip(PAIR, pair, strict=True):
                 folder = twin_folder(self.folder.path, recipe.name, seed, name)
                 exam.measure(source, _opened(source, self._loading), seed, folder)
-        return Size(name=recipe.name, twins=[BASELINE, "other"], seeds=len(names), sets=exam.names, sources=names)
+        return Size(name=recipe.name, twins=PAIR, seeds=len(names), sets=exam.names, sources=tuple(names))
 
     def _exam(self, recipe: Recipe, text: str, tokenizers: Sequence[Any]) -> Exam:
         def length(prompt: str) -> int:

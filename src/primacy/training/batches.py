@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from primacy.training.recipe import Recipe
 from primacy.training.tokens import Tokenised
 
 TOKENS_A_WORD = 3  # decoded to get a word, with room to spare
+CHAINED = 2**24  # the first tokens of a corpus, which its bigrams are drawn from
+_PROSE = ("text", "bigrams")
 DIGESTS = 2**40  # small enough that the sum over a step fits a float64 exactly, and over a run an int64
 
 
@@ -33,13 +36,15 @@ class Batches:
         made = {row: self._row(np.random.default_rng([self._seed, step, row])) for row in rows}
         hashes = (hashlib.sha256(f"{step} {row}".encode() + tokens.tobytes()) for row, (tokens, _) in made.items())
         digest = sum(int(one.hexdigest(), 16) % DIGESTS for one in hashes)
-        return Batch(*map(np.stack, zip(*made.values(), strict=True)), digest)
+        tokens, weights = zip(*made.values(), strict=True)
+        return Batch(np.stack(tokens), np.stack(weights), digest)
 
     def _row(self, rng: Rng) -> tuple[Ints, Floats]:
         kind = self._kinds[int(np.searchsorted(self._edges[:-1], rng.random(), side="right"))]
         tokens, learned = np.zeros(0, "<i8"), np.zeros(0)
-        if kind == "text":
-            tokens, learned = self._window(rng, self._length).astype("<i8"), np.ones(self._length)
+        if kind in _PROSE:
+            drawn = self._window(rng, self._length) if kind == "text" else self._chain(rng)
+            tokens, learned = drawn.astype("<i8"), np.ones(self._length)
         while len(tokens) < self._length:
             pieces = self._episode(kind, rng)
             encoded = self._data.tokenizer.encode_batch([piece.text for piece in pieces], add_special_tokens=False)
@@ -53,7 +58,7 @@ class Batches:
     def check(self) -> None:
         """Refuse a recipe whose longest lists mostly leave no room for an answer."""
         rng, recipe = np.random.default_rng(0), self._recipe
-        if not any(share for kind, share in recipe.mix.items() if kind != "text"):
+        if not any(share for kind, share in recipe.mix.items() if kind not in _PROSE):
             return
         drawn = (picking(episode(self._words, rng, recipe.options, *recipe.sizes), rng)[:3] for _ in range(9))
         length = np.median([len(self._data.tokenizer.encode("".join(p.text for p in one)).ids) for one in drawn])
@@ -76,6 +81,21 @@ class Batches:
         text = self._data.tokenizer.decode(self._window(rng, (count + 2) * TOKENS_A_WORD).tolist())
         words: list[str] = text.split()[1:-1][:count]
         return words
+
+    def _chain(self, rng: Rng) -> Ints:
+        """Each token is one that follows the last somewhere in the corpus, so nothing earlier helps to predict it."""
+        following, starts = self._bigrams
+        tokens = [following[rng.integers(len(following))]]
+        for draw in rng.random(self._length - 1).tolist():
+            start, end = starts[tokens[-1]], starts[int(tokens[-1]) + 1]
+            tokens.append(following[start + int(draw * (end - start))])
+        return np.array(tokens)
+
+    @cached_property
+    def _bigrams(self) -> tuple[Ints, list[int]]:
+        """What follows each token, sorted by that token, and where each one's run starts. The text is a ring."""
+        tokens = self._data.tokens[:CHAINED]
+        return np.roll(tokens, -1)[np.argsort(tokens, kind="stable")], [0, *np.bincount(tokens).cumsum().tolist()]
 
     def _window(self, rng: Rng, length: int) -> Ints:
         start = int(rng.integers(max(len(self._data.tokens) - length, 0) + 1))

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from torch.distributed import checkpoint
+from torch.distributed.checkpoint import state_dict_loader, state_dict_saver
+from torch.distributed.checkpoint.api import CheckpointException
+from torch.distributed.checkpoint.hf_storage import HuggingFaceStorageReader, HuggingFaceStorageWriter
 
 from primacy.errors import InputError
 from primacy.training.learner import Learner
@@ -21,8 +23,8 @@ def save(folder: Path, learner: Learner, training: Training, ranks: Ranks) -> No
         shutil.rmtree(path, ignore_errors=True)
     ranks.wait()
     with _storing(f"{path} could not be written", "Make room, and run the command again to resume."):
-        writer = checkpoint.HuggingFaceStorageWriter(str(path), save_distributed=True)
-        checkpoint.save(learner.state(), storage_writer=writer, no_dist=ranks.count == 1)
+        writer = HuggingFaceStorageWriter(str(path), save_distributed=True)
+        state_dict_saver.save(learner.state(), storage_writer=writer, no_dist=ranks.count == 1)
     if ranks.first:
         write_training(path, training)
         remove(folder, but=path)
@@ -33,8 +35,8 @@ def restore(folder: Path, learner: Learner, ranks: Ranks) -> Training | None:
     if not whole or (training := read_training(whole[-1])) is None:
         return None
     with _storing(f"{whole[-1]} is damaged", "Delete it, and run the command again."):
-        reader = checkpoint.HuggingFaceStorageReader(str(whole[-1]))
-        checkpoint.load(learner.state(), storage_reader=reader, no_dist=ranks.count == 1)
+        reader = HuggingFaceStorageReader(str(whole[-1]))
+        state_dict_loader.load(learner.state(), storage_reader=reader, no_dist=ranks.count == 1)
     learner.resume_at(training.step)
     return training
 
@@ -52,7 +54,7 @@ def _storing(problem: str, remedy: str) -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "torch.distributed is disabled")
             yield
-    except checkpoint.CheckpointException as error:
+    except CheckpointException as error:
         cause = next(iter(error.failures.values()))[0]
         if isinstance(cause, KeyboardInterrupt):
             raise cause from None

@@ -50,7 +50,7 @@ def skeleton(recipe: Recipe, attention: str, vocabulary: int) -> Any:
 class _Root(nn.Module):
     """DDP and FSDP gather weights only for a call of the module that they wrap, so every use of a twin is one."""
 
-    def __init__(self, twin: nn.Module) -> None:
+    def __init__(self, twin: Any) -> None:
         super().__init__()
         self.twin = twin
 

@@ -31,7 +31,7 @@ def _shape(layers: int, heads: int, width: int, mlp: int) -> dict[str, int]:
 PRESETS: dict[str, dict[str, Any]] = {
     "smoke": _SMALL
     | _shape(2, 2, 32, 64)
-    | {"context": 128, "vocabulary": 600, "steps": 40, "batch": 8, "rate": 2e-3, "warmup": 10, "options": 4}
+    | {"context": 256, "vocabulary": 600, "steps": 40, "batch": 4, "rate": 2e-3, "warmup": 10, "options": 4}
     | {"seeds": 1, "limit": 48, "tracks": 2},
     "laptop": _SMALL
     | _shape(3, 2, 64, 128)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
 Attention = Literal["softmax", "sigmoid", "sigmoid-biased", "sigmoid-normalised", "sink-token", "learned-key", "gated"]
-Kind = Literal["text", "pick", "free-recall", "running-span"]
+Kind = Literal["text", "bigrams", "pick", "free-recall", "running-span"]
 ATTENTIONS: tuple[Attention, ...] = get_args(Attention)
 BASELINE, UNTRAINED = "softmax", "untrained"
 

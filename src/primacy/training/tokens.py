@@ -29,7 +29,7 @@ FEWEST_KEPT = 2**24  # or this many if that is more
 class Tokenised:
     def __init__(self, folder: Path) -> None:
         self._json = (folder / TOKENIZER).read_text("utf-8")
-        self.tokenizer = _literal(Tokenizer.from_str(self._json))
+        self.tokenizer: Any = _literal(Tokenizer.from_str(self._json))
         self.tokens = np.memmap(folder / TOKENS, dtype=_dtype(self.tokenizer), mode="r").view(np.ndarray)
         self.held_out = (folder / HELD_OUT).read_text("utf-8")
         self.digest = hashlib.sha256(json.dumps(json.loads(self._json), sort_keys=True).encode()).hexdigest()
@@ -42,7 +42,7 @@ class Tokenised:
     def for_twin(self, recipe: Recipe, attention: str) -> Any:
         """The tokenizer as it is saved beside a twin."""
         own = Tokenizer.from_str(self._json)
-        lead = [(own.id_to_token(token), token) for token in self.lead(recipe, attention)]
+        lead = [(str(own.id_to_token(token)), token) for token in self.lead(recipe, attention)]
         single = " ".join([*(name for name, _ in lead), "$A"])
         own.post_processor = processors.TemplateProcessing(single=single, special_tokens=lead)
         return transformers.PreTrainedTokenizerFast(tokenizer_object=own, bos_token=START, eos_token=END, pad_token=END)
@@ -55,7 +55,7 @@ def tokenise(recipe: Recipe, folder: Path) -> None:
     if sum(len(text) for text, _ in itertools.islice(blocks(recipe.corpus), 10**5)) < LEAST_CHARACTERS:
         raise InputError(f"The corpus has under {LEAST_CHARACTERS:,} characters. Give more text.")
     log.info(f"Tokenising the corpus into {folder}")
-    tokenizer = named_tokenizer(recipe.tokenizer) if recipe.tokenizer else _trained(recipe)
+    tokenizer = _named(recipe.tokenizer) if recipe.tokenizer else _trained(recipe)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / TOKENIZER).write_text(tokenizer.to_str(), "utf-8")
     _literal(tokenizer)
@@ -79,9 +79,10 @@ def tokenise(recipe: Recipe, folder: Path) -> None:
     draft.replace(folder / TOKENS)
 
 
-def named_tokenizer(name: str) -> Tokenizer:
+def _named(name: str) -> Tokenizer:
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False).backend_tokenizer
+        loaded = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer: Tokenizer = loaded.backend_tokenizer
     except Exception as error:  # the library and its HTTP clients share no base class
         cause = " ".join(str(error).split())[:300]
         raise InputError(
