@@ -150,7 +150,7 @@ class _Run:
     def _claim(self, recipe: Recipe) -> Claim:
         own: dict[str, JsonValue] = recipe.determining()
         if self._pairs:
-            own = {name: own[name] for name in ("context", "options", "option_words", "message_words")}
+            own = {name: own[name] for name in ("context", "orders", "options", "option_words", "message_words")}
             own["first pair"] = [_opened(source, self._loading).checkpoint.name for source in self._pairs[0]]
         return Claim(settings=own | {"corpus": [*documents.identity(recipe.corpus)]})
 

@@ -59,7 +59,8 @@ class Exam:
         """Each seed has its own sample and orders, so that the spread over seeds takes in the trials' error."""
         log.info(f"Auditing {folder} on {len(self.names)} data sets")
         for name, data in self.sets(seed).items():
-            how = {"template": TEMPLATE, "chat": False, "limit": self.recipe.limit, "seed": seed, **self.loading}
+            how = {"template": TEMPLATE, "chat": False, "seed": seed, **self.loading}
+            how |= self.recipe.model_dump(include={"limit", "orders"})
             with _without_remarks():
                 audit(data.rows, source, labels=data.labels, out=folder / AUDITS / name, progress=self.progress, **how)
         stored = read_model(folder / INSIDE, Inside)

@@ -11,7 +11,7 @@ from primacy.data.config_files import read_settings
 from primacy.errors import InputError
 from primacy.training.recipe import Recipe
 
-_SMALL = {"tied": True, "mix": {"text": 0.25, "pick": 0.75}, "options": 6, "message_words": 10}
+_SMALL = {"tied": True, "mix": {"text": 1, "pick": 3}, "options": 6, "message_words": 10}
 _LARGE = {
     "corpus": "hf:monology/pile-uncopyrighted",
     "tokenizer": "EleutherAI/gpt-neox-20b",
@@ -33,10 +33,13 @@ PRESETS: dict[str, dict[str, Any]] = {
     | _shape(2, 2, 32, 64)
     | {"context": 256, "vocabulary": 600, "steps": 40, "batch": 4, "rate": 2e-3, "warmup": 10, "options": 4}
     | {"seeds": 1, "limit": 48, "tracks": 2},
+    # Chosen for a sink in the softmax twin alone, close losses and some skill: see docs/twin-results.md.
     "laptop": _SMALL
     | _shape(3, 2, 64, 128)
-    | {"context": 96, "vocabulary": 2048, "steps": 3000, "batch": 16, "rate": 4e-3, "limit": 600, "tracks": 10}
-    | {"corpus": "hf:Salesforce/wikitext:wikitext-103-raw-v1"},
+    | {"context": 96, "vocabulary": 2048, "spread": 0.06, "mix": {"text": 1, "bigrams": 1, "pick": 2}}
+    | {"steps": 3500, "batch": 16, "rate": 6e-3, "schedule": "cosine", "decay": 0.3, "tracks": 10}
+    | {"limit": 240, "orders": 6}
+    | {"corpus": "hf:Salesforce/wikitext:wikitext-103-raw-v1", "attentions": ("sigmoid-biased",)},
     # Gu et al. 2025. The list episodes are ours.
     "60m": _LARGE
     | _shape(10, 8, 768, 1536)

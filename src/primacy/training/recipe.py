@@ -58,6 +58,8 @@ class Recipe(BaseModel):
     schedule: Literal["constant", "cosine"] = "constant"
     decay: Annotated[float, Field(ge=0)] = 0.1
 
+    orders: Count = 2  # that an audit shows each item in
+
     # The rest does not change what a twin learns, so it may differ when a run is resumed.
     attentions: Annotated[tuple[Attention, ...], BeforeValidator(_split), Field(min_length=1)] = ("sigmoid",)
     seeds: Annotated[int, Field(ge=1, le=1000)] = 3
