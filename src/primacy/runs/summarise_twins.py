@@ -193,5 +193,5 @@ def _obstacles(base: Twin, other: Twin, spem: Estimate | None) -> dict[Obstacle,
     if spem is None or spem.low <= 0:
         found["no_bias"] = "There is no clear bias to explain: the softmax twin's SPEM may be 0."
     if abs(gap := other.loss.value / max(base.loss.value, 1e-9) - 1) > phi.MOST_LOSS:
-        found["losses_differ"] = f"The {other.name} twin's loss differs by {gap:+.0%}, over {phi.MOST_LOSS:.0%}."
+        found["losses_differ"] = f"The {other.name} twin's loss differs by {gap:+.1%}, over {phi.MOST_LOSS:.0%}."
     return found
