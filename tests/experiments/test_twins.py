@@ -1,6 +1,7 @@
 """`twins` from end to end, its recipes, and phi_sink on models whose bias is known."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,9 @@ from choosers import LABELS, trials
 from tiny_models import tiny
 
 import primacy
+from primacy.data.load import load_dataset
 from primacy.design.episodes import TEMPLATE
+from primacy.experiments.twins_sets import subset
 from primacy.runs.twin_records import Inside, Plan, Size, twin_folder, write_model
 from primacy.training.presets import recipe_of
 
@@ -25,6 +28,8 @@ def test_smoke_runs_and_says_that_no_sink_formed():
     assert softmax.track[0] == untrained.track[0] != sigmoid.track[0]
     assert max(softmax.loss.high, sigmoid.loss.high) < untrained.loss.low
     assert len(result.to_frame()) == 9 and primacy.report("run").summary == result.summary
+    with pytest.raises(primacy.InputError, match="--dtype must be"):
+        primacy.twins("smoke", dtype="fp17")
     with pytest.raises(primacy.InputError, match=r"other twins named smoke: steps was 40, and is now 41"):
         primacy.twins("smoke", changes={"steps": 41}, out="run")
 
@@ -46,6 +51,21 @@ def test_existing_models_of_any_family_get_the_same_trials():
     one, other = (trials(result.folder / "sizes/pair/seed-0" / n / "audits/one-fits") for n in ("softmax", "other"))
     assert [(t["item"], t["order"]) for t in one] == [(t["item"], t["order"]) for t in other]
     assert result.sizes[0].matched is None and "taken on trust" in result.report.read_text()
+
+
+@pytest.mark.slow
+def test_another_limit_extends_a_comparison():
+    how = {"pairs": [(tiny(), tiny(seed=1))], "changes": {"options": 3}, "out": "run", "progress": False}
+    assert [primacy.twins(limit=limit, **how).sizes[0].twins[0].sets[0].items for limit in (2, 3)] == [2, 3]
+
+
+def test_a_rare_label_is_left_out_and_the_rest_are_balanced():
+    counts = {"card_lost": 50, "refund": 40, "rare": 3}
+    rows = [{"text": f"{label} {number}", "label": label} for label, count in counts.items() for number in range(count)]
+    kept = subset(load_dataset(rows), recipe_of("smoke", {}), len)
+    assert (
+        Counter(row["gold"] for row in kept.rows) == dict.fromkeys(kept.labels, 40) == {"card lost": 40, "refund": 40}
+    )
 
 
 def leaning(first, last):

@@ -1,10 +1,12 @@
-"""Folders that `sinks` and `explain` stored in format 1 still open whole."""
+"""Folders that `sinks`, `explain` and `twins` stored in format 1 still open whole."""
 
 import json
 import shutil
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import load_file
 
 import primacy
 
@@ -21,10 +23,25 @@ def figures(stored, path=()):
         yield path, stored
 
 
-@pytest.mark.parametrize("name", ["sinks-format-1", "explain-format-1"])
+@pytest.mark.parametrize("name", ["sinks-format-1", "explain-format-1", "twins-format-1"])
 def test_a_stored_folder_gives_the_figures_that_it_did(name):
     shutil.copytree(SAMPLES / name, "run")
     stored = dict(figures(json.loads(Path("run/summary.json").read_text())))
     found = dict(figures(primacy.report("run").summary.model_dump(mode="json")))
     assert len(stored) > 50
     assert {place: found[place] for place in stored} == pytest.approx(stored, abs=1e-6)
+
+
+def test_stored_twins_answer_as_they_did_and_a_checkpoint_resumes():
+    """The sample's sigmoid twin also has the checkpoint from the middle of its training."""
+    shutil.copytree(SAMPLES / "twins-format-1", "run")
+    seed = Path("run/sizes/smoke/seed-0")
+    weights, losses = load_file(seed / "sigmoid/model/model.safetensors"), (seed / "softmax/inside.json").read_text()
+    shutil.rmtree(seed / "sigmoid/audits")
+    for path in ("sigmoid/training.json", "softmax/inside.json"):
+        (seed / path).unlink()
+    changes = {"layers": 1, "width": 8, "mlp": 8, "vocabulary": 300, "steps": 4, "tracks": 1, "limit": 2, "warmup": 0}
+    assert primacy.twins("smoke", changes=changes, out="run", progress=False).sizes[0].matched
+    torch.testing.assert_close(load_file(seed / "sigmoid/model/model.safetensors"), weights, atol=1e-4, rtol=0)
+    again = json.loads((seed / "softmax/inside.json").read_text())
+    assert again["losses"] == pytest.approx(json.loads(losses)["losses"], abs=1e-4)

@@ -88,6 +88,16 @@ def test_an_interrupted_run_resumes_exactly(monkeypatch):
     assert steps[6:] == [4, 5] and one == other and not list(Path("run").glob("checkpoint*"))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["sigmoid-normalised", "learned-key"])
+def test_bfloat16_as_on_a_gpu_stays_near_float32(name, monkeypatch):
+    trained(name, "exact")
+    monkeypatch.setattr(Learner, "_autocast", lambda _: torch.autocast("cpu", torch.bfloat16))
+    trained(name, "rounded")
+    exact, rounded = ([point.loss.value for point in read_training(Path(one)).track] for one in ("exact", "rounded"))
+    assert exact != rounded == pytest.approx(exact, abs=0.01)
+
+
 def test_a_diverging_loss_stops_the_run():
     with pytest.raises(ModelError, match=r"sigmoid twin diverged.*Lower `rate`"):
         trained("sigmoid", "run", rate=30)

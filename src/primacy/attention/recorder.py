@@ -20,7 +20,8 @@ class Recorder:
         if layer not in self._sums:
             self._sums[layer], self._counts[layer] = torch.zeros(*weights.shape[:2], keys), torch.zeros(keys)
         wanted, columns = (queries >= self._start).cpu(), columns.cpu()
-        self._sums[layer].index_add_(2, columns, (wanted.to(weights) @ weights).cpu())
+        with torch.autocast(weights.device.type, enabled=False):
+            self._sums[layer].index_add_(2, columns, (wanted.to(weights) @ weights).cpu())
         earlier = torch.searchsorted(queries.cpu()[wanted], torch.arange(keys)) if causal else 0
         self._counts[layer] += wanted.sum() - earlier
         self._last[layer] = torch.zeros_like(self._sums[layer]).index_add_(2, columns, weights[:, :, -1].cpu())

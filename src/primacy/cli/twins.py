@@ -25,7 +25,7 @@ def twins(
     data: Annotated[
         list[str] | None, flag("A labelled data set to audit the twins on too. Repeatable.", "DATA")
     ] = None,
-    attentions: Annotated[str | None, flag("The twins besides softmax. Default: sigmoid.", "NAME[,NAME...]")] = None,
+    attentions: Annotated[str | None, flag("The twins besides softmax, such as sigmoid.", "NAME[,NAME...]")] = None,
     seeds: Annotated[int | None, flag("Training seeds. Raising it extends a run.", "N")] = None,
     limit: Annotated[int | None, flag("The most items in each audit.", "N")] = None,
     changes: Annotated[list[str] | None, flag("Change any setting. Repeatable.", "NAME=VALUE", "--set")] = None,

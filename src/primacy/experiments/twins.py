@@ -1,7 +1,6 @@
 """How much of a position bias goes when a model is trained without a sink, and nothing else changes?"""
 
 import hashlib
-import json
 import logging
 import os
 import shutil
@@ -96,8 +95,10 @@ def twins(*recipes: Any, dry_run: bool = False, **settings: Unpack[TwinsSettings
         from primacy.training.cost import cost
 
         return list(map(cost, chosen))
+    from primacy.models.local.loading import check_placement
     from primacy.training.ranks import joined
 
+    check_placement(given.get("dtype"), given.get("device"))
     loading = {name: given[name] for name in ("dtype", "device", "trust_remote_code") if given.get(name)}
     with joined(given.get("device")) as ranks:
         run = _Run(chosen, wanted, loading, ranks, pairs or ())
@@ -124,6 +125,12 @@ def _opened(source: Any, loading: Mapping[str, Any]) -> "LocalModel":
     return local
 
 
+def _called(source: object, name: str) -> str:
+    """Every twin's folder has the same name, so the two above it are given too."""
+    is_twin = name == MODEL and isinstance(source, str | os.PathLike)
+    return "/".join(Path(str(source)).resolve().parts[-3:]) if is_twin else name
+
+
 class _Run:
     """Every process trains. Only the first writes anything else, or measures."""
 
@@ -143,15 +150,16 @@ class _Run:
             observed={name: claim.settings for name, claim in self._claims.items()},
             versions=versions("torch", "transformers"),
         )
-        digest = hashlib.sha256(json.dumps(self._config.observed).encode()).hexdigest()
-        named = self._config.model_copy(update={"data": names, "data_hash": digest})
+        digest = hashlib.sha256(self._claims[recipes[0].name].model_dump_json().encode()).hexdigest()
+        # The first recipe alone names the folder, so that adding a size trains only that one.
+        named = self._config.model_copy(update={"data": recipes[0].name, "data_hash": digest})
         self.folder = RunFolder(wanted.out or default_path(named))
 
     def _claim(self, recipe: Recipe) -> Claim:
         own: dict[str, JsonValue] = recipe.determining()
         if self._pairs:
             own = {name: own[name] for name in ("context", "orders", "options", "option_words", "message_words")}
-            own["first pair"] = [_opened(source, self._loading).checkpoint.name for source in self._pairs[0]]
+            own["first pair"] = [_opened(source, self._loading).checkpoint.revision for source in self._pairs[0]]
         return Claim(settings=own | {"corpus": [*documents.identity(recipe.corpus)]})
 
     def begin(self) -> None:
@@ -187,8 +195,9 @@ class _Run:
         progress = partial(progress_bar, unit="steps") if self._wanted.progress and ranks.first else no_progress
         for seed, name in ((seed, name) for seed in range(recipe.seeds) for name in names):
             folder = twin_folder(self.folder.path, recipe.name, seed, name)
-            ranks.wait()
+            ranks.release()
             train(recipe, data, name, seed, folder, ranks, progress)
+            ranks.release()
             if exam:
                 exam.measure(folder / MODEL, _opened(folder / MODEL, self._loading), seed, folder)
         if exam is None:
@@ -201,7 +210,8 @@ class _Run:
         names, tokenizers = [], []
         for pair in self._pairs:
             checkpoints = [_opened(source, self._loading).checkpoint for source in pair]
-            names.append([one.name for one in checkpoints])
+            named = zip(pair, (one.name for one in checkpoints), strict=True)
+            names.append([_called(source, name) for source, name in named])
             tokenizers += [one.tokenizer for one in checkpoints]
             windows = (getattr(one.config.get_text_config(), "max_position_embeddings", None) for one in checkpoints)
             recipe = recipe.model_copy(update={"context": min(recipe.context, *filter(None, windows), 2**20)})

@@ -1,6 +1,7 @@
 """Measure one model of a comparison: the unchanged audit on each set, then its loss, sinks and recall."""
 
 import logging
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from primacy.design.episodes import TEMPLATE
 from primacy.errors import ModelError, NotApplicableError
 from primacy.experiments.audit import audit
 from primacy.experiments.twins_sets import Length, Rows, episodes, subset
+from primacy.runs.folder import CONFIG, RunFolder
 from primacy.runs.twin_records import AUDITS, EPISODES, INSIDE, Inside, read_model, write_model
 from primacy.training.recipe import Recipe
 
@@ -41,6 +43,8 @@ class Exam:
 
     def __post_init__(self) -> None:
         self._subsets = {name: subset(one, self.recipe, self.length) for name, one in self.datasets.items()}
+        for name, kept in self._subsets.items():
+            log.info(f"{name}: {len(kept.labels or ())} labels and {len(kept.rows):,} items fit the twins")
         self._seed, self._episodes = -1, dict[str, Rows]()
 
     @cached_property
@@ -61,8 +65,11 @@ class Exam:
         for name, data in self.sets(seed).items():
             how = {"template": TEMPLATE, "chat": False, "seed": seed, **self.loading}
             how |= self.recipe.model_dump(include={"limit", "orders"})
+            out = RunFolder(folder / AUDITS / name)
+            if name in EPISODES and (out.path / CONFIG).exists() and out.config().limit != self.recipe.limit:
+                shutil.rmtree(out.path)  # the limit is the size of these sets, so another makes them other data
             with _without_remarks():
-                audit(data.rows, source, labels=data.labels, out=folder / AUDITS / name, progress=self.progress, **how)
+                audit(data.rows, source, labels=data.labels, out=out.path, progress=self.progress, **how)
         stored = read_model(folder / INSIDE, Inside)
         if stored is None or stored.revision != local.checkpoint.revision:
             write_model(folder / INSIDE, self._inside(local, seed))

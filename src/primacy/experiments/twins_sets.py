@@ -62,7 +62,8 @@ def episodes(recipe: Recipe, text: str, fitting: int, seed: int, length: Length)
 def subset(dataset: Dataset, recipe: Recipe, length: Length) -> Rows:
     """The commonest labels that fill at most half the context, with equal numbers of items for each.
 
-    So guessing one label scores chance. Labels are written as words: `card_arrival` becomes `card arrival`.
+    So guessing one label scores chance. Labels so rare that they would halve the items are left out. The rest are
+    written as words: `card_arrival` becomes `card arrival`.
     """
     spelt = [" ".join(re.sub(r"[_:/-]", " ", label).lower().split()) or label for label in dataset.labels or ()]
     graded = [(item, spelt[item.gold]) for item in dataset.items if isinstance(item.gold, int)]
@@ -74,10 +75,15 @@ def subset(dataset: Dataset, recipe: Recipe, length: Length) -> Rows:
     for item, label in sorted(graded, key=lambda pair: sample_key(pair[0].id, 0)):
         if label in by_label and _fits(labels, text := " ".join(item.text.split()), recipe, length):
             by_label[label].append({"id": item.id, "text": text, "gold": label})
-    rows = [row for some in zip(*by_label.values(), strict=False) for row in some]
-    if len(rows) < LEAST_ITEMS or len(labels) < 2:
-        raise InputError(f"Too few items of {dataset.name} fit a context of {recipe.context}. Raise `context`.")
-    return Rows(rows, sorted(labels))
+    ranked = sorted(by_label, key=lambda label: -len(by_label[label]))
+    sizes = {count: count * len(by_label[label]) for count, label in enumerate(ranked, 1) if count > 1}
+    if (most := max(sizes.values(), default=0)) < LEAST_ITEMS:
+        raise InputError(
+            f"{dataset.name} has under {LEAST_ITEMS} items that fit a context of {recipe.context}, with as many for "
+            "each label. Give more or shorter items, or raise `context`."
+        )
+    kept = sorted(ranked[: max(count for count, size in sizes.items() if size >= most / 2)])
+    return Rows([row for some in zip(*map(by_label.__getitem__, kept), strict=False) for row in some], kept)
 
 
 def _fits(options: Sequence[str], message: str, recipe: Recipe, length: Length) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from primacy.report.explanation_words import ratio
+from primacy.report.explanation_words import ratio, stated
 from primacy.report.findings import Cell, Chart, Findings, Section, Sheet, cell, quoted
 from primacy.report.series_charts import Axis, Series, lines_chart
 from primacy.report.wording import count, nats, percent, points
@@ -68,8 +68,7 @@ def twins_findings(config: RunConfig, summary: TwinsSummary) -> Findings:
 def _headline(summary: TwinsSummary) -> str:
     if summary.phi_sink is None:
         return f"phi_sink is withheld. {summary.phi_sink_withheld}"
-    signed = f", and {quoted(summary.phi_sink_signed, ratio)} in its signed form" if summary.phi_sink_signed else ""
-    return f"{_FINDINGS[summary.finding]}: phi_sink by twins is {quoted(summary.phi_sink, ratio)}{signed}."
+    return stated(_FINDINGS[summary.finding], "twins", summary.phi_sink, summary.phi_sink_signed)
 
 
 def _evidence(size: SizeFigures) -> Iterator[tuple[str, str]]:
@@ -129,7 +128,7 @@ def _alike(size: SizeFigures, printed: bool) -> list[str | Sheet | Chart]:
         [Cell(twin.name), cell(twin.loss, "{:.3f}".format), cell(twin.sink_rate), cell(twin.any_sink_rate)]
         for twin in size.twins
     ]
-    text = f"{how} The sink rates are on {count(size.passages, 'passage')} that were not trained on."
+    text = f"{how} The sink rates are on {count(size.passages, 'passage')}."
     return [text, Sheet(("Twin", "Loss, nats a byte", "Sink rate", "At any position"), rows, printed)]
 
 

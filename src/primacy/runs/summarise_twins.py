@@ -188,8 +188,8 @@ def _obstacles(base: Twin, other: Twin, spem: Estimate | None) -> dict[Obstacle,
     rate, left = base.sink_rate.value, other.any_sink_rate.value
     if rate < phi.LEAST_SINK_RATE:
         found["no_sink"] = f"No sink formed: the softmax twin's sink rate is {rate:.2f}, under {phi.LEAST_SINK_RATE}."
-    elif left > phi.MOST_KEPT * rate:
-        found["sink_stayed"] = f"The {other.name} twin has a sink too: its rate is {left:.2f}, against {rate:.2f}."
+    if left > phi.MOST_KEPT * max(rate, phi.LEAST_SINK_RATE):
+        found["sink_stayed"] = f"The {other.name} twin has a sink: its rate is {left:.2f}, against {rate:.2f}."
     if spem is None or spem.low <= 0:
         found["no_bias"] = "There is no clear bias to explain: the softmax twin's SPEM may be 0."
     if abs(gap := other.loss.value / max(base.loss.value, 1e-9) - 1) > phi.MOST_LOSS:

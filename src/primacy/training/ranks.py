@@ -1,6 +1,7 @@
 """The processes that train together: those that `torchrun` started, or this one alone."""
 
 import datetime
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +32,13 @@ class Ranks:
 
     def wait(self) -> None:
         self.total(0)
+
+    def release(self) -> None:
+        """Wait until every process has given back the memory of models that are done with. FSDP's lie in cycles."""
+        if self.device.type == "cuda" or self.count > 1:
+            gc.collect()
+            torch.cuda.empty_cache()
+        self.wait()
 
 
 @contextmanager

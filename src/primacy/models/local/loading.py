@@ -78,6 +78,11 @@ def find(name: str, *, revision: str | None, dtype: str | None, device: str | No
     )
 
 
+def check_placement(dtype: str | None, device: str | None) -> None:
+    """Refuse a dtype or a device before there is a model to load."""
+    _dtype(dtype, transformers.PreTrainedConfig(), _placement(device))
+
+
 def adopt(model: Any, tokenizer: Any) -> Checkpoint:
     """A model that the caller loaded. It stays on its device and in its dtype."""
     if tokenizer is None or not hasattr(tokenizer, "encode"):
