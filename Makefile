@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# One thread a worker: PyTorch's threads spin against each other when workers share the cores.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto
 
 .PHONY: demo install test test-slow lint
 
@@ -10,12 +12,11 @@ demo: .venv/.local
 
 install: .venv/.all
 
-# One thread a worker: PyTorch's threads spin against each other when workers share the cores.
 test: .venv/.all
-	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+	$(PYTEST) --maxprocesses 4
 
 test-slow: .venv/.all
-	$(BIN)/pytest --quiet -m slow
+	$(PYTEST) --maxprocesses 2 --dist worksteal -m slow
 
 lint: .venv/.all
 	$(BIN)/ruff check .
