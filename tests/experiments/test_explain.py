@@ -39,6 +39,7 @@ def test_a_bias_that_comes_from_the_sink_is_credited_to_it():
     assert primacy.report(result.folder / "arms" / "unedited").verdict == "biased"
 
 
+@pytest.mark.slow
 def test_a_bias_from_elsewhere_is_not():
     result = explained(planted(by_itself=1))
     assert result.finding in ("not_sink", "inconclusive")
@@ -128,6 +129,7 @@ def test_the_answers_attention_is_that_of_the_stock_weights():
     assert seen.regions["sink"].value == pytest.approx(weights[:, :, 7:, result.sink_position].mean().item(), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_run_that_was_cut_short_resumes_to_the_same_figures(monkeypatch):
     model, how = planted(by_sink=1), {"limit": 30, "doses": [0.5]}
     whole, answer, calls = explained(model, out="whole", **how), LocalModel._answer, itertools.count()

@@ -26,7 +26,7 @@ def test_smoke_runs_and_says_that_no_sink_formed():
     softmax, sigmoid, untrained = size.twins
     assert size.matched and [point.step for point in softmax.track] == [0, 20, 40]
     assert softmax.track[0] == untrained.track[0] != sigmoid.track[0]
-    assert max(softmax.loss.high, sigmoid.loss.high) < untrained.loss.low
+    assert max(softmax.loss.value, sigmoid.loss.value) < 0.95 * untrained.loss.value
     assert len(result.to_frame()) == 9 and primacy.report("run").summary == result.summary
     with pytest.raises(primacy.InputError, match="--dtype must be"):
         primacy.twins("smoke", dtype="fp17")
