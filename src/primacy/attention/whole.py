@@ -31,4 +31,4 @@ def attend_whole(
         query, value = (nn.functional.pad(part, (0, 0, 1, 0)) for part in (query, value))
         sees = None if sees is None else nn.functional.pad(sees, (1, 0, 1, 0), value=True)
     output = nn.functional.scaled_dot_product_attention(query, key, value, sees, is_causal=causal, scale=scale)
-    return output[:, :, -queries:]
+    return output if variant.key is None else output[:, :, 1:]

@@ -16,6 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from primacy.models.local.twin import TwinConfig, TwinForCausalLM
 from primacy.training.batches import Batch
+from primacy.training.loss import weighted_loss
 from primacy.training.ranks import Ranks
 from primacy.training.recipe import Recipe
 
@@ -167,11 +168,3 @@ class Learner:
     def _autocast(self) -> torch.autocast:
         kind = self._ranks.device.type
         return torch.autocast(kind, torch.bfloat16, enabled=kind == "cuda")
-
-
-def weighted_loss(twin: Any, tokens: Tensor, weights: Tensor) -> Tensor:
-    """Only the positions that count are projected to the vocabulary."""
-    counted = weights[:, 1:] > 0
-    states = twin.model(input_ids=tokens[:, :-1], use_cache=False).last_hidden_state[counted]
-    losses = nn.functional.cross_entropy(twin.lm_head(states).float(), tokens[:, 1:][counted], reduction="none")
-    return (losses * weights[:, 1:][counted]).sum()

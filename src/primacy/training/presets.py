@@ -33,7 +33,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     | _shape(2, 2, 32, 64)
     | {"context": 256, "vocabulary": 600, "steps": 40, "batch": 4, "rate": 2e-3, "warmup": 10, "options": 4}
     | {"seeds": 1, "limit": 48, "tracks": 2},
-    # Chosen for a sink in the softmax twin alone, close losses and some skill: see docs/twin-results.md.
+    # Chosen for a sink in the softmax twin alone, close losses and some skill: see docs/twins.md.
     "laptop": _SMALL
     | _shape(3, 2, 64, 128)
     | {"context": 96, "vocabulary": 2048, "spread": 0.06, "mix": {"text": 1, "bigrams": 1, "pick": 2}}
