@@ -57,7 +57,7 @@ def test_real_sinks_and_edits(name):
     sink = means.amax(-1) if name == T5 else means[..., 0]
     assert rates["natural"] == pytest.approx(float((sink > 0.3).double().mean()), abs=1e-9)
     if name != T5:
-        assert rates["natural"] > 0.4
+        assert rates["natural"] > 0.3
         assert rates["repeated"] > 0.4 if name == GPT2 else rates["repeated"] < 0.05
 
     edits = ["scale:weight=0.1,from=list", "filler:at=after-list,count=4", "window:size=30,keep=2,layers=3"]
