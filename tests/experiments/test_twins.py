@@ -12,7 +12,8 @@ import primacy
 from primacy.data.load import load_dataset
 from primacy.design.episodes import TEMPLATE
 from primacy.experiments.twins_sets import subset
-from primacy.runs.twin_records import Inside, Plan, Size, twin_folder, write_model
+from primacy.runs.files import write_model
+from primacy.runs.twin_records import Inside, Plan, Size, twin_folder
 from primacy.training.presets import recipe_of
 
 QUICK = {"steps": 2, "warmup": 1, "tracks": 1, "limit": 12}

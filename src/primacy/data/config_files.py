@@ -36,6 +36,11 @@ def read_settings(path: Path) -> dict[str, Any]:
     return {str(name).strip().lower().replace("-", "_"): value for name, value in found.items()}
 
 
+def comma_list(given: object) -> object:
+    """Text such as `a, b` as a list; anything else as it is."""
+    return [part.strip() for part in given.split(",") if part.strip()] if isinstance(given, str) else given
+
+
 def parse_value(text: str, where: str) -> Any:
     """A value as YAML reads it, such as `3`, `[a, b]` or `{text: 1}`."""
     return _parsed(text, Path(where))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from pydantic import BeforeValidator, PositiveInt, ValidationError
 
+from primacy.data.config_files import comma_list
 from primacy.design.edits import Share
 from primacy.design.orders import Design
 from primacy.design.plan import Trial
@@ -16,7 +17,7 @@ from primacy.errors import InputError, ModelError, NotApplicableError
 from primacy.experiments import explain_looks
 from primacy.experiments.audit import Plan, plan_run
 from primacy.experiments.explain_arms import Answering, main_arms, side_arms
-from primacy.experiments.explain_result import ExplainResult, conclude_explanation, read_arms, read_inner
+from primacy.experiments.explain_result import ExplainResult, conclude_explanation, read_inner
 from primacy.experiments.looking import as_local, require_local
 from primacy.experiments.setup import Settings, Setup, folder_for, set_up, validated
 from primacy.fixes.base import Ask
@@ -26,7 +27,7 @@ from primacy.report.progress import no_progress, progress_bar
 from primacy.runs.arms import Arm, Arms, Inner, Sink
 from primacy.runs.config import RunConfig
 from primacy.runs.execute import Execution, Progress
-from primacy.runs.files import replace
+from primacy.runs.files import read_model, replace, write_model
 from primacy.runs.folder import ARMS, MEASURES, RunFolder
 
 if TYPE_CHECKING:
@@ -51,13 +52,9 @@ class ExplainSettings(Settings, total=False):
     progress: bool
 
 
-def _listed(given: object) -> object:
-    return [part.strip() for part in given.split(",") if part.strip()] if isinstance(given, str) else given
-
-
 class _Plan(Plan):
-    doses: Annotated[tuple[Share, ...], BeforeValidator(_listed)] = (0.5, 0.2, 0.05)
-    side_arms: Annotated[tuple[_Side, ...], BeforeValidator(_listed)] = ("untrained", "positions", "prompts")
+    doses: Annotated[tuple[Share, ...], BeforeValidator(comma_list)] = (0.5, 0.2, 0.05)
+    side_arms: Annotated[tuple[_Side, ...], BeforeValidator(comma_list)] = ("untrained", "positions", "prompts")
     side_limit: PositiveInt | None = None
 
 
@@ -87,12 +84,12 @@ def explain(data: Any, model: Any, **settings: Unpack[ExplainSettings]) -> Expla
     if not min(local.edits.list_marks(prompt).start for prompt in run.looked_at) and not local.anatomy.encoder_layers:
         raise InputError("The prompt begins with the list, so a sink would be an option. Put some words before it.")
     with run.folder.locked():
-        stored = read_arms(run.folder) if run.folder.claim(config) else None
+        stored = read_model(run.folder.path / ARMS, Arms) if run.folder.claim(config) else None
         run.folder.write_config(config)
         run.folder.withdraw_report()
         # A resumed run keeps its sink: on another machine, a head at the threshold could fall the other way.
         arms = Arms(sink=stored.sink if stored else explain_looks.find_sink(local, run.looked_at))
-        _save(run.folder, arms)
+        write_model(run.folder.path / ARMS, arms)
         main, side = list(main_arms(arms.sink, wanted.doses)), list(side_arms(arms.sink, wanted.side_arms))
         log.info(f"{len(main) + len(side)} audits in {run.folder.path}; the sink is at position {arms.sink.position}")
         for arm in (*main, *side):
@@ -105,13 +102,9 @@ def explain(data: Any, model: Any, **settings: Unpack[ExplainSettings]) -> Expla
                 if arm in main:
                     raise
                 arms = arms.model_copy(update={"not_run": arms.not_run | {arm.name: str(error)}})
-            _save(run.folder, arms)
-        _save(run.folder, arms.model_copy(update={"finished": True}))
+            write_model(run.folder.path / ARMS, arms)
+        write_model(run.folder.path / ARMS, arms.model_copy(update={"finished": True}))
         return conclude_explanation(run.folder)
-
-
-def _save(folder: RunFolder, arms: Arms) -> None:
-    replace(folder.path / ARMS, [arms.model_dump_json(), "\n"])
 
 
 @dataclass(frozen=True)

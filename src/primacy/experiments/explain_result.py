@@ -1,19 +1,16 @@
 """What an explanation returns, and the two files that are computed from its arms."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
-
-from pydantic import ValidationError
 
 from primacy.errors import InputError
 from primacy.experiments.result import Found
 from primacy.report.explanation import explanation_findings
-from primacy.report.export import flat_row
+from primacy.report.export import flat_row, with_all_columns
 from primacy.report.findings import render_findings
 from primacy.runs.arms import Arms, Inner
 from primacy.runs.explanation import Explanation
-from primacy.runs.files import read_lines
+from primacy.runs.files import read_lines, read_model
 from primacy.runs.folder import ARMS, MEASURES, RunFolder
 from primacy.runs.summarise_explanation import summarise_explanation
 
@@ -22,18 +19,7 @@ class ExplainResult(Found[Explanation]):
     """An explanation's figures, in `summary`, whose fields can be read here too: `result.phi_sink`. A row is an arm."""
 
     def _rows(self) -> Iterator[dict[str, Any]]:
-        rows = [flat_row(arm.model_dump()) for arm in self.summary.arms]
-        columns = dict.fromkeys(name for row in rows for name in row)
-        return (columns | row for row in rows)
-
-
-def read_arms(folder: RunFolder) -> Arms | None:
-    try:
-        return Arms.model_validate(json.loads((folder.path / ARMS).read_bytes()))
-    except FileNotFoundError:
-        return None
-    except (OSError, ValueError, ValidationError) as error:
-        raise InputError(f"{folder.path / ARMS} is damaged. Delete it, and run `primacy explain` again.") from error
+        return with_all_columns([flat_row(arm.model_dump()) for arm in self.summary.arms])
 
 
 def read_inner(folder: RunFolder) -> dict[str, Inner]:
@@ -42,7 +28,7 @@ def read_inner(folder: RunFolder) -> dict[str, Inner]:
 
 
 def conclude_explanation(folder: RunFolder) -> ExplainResult:
-    config, arms, inner = folder.config(), read_arms(folder), read_inner(folder)
+    config, arms, inner = folder.config(), read_model(folder.path / ARMS, Arms), read_inner(folder)
     done = arms.done if arms else ()
     runs = {arm.name: folder.arm(arm.name).read() for arm in done}
     controlled = arms and sum(arm.group == "control" for arm in done) > bool(arms.sink.other_heads)

@@ -23,9 +23,9 @@ from primacy.experiments.twins_sets import read_sets
 from primacy.models.opening import open_model
 from primacy.report.progress import no_progress, progress_bar
 from primacy.runs.config import RunConfig, versions
-from primacy.runs.files import writing
+from primacy.runs.files import read_model, write_model, writing
 from primacy.runs.folder import SIZES, RunFolder, default_path, differences
-from primacy.runs.twin_records import PLAN, RECIPE, Claim, Plan, Size, read_model, twin_folder, write_model
+from primacy.runs.twin_records import PLAN, RECIPE, Claim, Plan, Size, twin_folder
 from primacy.training.presets import recipe_of
 from primacy.training.recipe import BASELINE, UNTRAINED, Recipe
 from primacy.training.records import MODEL, Cost

@@ -17,8 +17,9 @@ from primacy.design.episodes import TEMPLATE
 from primacy.errors import ModelError, NotApplicableError
 from primacy.experiments.audit import audit
 from primacy.experiments.twins_sets import Length, Rows, episodes, subset
+from primacy.runs.files import read_model, write_model
 from primacy.runs.folder import CONFIG, RunFolder
-from primacy.runs.twin_records import AUDITS, EPISODES, INSIDE, Inside, read_model, write_model
+from primacy.runs.twin_records import AUDITS, EPISODES, INSIDE, Inside
 from primacy.training.recipe import Recipe
 
 if TYPE_CHECKING:

@@ -5,13 +5,14 @@ from typing import Any
 
 from primacy.errors import InputError
 from primacy.experiments.result import Found
-from primacy.report.export import flat_row
+from primacy.report.export import flat_row, with_all_columns
 from primacy.report.findings import render_findings
 from primacy.report.twins import twins_findings
+from primacy.runs.files import read_model
 from primacy.runs.folder import RunFolder
 from primacy.runs.summarise_twins import summarise_twins
 from primacy.runs.twin_figures import TwinsSummary
-from primacy.runs.twin_records import PLAN, Plan, read_model
+from primacy.runs.twin_records import PLAN, Plan
 
 
 class TwinsResult(Found[TwinsSummary]):
@@ -24,8 +25,7 @@ class TwinsResult(Found[TwinsSummary]):
             for twin in size.twins:
                 own = {"size": size.name, "twin": twin.name} | twin.model_dump(include={"loss", "sink_rate"})
                 rows += [flat_row(own | one.model_dump() | phis.get((twin.name, one.data), {})) for one in twin.sets]
-        columns = dict.fromkeys(name for row in rows for name in row)
-        return (columns | row for row in rows)
+        return with_all_columns(rows)
 
 
 def conclude_twins(folder: RunFolder, *, write: bool = True) -> TwinsResult:

@@ -53,6 +53,12 @@ def flat_row(figures: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return row
 
 
+def with_all_columns(rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Each row with None for the columns that only others have."""
+    columns = dict.fromkeys(name for row in rows for name in row)
+    return (columns | row for row in rows)
+
+
 def write_csv(rows: Iterable[Mapping[str, Any]], path: str | Path) -> None:
     """Write rows that have the same keys as a CSV file that is safe to open in a spreadsheet.
 

@@ -8,9 +8,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydantic import BaseModel, ValidationError
+
 from primacy.errors import InputError
 
 T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
 
 
 @contextmanager
@@ -73,3 +76,16 @@ def read_lines(path: Path, parse: Callable[[Any], T]) -> Iterator[T]:
                         ) from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_model(path: Path, kind: type[M]) -> M | None:
+    try:
+        return kind.model_validate(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, ValidationError) as error:
+        raise InputError(f"{path} is damaged. Delete it, and run the command again.") from error
+
+
+def write_model(path: Path, stored: BaseModel) -> None:
+    replace(path, [stored.model_dump_json(), "\n"])

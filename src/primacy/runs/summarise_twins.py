@@ -11,13 +11,14 @@ import numpy as np
 from primacy.errors import InputError
 from primacy.runs import phi
 from primacy.runs.config import RunConfig
+from primacy.runs.files import read_model
 from primacy.runs.folder import RunFolder
 from primacy.runs.summarise import summarise
 from primacy.runs.summarise_arrays import to_arrays
 from primacy.runs.summarise_judge import estimate, optional
 from primacy.runs.summary import Estimate
 from primacy.runs.twin_figures import POOLED, Finding, Obstacle, OnSet, Phi, SizeFigures, Tracked, Twin, TwinsSummary
-from primacy.runs.twin_records import AUDITS, INSIDE, Inside, Plan, Size, read_model, twin_folder
+from primacy.runs.twin_records import AUDITS, INSIDE, Inside, Plan, Size, twin_folder
 from primacy.stats.contrast import Figures, Paired, Pairing, figures, plain_mean, removed
 from primacy.stats.intervals import Interval
 from primacy.stats.paired import difference, item_mean

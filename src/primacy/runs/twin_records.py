@@ -1,17 +1,11 @@
 """What a comparison of twins stores beside its audits."""
 
-import json
 from pathlib import Path
-from typing import TypeVar
 
-from pydantic import BaseModel, JsonValue, ValidationError
+from pydantic import JsonValue
 
-from primacy.errors import InputError
-from primacy.runs.files import replace
 from primacy.runs.folder import SIZES
 from primacy.runs.summary import Frozen
-
-M = TypeVar("M", bound=BaseModel)
 
 PLAN, RECIPE, INSIDE, AUDITS = "twins.json", "recipe.json", "inside.json", "audits"
 EPISODES = {"one-fits": 1, "several-fit": 2, "none-fits": 0}  # each held-out set, and the options that fit an item
@@ -51,16 +45,3 @@ class Inside(Frozen):
 
 def twin_folder(root: Path, size: str, seed: int, twin: str) -> Path:
     return root / SIZES / size / f"seed-{seed}" / twin
-
-
-def read_model(path: Path, kind: type[M]) -> M | None:
-    try:
-        return kind.model_validate(json.loads(path.read_bytes()))
-    except FileNotFoundError:
-        return None
-    except (OSError, ValueError, ValidationError) as error:
-        raise InputError(f"{path} is damaged. Delete it, and run the command again.") from error
-
-
-def write_model(path: Path, stored: BaseModel) -> None:
-    replace(path, [stored.model_dump_json(), "\n"])

@@ -5,6 +5,8 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
+from primacy.data.config_files import comma_list
+
 Attention = Literal["softmax", "sigmoid", "sigmoid-biased", "sigmoid-normalised", "sink-token", "learned-key", "gated"]
 Kind = Literal["text", "bigrams", "pick", "free-recall", "running-span"]
 ATTENTIONS: tuple[Attention, ...] = get_args(Attention)
@@ -12,10 +14,6 @@ BASELINE, UNTRAINED = "softmax", "untrained"
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Share = Annotated[float, Field(ge=0, le=1)]
-
-
-def _split(given: object) -> object:
-    return [part.strip() for part in given.split(",") if part.strip()] if isinstance(given, str) else given
 
 
 def _listed(given: object) -> object:
@@ -61,7 +59,7 @@ class Recipe(BaseModel):
     orders: Count = 2  # that an audit shows each item in
 
     # The rest does not change what a twin learns, so it may differ when a run is resumed.
-    attentions: Annotated[tuple[Attention, ...], BeforeValidator(_split), Field(min_length=1)] = ("sigmoid",)
+    attentions: Annotated[tuple[Attention, ...], BeforeValidator(comma_list), Field(min_length=1)] = ("sigmoid",)
     seeds: Annotated[int, Field(ge=1, le=1000)] = 3
     data: Sources = ()
     limit: Count = 3000
