@@ -10,6 +10,8 @@ from pydantic import JsonValue
 from primacy.design.prompt import ListAttention, Prompt, Style
 
 Status = Literal["ok", "tie", "unparsed", "refused", "cut_off", "error"]
+# How a written reply gave its answer: alone or in a field, after a cue, or only by what it says.
+Read = Literal["exact", "stated", "inferred"]
 
 TIE_TOLERANCE = 1e-4  # nats: above float32's rounding in most models, and far below any real preference
 BYTES_A_TOKEN = 4  # a rule of thumb for English, where the tokenizer is not ours to run
@@ -40,6 +42,10 @@ class Answer:
     tokens: int | None = None  # the prompt's and any reply's, where known
     scores: tuple[float, ...] | None = None  # for a summary, by option: each article's BERTScore
     truncated: bool | None = None  # whether a summary reached the limit on its length
+    read: Read | None = None  # for a written reply that was read
+    contested: bool | None = None  # the user's pattern matched several times, and named different options
+    probability: float | None = None  # that a local model, left free, would write the option that scored best
+    served_model: str | None = None  # the name that a service gave for the model that answered
     searched: int = 0  # tokens that a local model computed after the prompt; it varies with what shared the pass
 
 

@@ -78,4 +78,7 @@ def _record(trial: Trial, answer: Answer) -> Record:
         tokens=answer.tokens,
         scores=answer.scores,
         truncated=bool(answer.truncated),
+        read=answer.read,
+        contested=bool(answer.contested),
+        probability=answer.probability,
     )

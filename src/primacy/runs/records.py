@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from primacy.data.items import Gold
 from primacy.design.orders import Order
-from primacy.models.base import Status
+from primacy.models.base import Read, Status
 
 Key = tuple[str, int | None, int]
 
@@ -32,6 +32,9 @@ class Record:
     tokens: int | None = None
     scores: tuple[float, ...] | None = None  # for a summary, by option: each article's BERTScore
     truncated: bool = False  # a summary reached the limit on its length
+    read: Read | None = None
+    contested: bool = False  # the user's pattern matched several times, and named different options
+    probability: float | None = None  # that a local model, left free, would write its choice
 
     @property
     def key(self) -> Key:
