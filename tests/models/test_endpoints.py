@@ -51,6 +51,17 @@ def test_faults_change_no_answer(kind):
     assert answers[0].tokens == 9
 
 
+@both
+def test_each_answer_names_the_model_that_gave_it(kind):
+    def reply(name):
+        response = completion("A") if kind is OpenAIModel else message([{"type": "text", "text": "A"}])
+        return Response(response.body | {"model": name})
+
+    with MockServer(reply) as server:
+        answers = dict(model(server, kind).answer(prompts(["m-v1", "m-v2", ""])))
+    assert [answers[index].served_model for index in range(3)] == ["m-v1", "m-v2", None]
+
+
 def test_a_call_that_times_out_is_a_failed_trial():
     with MockServer(lambda text: server.closing.wait(30) if text == "1" else "A") as server:
         answers = dict(model(server, timeout=1, retries=0).answer(prompts(2)))

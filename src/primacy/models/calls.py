@@ -84,7 +84,9 @@ class Caller:
             answer = self.service.rescore(answer, reply, prompt)
         tokens = reply.prompt_tokens + reply.reply_tokens
         error = answer.error and self.redactor.message(answer.error)
-        return replace(answer, reply=self.redactor.text(reply.text), error=error, tokens=tokens or None)
+        served = self.redactor.message(reply.model) or None
+        stored = self.redactor.text(reply.text)
+        return replace(answer, reply=stored, error=error, tokens=tokens or None, served_model=served)
 
     def _failed(self, failure: Failure) -> Answer:
         message = self.redactor.message(failure.message)
