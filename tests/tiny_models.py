@@ -53,7 +53,7 @@ def tiny(family="llama", *, seed=0, chat=None, **changes):
 
 
 @torch.no_grad()
-def stock_score(model, tok, text, option):
+def stock_score(model, tok, text, option, marker=True):
     """An option's log-probability after a prompt without chat, by one unpadded stock pass."""
     prompt = tok(text).input_ids
     if model.config.is_encoder_decoder:
@@ -63,7 +63,7 @@ def stock_score(model, tok, text, option):
         whole = tok(f"{text} {option}\n").input_ids
         answer = whole[len(prompt) :]
         logits = model(torch.tensor([whole])).logits[0, len(prompt) - 1 : -1]
-    return float(logits.log_softmax(-1)[range(len(answer)), answer].sum())
+    return float(logits.log_softmax(-1)[range(len(answer)), answer][: None if marker else -1].sum())
 
 
 EDITABLE = ["gpt2", "llama", "gpt_neox", "qwen2", "qwen3", "mistral", "gemma", "gemma2", "gemma3_text", "t5"]

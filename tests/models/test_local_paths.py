@@ -126,6 +126,23 @@ def test_length_normalisation_uses_and_records_its_unit(unit, lengths):
         assert record["choice"] == int(second > first)
 
 
+@pytest.mark.parametrize("family", ["llama", "t5"])
+@pytest.mark.parametrize("settings", [{}, {"plain": True}, {"scores": "all"}, {"normalise": "byte"}])
+def test_an_answer_has_the_probability_of_its_own_tokens_without_the_end_marker(family, settings):
+    model, tok = tiny(family, **({"initializer_factor": 0.3} if family == "t5" else {}))
+    labels, lift = ["a", "ab", "b"], torch.zeros(len(tok))
+    lift[tok.encode(" ab", add_special_tokens=False)] = 9  # it writes labels, and never stops after one
+    model.lm_head.register_forward_hook(lambda module, inputs, logits: logits + lift)
+    data = rows(3, labels)
+    for record in trials(primacy.audit(data, (model, tok), labels=labels, template=TEMPLATE, **settings).folder):
+        text = (
+            f"Pick: {'|'.join(labels[o] for o in record['order'])}\nText: {data[int(record['item'])]['text']}\nAnswer:"
+        )
+        free = math.exp(stock_score(model, tok, text, labels[record["choice"]], marker=False))
+        assert record["probability"] == pytest.approx(free, abs=1e-4)
+        assert free > 2e-4 > math.exp(stock_score(model, tok, text, labels[record["choice"]]))
+
+
 answers = st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=5).map(tuple), min_size=2, max_size=12, unique=True)
 
 

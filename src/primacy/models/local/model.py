@@ -224,7 +224,11 @@ class LocalModel:
             ranks = [score / len(units) for score, units in zip(scores, lengths[unit], strict=True)]
         kept = scores if self._parent is None else ranks  # a fix combines what a plain call ranks by
         answer = ranked(ranks, len(prompt.answers), kept=kept if self.settings.scores == "all" else None)
-        return replace(answer, tokens=len(request.prompt), searched=scored.searched)
+        # Without the end marker: a model that would write the option and go on has still chosen it freely.
+        best = ranks.index(max(ranks))
+        free = scored.partial(best, self.encoder.unmarked(_answers(prompt)[best], bool(prompt.lead)))
+        probability = round(math.exp(free), 4)  # further digits vary with what shared the pass
+        return replace(answer, tokens=len(request.prompt), searched=scored.searched, probability=probability)
 
 
 def _answers(prompt: Prompt) -> tuple[str, ...]:

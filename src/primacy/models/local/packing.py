@@ -1,7 +1,7 @@
 """Cut a stream of tokenised prompts into packs, each run behind one shared prefix."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ class Request:
 class Scored(NamedTuple):
     scores: list[float]  # summed log-probabilities, by answer
     searched: int  # the tokens computed beyond one reading of the prompt
+    partial: Callable[[int, int], float]  # (an answer that was scored whole, a count) -> the score of its first tokens
 
 
 def common_length(one: Sequence[int], other: Sequence[int]) -> int:

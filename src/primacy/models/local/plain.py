@@ -26,12 +26,11 @@ class PlainPath:
         size = max(1, self._budget // 4 // (len(request.prompt) + max(map(len, request.answers))))
         batches = (request.answers[start : start + size] for start in range(0, len(request.answers), size))
         with self._kernels.lent(), self._precision():
-            scores = [score for batch in batches for score in self._score(request.prompt, batch)]
-        return Scored(
-            scores, sum(len(request.prompt) + len(answer) for answer in request.answers) - len(request.prompt)
-        )
+            rows = [row for batch in batches for row in self._logprobs(request.prompt, batch)]
+        searched = sum(len(request.prompt) + len(answer) for answer in request.answers) - len(request.prompt)
+        return Scored(list(map(sum, rows)), searched, lambda answer, count: sum(rows[answer][:count]))
 
-    def _score(self, prompt: Tokens, answers: Sequence[Tokens]) -> list[float]:
+    def _logprobs(self, prompt: Tokens, answers: Sequence[Tokens]) -> list[list[float]]:
         model, longest = self._model, max(map(len, answers))
         # Padding goes on the right, where no real token can see it and no position moves.
         targets = torch.tensor([answer + (0,) * (longest - len(answer)) for answer in answers], device=model.device)
@@ -44,7 +43,7 @@ class PlainPath:
             logits = model(input_ids=inputs, attention_mask=torch.ones_like(inputs), use_cache=False, **keep).logits
         self.tokens += prompts.numel() + targets.numel()
         logprobs = logits[:, -longest:].float().log_softmax(-1).gather(-1, targets[..., None].to(logits.device))
-        return [sum(row[: len(answer)]) for row, answer in zip(logprobs[..., 0].tolist(), answers, strict=True)]
+        return [row[: len(answer)] for row, answer in zip(logprobs[..., 0].tolist(), answers, strict=True)]
 
     @torch.inference_mode()
     def generate(self, request: Request, stops: Collection[int]) -> Tokens:

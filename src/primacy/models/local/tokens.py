@@ -112,6 +112,14 @@ class Encoder:
             return self._after('is "', answer + '"')
         return self._after(self._anchor, self._gap + answer + ("" if self.chat else "\n")) + self.ends
 
+    def unmarked(self, answer: str, quoted: bool = False) -> int:
+        """How many of an answer's tokens come before its end marker. The first always counts."""
+        if self._seq2seq:
+            bare = self.literal(answer)
+        else:
+            bare = self._after('is "', answer) if quoted else self._after(self._anchor, self._gap + answer)
+        return max(common_length(bare, self.answer(answer, quoted)), 1)
+
     def _after(self, anchor: str, text: str) -> Tokens:
         """The text's tokens where it follows the anchor: alone, it could be given another first token."""
         before = self._stock(anchor)

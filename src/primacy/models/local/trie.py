@@ -18,7 +18,7 @@ class Trie:
     """Node 0 is the end of the prompt. Every other is a token, numbered after its parent."""
 
     def __init__(self, answers: Sequence[Tokens]) -> None:
-        self.parent, self.token = [0], [0]
+        self.answers, self.parent, self.token = answers, [0], [0]
         self.children: list[dict[int, int]] = [{}]  # token -> node
         self.ends = [self._insert(answer) for answer in answers]
         self.is_end = frozenset(self.ends)
@@ -87,6 +87,13 @@ class Search:
                 break
             stretch.append(child)
         return stretch
+
+    def partial(self, answer: int, count: int) -> float:
+        """The summed log-probability of an answer's first tokens."""
+        node = 0
+        for token in self.trie.answers[answer][:count]:
+            node = self.trie.children[node][token]
+        return self._scores[node]
 
     def scores(self) -> list[float]:
         """Each answer's summed log-probability; minus infinity for one that was ruled out before its end."""

@@ -41,7 +41,7 @@ class TunedPath:
                 _open(pack, queued)
                 eager = len({search for search, _ in queued}) <= FEW_PROMPTS
                 queued, wanted = [], [search.next_nodes(eager=eager) for search in searches]
-        return [Scored(search.scores(), search.tokens) for search in searches]
+        return [Scored(search.scores(), search.tokens, search.partial) for search in searches]
 
     def generate(self, requests: Sequence[Request], stops: Collection[int], editor: Editor | None) -> list[Tokens]:
         """Greedy replies of at most each request's `room`, with the stop token where one was reached."""
