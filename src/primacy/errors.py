@@ -24,6 +24,10 @@ class ModelError(PrimacyError, RuntimeError):
     exit_status = 3
 
 
+class ModelChangedError(ModelError):
+    """Further answers would not be from the model that gave the run's earlier ones, so the run is at its end."""
+
+
 def require(module: str, *, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:

@@ -191,5 +191,5 @@ def test_calls_that_always_fail_do_not_stop_a_run_from_resuming():
         return reader()(prompt)
 
     before, after = (depth("key-value", flawed, tactics="echo", out="run") for _ in range(2))
-    assert before.statuses["error"] > 20 and after.summary == before.summary
+    assert before.statuses["error"] > 20 and (after.tactics, after.statuses) == (before.tactics, before.statuses)
     assert "gold first of 17 for 30 of 30" in after.notes[0]

@@ -8,7 +8,7 @@ from report_runs import listed, simulate
 from rich.console import Console
 
 from primacy.report import examples, wording
-from primacy.report.page import render_card, render_page
+from primacy.report.page import render_card, render_pages
 from primacy.report.terminal import plain, print_summary
 from primacy.runs.summarise import summarise
 
@@ -29,6 +29,10 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.texts.append(data)
+
+
+def render_page(run, summary):
+    return render_pages(run, summary)["report.html"]
 
 
 def printed(run, summary, encoding="utf-8"):
@@ -56,7 +60,7 @@ def hostile(payload, **settings):
 
 
 def test_markup_stays_text_on_the_page():
-    page = Page(render_page(*hostile(MARKUP)))
+    page = Page("".join(render_pages(*hostile(MARKUP)).values()))
     assert "img" not in page.tags
     places = "L0 L1 text reply model lib version data credit template example_prompt warning note reason"
     assert [place for place in places.split() if place + MARKUP not in page.text] == []
@@ -95,8 +99,8 @@ def test_the_page_refers_to_nothing_outside_itself():
     run = simulate(20)
     html = render_page(run, summarise(run))
     page = Page(html)
-    assert "svg" in page.tags and not page.tags & {"script", "link", "img", "image", "iframe", "a", "object"}
-    assert not page.attributes & {"src", "href", "xlink:href"}
+    assert "svg" in page.tags and not page.tags & {"script", "link", "img", "image", "iframe", "object"}
+    assert not page.attributes & {"src", "xlink:href"} and set(re.findall('href="(.*?)"', html)) == {"examples.html"}
     assert not re.search(r"url\(|@import|https?:", re.sub(r'xmlns(:\w+)?="[^"]*"', "", html))
     assert "default-src 'none'" in html
 
@@ -146,8 +150,8 @@ def test_only_a_change_between_orders_is_a_flip():
 def test_examples_are_capped_and_shortened():
     run = simulate(2, 300, text="start " + "x" * 50_000 + " end")
     summary = summarise(run)
-    text = Page(render_page(run, summary)).text
-    assert f"Here are 12 of the {round(summary.flip_rate.value * 300)}," in text
+    text = Page(render_pages(run, summary)["examples.html"]).text
+    assert f"12 of {round(summary.flip_rate.value * 300)}," in text
     assert len(re.findall(r"start x+ \[\.\.\.\] x+ end", text)) == 12 and "x" * 400 not in text
 
 

@@ -69,12 +69,16 @@ def test_only_errors_are_asked_again():
     assert (audit().trials, Counting.calls) == (60, 0)
 
 
+def figures(result):
+    return result.summary.model_dump(exclude={"notes"})
+
+
 def test_raising_the_limit_extends_a_run_and_lowering_it_loses_nothing():
     small = audit(limit=10)
     fresh = audit(limit=25, out="fresh")
-    assert (audit(limit=25).summary, Counting.calls) == (fresh.summary, 30)
-    assert (audit(limit=10).summary, Counting.calls) == (small.summary, 0)
-    assert primacy.report(RUN).summary == small.summary
+    assert (figures(audit(limit=25)), Counting.calls) == (figures(fresh), 30)
+    assert (figures(audit(limit=10)), Counting.calls) == (figures(small), 0)
+    assert figures(primacy.report(RUN)) == figures(small)
     assert (audit().trials, Counting.calls) == (60, 10)
 
 

@@ -32,11 +32,14 @@ def audit(
     The same command again resumes the run.
     """
     from primacy.experiments import audit as experiment
+    from primacy.runs.lifecycle import refuse_old_answers
 
     settings |= {"design": design, "orders": orders, "limit": limit, "seed": seed, "repeats": repeats}
     settings |= {"shipped": shipped, "skip_unfit": skip_unfit, "out": out}
     if dry_run:
         show_dry_run(experiment.audit(data, model, dry_run=True, **settings), as_json=as_json)
     else:
+        if out and (max_flip_rate, max_spem) != (None, None):
+            refuse_old_answers(out)
         result = experiment.audit(data, model, **settings)
         show(result, as_json=as_json, csv=csv, max_flip_rate=max_flip_rate, max_spem=max_spem)

@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import sys
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,7 +35,9 @@ def expected_failures(command: Callable[..., None]) -> Callable[..., None]:
     """Run a command with its messages shown, and an expected failure as its cause and remedy."""
 
     @functools.wraps(command)
-    def run(*args: object, **kwargs: object) -> None:
+    def run(*args: object, **kwargs: Any) -> None:
+        from primacy.runs.outputs import planned_output
+
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         if not sys.stderr.isatty():
@@ -43,17 +46,33 @@ def expected_failures(command: Callable[..., None]) -> Callable[..., None]:
         log.addHandler(handler)
         log.setLevel(logging.INFO)
         try:
-            command(*args, **kwargs)
+            with planned_output(kwargs.get("csv")):
+                command(*args, **kwargs)
         except PrimacyError as error:
             say(f"Error: {error}")
             raise typer.Exit(error.exit_status) from None
         except KeyboardInterrupt:
             say("Interrupted. The trials so far are kept: run the same command again to resume.")
             raise typer.Exit(130) from None
+        except (typer.Exit, typer.Abort):
+            raise
+        except Exception as error:  # Python's own status would be 1, which means a failed gate
+            say(_unforeseen(error))
+            raise typer.Exit(InputError.exit_status) from None
         finally:
             log.removeHandler(handler)
 
     return run
+
+
+def _unforeseen(error: Exception) -> str:
+    from primacy.models.redaction import Redactor, keys_in_environment
+
+    if isinstance(error, MemoryError):
+        return "Error: memory ran out. The trials so far are kept: lower --limit, or use a larger machine."
+    cause = Redactor(keys_in_environment()).message(f"{type(error).__name__}: {error}")
+    where = "".join(traceback.format_tb(error.__traceback__, limit=-3))
+    return f"Error: primacy did not expect this. The trials so far are kept. Please report it:\n{where}{cause}"
 
 
 def show(

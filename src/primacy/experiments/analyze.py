@@ -18,9 +18,10 @@ from primacy.data.logs.verdicts import Reading, read_verdicts, verdict_columns
 from primacy.errors import InputError
 from primacy.experiments.result import Result, conclude
 from primacy.runs.config import RunConfig, versions
-from primacy.runs.folder import RunFolder, default_path
+from primacy.runs.folder import RunFolder
 from primacy.runs.imported import Importer
 from primacy.runs.imported_trials import config_beside, is_own, read_own
+from primacy.runs.lifecycle import folder_for, open_run
 from primacy.runs.run import Run
 
 LogSource = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | Iterable[Mapping[str, Any]] | Any
@@ -30,27 +31,27 @@ _Format = Literal["an Inspect log", "a run's trials", "an lm-eval log", "in the 
 
 
 def analyze(
-    source: LogSource,
+    log: LogSource,
     *,
     where: Mapping[str, str] | None = None,
     judge: bool = False,
     verdicts: Reading | None = None,
     first: str | None = None,
     out: str | os.PathLike[str] | None = None,
+    progress: bool = True,
 ) -> Result:
     """Measure position bias in a log made elsewhere, without a model, and store it as a run in `out`.
 
     `where` keeps the rows that have these values. `judge` adds a judge's figures, which a verdict table always has.
     For a verdict table, `verdicts` says whether the swapped column names the candidate or the slot, and `first` is
-    the candidate that the original order showed first, where names such as 1 and 2 do not tell.
+    the candidate that the original order showed first, where names such as 1 and 2 do not tell. It shows no bar,
+    whatever `progress` is.
     """
     with _collector_paused():
-        run = read_log(source, where=where, judge=judge, verdicts=verdicts, first=first)
+        run = read_log(log, where=where, judge=judge, verdicts=verdicts, first=first)
         run = replace(run, config=run.config.model_copy(update={"versions": versions()}))
-        folder = RunFolder(default_path(run.config) if out is None else Path(out))
-        with folder.locked():
-            folder.claim(run.config)
-            folder.write_config(run.config)
+        folder = folder_for(run.config, None if out is None else Path(out))
+        with open_run(folder, run.config, [log]):
             folder.write_items(run.items.values(), run.config)
             folder.write_records(run.records)
             return conclude(folder, run)

@@ -15,11 +15,12 @@ from primacy.errors import InputError
 from primacy.experiments.carrying import Venue, carry_out, refuse_all_failed
 from primacy.experiments.preflight import DryRun, check, estimate, shown
 from primacy.experiments.result import Result, conclude
-from primacy.experiments.setup import Settings, Setup, set_up, validated
+from primacy.experiments.setup import Settings, Setup, read_by, set_up, validated
 from primacy.models.base import Tokenising
 from primacy.runs.config import RunConfig
 from primacy.runs.execute import Answers
 from primacy.runs.executors import ExecutorSettings, Job, Where, executing
+from primacy.runs.lifecycle import open_run
 
 log = logging.getLogger("primacy")
 
@@ -95,8 +96,8 @@ def run_audit(data: Any, model: Any, settings: Mapping[str, Any], venue: Venue, 
             log.warning(advice)
         return venue.executor.answer(job, missing, setup.prompt_of, shared=setup.shared)
 
-    with folder.locked():
-        run = carry_out(folder, config, trials, job, answer, progress=wanted.progress)
+    with open_run(folder, config, [data, model, *read_by(settings)]):
+        run = carry_out(folder, trials, job, answer, progress=wanted.progress)
         result = conclude(folder, run)
     refuse_all_failed(run.records, folder)
     return result

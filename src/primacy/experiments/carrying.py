@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from primacy.design.plan import Trial
 from primacy.errors import ModelError
-from primacy.experiments.setup import folder_for
 from primacy.report.progress import no_progress, progress_bar
 from primacy.runs.config import RunConfig
 from primacy.runs.depth_figures import Placed
 from primacy.runs.execute import Answers, Execution
 from primacy.runs.executors import IN_PROCESS, Executor, Job
 from primacy.runs.folder import RunFolder
+from primacy.runs.lifecycle import folder_for
 from primacy.runs.records import Record
 from primacy.runs.run import Run
 
@@ -29,18 +29,15 @@ class Venue(NamedTuple):
 
 def carry_out(
     folder: RunFolder,
-    config: RunConfig,
     trials: Sequence[Trial],
     job: Job,
     answer: Callable[[Sequence[Trial]], Answers],
     *,
     progress: bool,
 ) -> Run:
-    """The folder must be locked."""
-    if stored := folder.claim(config):
-        config = config.model_copy(update={"observed": stored.observed | config.observed})
+    """The run must be open."""
     items, execution = {trial.item.id: trial.item for trial in trials}, Execution(folder, trials)
-    folder.write_config(config)
+    config = folder.config()
     folder.write_items(items.values(), config)
     missing = execution.missing(shared=config.labels is not None)
     done = len(trials) - len(missing)
@@ -49,9 +46,8 @@ def carry_out(
         try:
             execution.store(missing, answer(missing), progress_bar if progress else no_progress)
         finally:
-            config = config.model_copy(update={"observed": config.observed | job.opened.observed() | job.observed})
-            folder.write_config(config)
-    return Run(config=config, items=items, records=execution.finish())
+            folder.observe(job.opened.observed() | job.observed)
+    return Run(config=folder.config(), items=items, records=execution.finish())
 
 
 def refuse_all_failed(records: Sequence[Record | Placed], folder: RunFolder) -> None:

@@ -23,14 +23,14 @@ from primacy.experiments.carrying import refuse_all_failed
 from primacy.experiments.depth_asking import Placing
 from primacy.experiments.depth_result import DepthResult, conclude_depth
 from primacy.experiments.preflight import DryRun, prompt_tokens, shown
-from primacy.experiments.setup import folder_for, libraries_of, read_template, style_of, validated
+from primacy.experiments.setup import libraries_of, read_by, read_template, style_of, validated
 from primacy.experiments.writing import open_writer, writing
 from primacy.models.base import Tokenising
 from primacy.models.opening import ModelSettings
 from primacy.report.progress import contest_progress
 from primacy.runs.calls import Calls
 from primacy.runs.config import RunConfig
-from primacy.runs.folder import CALLS
+from primacy.runs.lifecycle import folder_for, open_run
 
 log = logging.getLogger("primacy")
 
@@ -143,17 +143,15 @@ def depth(data: Any, model: Any, *, dry_run: bool = False, **settings: Unpack[De
         versions=libraries_of(opened),
     )
     folder, calls = folder_for(config, wanted.out), Calls()
-    with folder.locked():
-        folder.claim(config)
-        folder.write_config(config)
-        folder.withdraw_report()
+    with open_run(folder, config, [data, model, *read_by(given)]):
         log.info(f"{len(questions):,} questions from {source.name}, {config.planned:,} trials in {folder.path}")
-        with calls.stored_in(folder.path / CALLS), contest_progress(calls, show=wanted.progress) as doing:
+        with calls.stored_in(folder), contest_progress(calls, show=wanted.progress) as doing:
             doing("the controls")
             trials = placing.controls(questions, calls)
             for tactic, length in ((tactic, length) for tactic in chosen for length in lengths):
                 doing(f"{tactic}, {length:,} passages")
                 folder.write_measures(trials := trials + placing.trials(questions, tactic, length, calls))
+        folder.observe(opened.observed())
         result = conclude_depth(folder)
     refuse_all_failed(trials, folder)
     return result

@@ -30,5 +30,5 @@ def conclude_depth(folder: RunFolder) -> DepthResult:
         raise InputError(f"{folder.path} holds no curve yet. Run `primacy depth` again to resume.")
     summary = summarise_depth(config, trials)
     findings = depth_findings(config, summary)
-    folder.write_report(summary, render_findings(findings))
+    folder.write_report(summary, lambda: render_findings(findings))
     return DepthResult(folder.path, summary, findings)

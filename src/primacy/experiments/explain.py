@@ -20,7 +20,7 @@ from primacy.experiments.carrying import carry_out
 from primacy.experiments.explain_arms import Answering, main_arms, side_arms
 from primacy.experiments.explain_result import ExplainResult, conclude_explanation, read_inner
 from primacy.experiments.looking import as_local, require_local
-from primacy.experiments.setup import Settings, Setup, folder_for, set_up, validated
+from primacy.experiments.setup import Settings, Setup, read_by, set_up, validated
 from primacy.fixes.base import Ask
 from primacy.fixes.prompts import Prompts
 from primacy.models.base import Mode
@@ -29,6 +29,7 @@ from primacy.runs.config import RunConfig
 from primacy.runs.executors import Job
 from primacy.runs.files import read_model, replace, write_model
 from primacy.runs.folder import ARMS, MEASURES, RunFolder
+from primacy.runs.lifecycle import folder_for, open_run
 
 if TYPE_CHECKING:
     from primacy.models.local.model import LocalModel
@@ -82,10 +83,8 @@ def explain(data: Any, model: Any, **settings: Unpack[ExplainSettings]) -> Expla
     run = _Run(folder_for(config, wanted.out), setup, local, audit_config, trials, looked, wanted.progress)
     if not min(local.edits.list_marks(prompt).start for prompt in run.looked_at) and not local.anatomy.encoder_layers:
         raise InputError("The prompt begins with the list, so a sink would be an option. Put some words before it.")
-    with run.folder.locked():
-        stored = read_model(run.folder.path / ARMS, Arms) if run.folder.claim(config) else None
-        run.folder.write_config(config)
-        run.folder.withdraw_report()
+    with open_run(run.folder, config, [data, model, *read_by(settings)]):
+        stored = read_model(run.folder.path / ARMS, Arms)
         # A resumed run keeps its sink: on another machine, a head at the threshold could fall the other way.
         arms = Arms(sink=stored.sink if stored else explain_looks.find_sink(local, run.looked_at))
         write_model(run.folder.path / ARMS, arms)
@@ -144,8 +143,8 @@ class _Run:
             }
         )
         folder = self.folder.arm(arm.name)
-        with folder.locked():
-            carry_out(folder, config, trials, Job(model, None, {}), answering, progress=self.shows_progress)
+        with open_run(folder, config):
+            carry_out(folder, trials, Job(model, None, {}), answering, progress=self.shows_progress)
         if arm.group not in ("prompt", "filler"):
             self._look_inside(arm, model, sink)
 

@@ -37,5 +37,5 @@ def conclude_explanation(folder: RunFolder) -> ExplainResult:
         raise InputError(f"The explanation in {folder.path} is unfinished. Run `primacy explain` again to resume.")
     summary = summarise_explanation(config, arms, runs, inner)
     findings = explanation_findings(config, summary)
-    folder.write_report(summary, render_findings(findings))
+    folder.write_report(summary, lambda: render_findings(findings))
     return ExplainResult(folder.path, summary, findings)

@@ -17,7 +17,7 @@ from primacy.errors import InputError
 from primacy.experiments.fix_result import FixResult, conclude_contest
 from primacy.experiments.predict import asker_for
 from primacy.experiments.preflight import check, shown
-from primacy.experiments.setup import Settings, Setup, folder_for, set_up, style_of, validated
+from primacy.experiments.setup import Settings, Setup, read_by, set_up, style_of, validated
 from primacy.fixes.asker import Asker
 from primacy.fixes.base import Fix
 from primacy.fixes.catalogue import chosen
@@ -27,8 +27,8 @@ from primacy.fixes.saved import Confidence, SavedFix
 from primacy.report.progress import contest_progress
 from primacy.runs.calls import Calls
 from primacy.runs.config import RunConfig
-from primacy.runs.files import replace
-from primacy.runs.folder import CALLS, CONTEST, FIX, TRIALS
+from primacy.runs.folder import CONTEST, FIX, TRIALS
+from primacy.runs.lifecycle import folder_for, open_run
 from primacy.runs.standings import Decided, Proceedings, Spent
 from primacy.stats.paired import fit_confidence
 
@@ -85,12 +85,9 @@ def fix(data: Any, model: Any, **settings: Unpack[FixSettings]) -> FixResult:
     split(items, wanted.held_out)  # refuse too few items before any call
 
     folder = folder_for(config, wanted.out)
-    with folder.locked():
-        folder.claim(config)
-        folder.write_config(config)
-        folder.withdraw_report()
+    with open_run(folder, config, [data, model, *read_by(given)]):
         log.info(f"{len(fixes)} fixes on {len(items):,} items in {folder.path}")
-        with calls.stored_in(folder.path / CALLS), contest_progress(calls, show=wanted.progress) as announce:
+        with calls.stored_in(folder), contest_progress(calls, show=wanted.progress) as announce:
             has_gold = items[0].gold is not None
             announce("the many-order answer")
             parts = split(items if has_gold else with_reference(asker, items), wanted.held_out)
@@ -110,13 +107,13 @@ def fix(data: Any, model: Any, **settings: Unpack[FixSettings]) -> FixResult:
             budget=wanted.budget,
             spent=_spent(calls),
         )
-        folder.write_config(config.model_copy(update={"observed": setup.model.observed()}))
+        folder.observe(setup.model.observed())
         folder.write_items(items, config)
-        replace(folder.path / TRIALS, (one.model_dump_json() + "\n" for one in decided))
-        replace(folder.path / CONTEST, [proceedings.model_dump_json(indent=2), "\n"])
+        folder.write(TRIALS, (one.model_dump_json() + "\n" for one in decided))
+        folder.write(CONTEST, [proceedings.model_dump_json(indent=2), "\n"])
         result = conclude_contest(folder)
         saved = _saved(fitted[result.summary.recommended], decided, config, model, given)
-        replace(folder.path / FIX, [saved.model_dump_json(indent=2), "\n"])
+        folder.write(FIX, [saved.model_dump_json(indent=2), "\n"])
     return result
 
 
@@ -162,13 +159,11 @@ def _saved(fitted: Fix, decided: list[Decided], config: RunConfig, model: object
     settings = {name: given[name] for name in _KEPT if given.get(name) is not None}
     if isinstance(given.get("reader"), str):
         settings["reader"] = given["reader"]
-    if given.get("base_url"):
-        settings["base_url"] = config.model["base_url"]  # less any credentials
     return SavedFix(
         kind=type(fitted).__name__,
         fields=fitted.model_dump(mode="json"),
         confidence=Confidence(intercept=intercept, slope=slope),
         model=source,
         settings=settings,
-        config=config,
+        config=config.model_copy(update={"example_prompt": None, "notes": ()}),  # they may quote an item
     )

@@ -46,5 +46,5 @@ def conclude_contest(folder: RunFolder) -> FixResult:
         summary = summarise_contest(config, proceedings, list(read_lines(folder.path / TRIALS, Decided.model_validate)))
     except (KeyError, IndexError, ZeroDivisionError) as error:
         raise InputError(f"{folder.path / TRIALS} lacks decisions. Run `primacy fix` again to write it.") from error
-    folder.write_report(summary, render_contest(config, summary))
+    folder.write_report(summary, lambda: render_contest(config, summary))
     return FixResult(folder.path, config, summary)

@@ -21,8 +21,9 @@ from primacy.graphs.spec import MAX_SCHEDULE, parse_graph
 from primacy.models.fingerprint import name_of
 from primacy.runs.config import RunConfig, versions
 from primacy.runs.files import write_model
-from primacy.runs.folder import GRAPH, RunFolder, default_path
+from primacy.runs.folder import GRAPH
 from primacy.runs.graph_figures import GraphSummary, Layer
+from primacy.runs.lifecycle import folder_for, open_run
 
 DEPTH = 12
 CELLS, POSITIONS = 48, 128  # along a picture's side, and along a chart of paths
@@ -39,6 +40,7 @@ class GraphSettings(TypedDict, total=False):
     revision: str | None
     trust_remote_code: bool | None
     out: str | os.PathLike[str] | None
+    progress: bool  # it is too quick for a bar
 
 
 class _Plan(BaseModel):
@@ -74,6 +76,7 @@ def graph(name: str | Pairs | Sequence[str | Pairs] = "model", **settings: Unpac
         called, patterns, depth = "+".join(one for one, _ in named), [p for _, some in named for p in some], DEPTH
     if not 0 < len(patterns) <= 6 * MAX_SCHEDULE:
         raise InputError(f"A schedule has from 1 to {6 * MAX_SCHEDULE:,} layers. Give one round of them.")
+    files = [part.rpartition(":")[0] for part in called.split("+")]  # of the user's own functions
     summary = _measured(called, patterns, wanted.nodes, wanted.layers or depth)
     config = RunConfig(
         command="graph",
@@ -82,10 +85,8 @@ def graph(name: str | Pairs | Sequence[str | Pairs] = "model", **settings: Unpac
         settings={"nodes": wanted.nodes, "layers": wanted.layers or depth},
         versions=versions("scipy"),
     )
-    folder = RunFolder(wanted.out or default_path(config))
-    with folder.locked():
-        folder.claim(config)
-        folder.write_config(config)
+    folder = folder_for(config, wanted.out)
+    with open_run(folder, config, [given.get("model"), *files]):
         write_model(folder.path / GRAPH, summary)
         return conclude_graph(folder)
 

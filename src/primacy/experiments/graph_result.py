@@ -36,7 +36,7 @@ def conclude_graph(folder: RunFolder) -> GraphResult:
     if (summary := read_model(folder.path / GRAPH, GraphSummary)) is None:
         raise InputError(f"{folder.path} holds no {GRAPH}. Run `primacy graph` again.")
     findings = graph_findings(folder.config(), summary)
-    folder.write_report(summary, render_findings(findings))
+    folder.write_report(summary, lambda: render_findings(findings))
     return GraphResult(folder.path, summary, findings)
 
 
@@ -49,5 +49,5 @@ def conclude_search(folder: RunFolder) -> GraphSearchResult:
     config, (candidates, sizes) = folder.config(), read_search(folder)
     summary = summarise_search(config, candidates[: config.planned], sizes)
     findings = search_findings(config, summary)
-    folder.write_report(summary, render_findings(findings))
+    folder.write_report(summary, lambda: render_findings(findings))
     return GraphSearchResult(folder.path, summary, findings)

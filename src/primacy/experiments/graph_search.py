@@ -21,8 +21,9 @@ from primacy.graphs.spec import read_fans, write_fans
 from primacy.report.progress import no_progress, progress_bar
 from primacy.runs.config import RunConfig, versions
 from primacy.runs.files import appending
-from primacy.runs.folder import MEASURES, RunFolder, default_path
+from primacy.runs.folder import MEASURES
 from primacy.runs.graph_figures import Candidate, Checked, winner
+from primacy.runs.lifecycle import folder_for, open_run
 
 log = logging.getLogger("primacy")
 
@@ -68,11 +69,8 @@ def graph_search(**settings: Unpack[SearchSettings]) -> GraphSearchResult:
         planned=wanted.candidates,
         versions=versions("scipy"),
     )
-    folder = RunFolder(wanted.out or default_path(config))
-    with folder.locked():
-        folder.claim(config)
-        folder.write_config(config)
-        folder.withdraw_report()
+    folder = folder_for(config, wanted.out)
+    with open_run(folder, config):
         log.info(f"{wanted.candidates:,} candidates in {folder.path}")
         stored = read_search(folder)[0]
         known = {one.fans: one.score for one in stored}

@@ -141,12 +141,12 @@ def load_fix(
     kept = saved.settings_for(model)
     if "edit" not in given and (code := functions_in(kept.get("edit"))):
         raise InputError(f"This fix's model runs the code in {code[0]}. If you trust that, give its --edit again.")
-    if "base_url" in kept and "base_url" not in given:
-        log.info(f"Calling {model} at {kept['base_url']}")
     if (Path(path) / CALLS).exists() and not (Path(path) / CONTEST).exists():
         warnings.warn(f"The contest in {path} is unfinished: this fix is an earlier contest's.", stacklevel=2)
     given = dict(validated(ModelSettings, kept | given))
     opened = open_model(model, given)
+    if "base_url" not in given:
+        saved.check_server(opened.identity())
     if changed := differences(config.model, opened.identity()):
         _warn(f"The model differs from the one that the fix was fitted on: {'; '.join(changed)}.")
     if labels is not None and (now := read_labels(labels, [])) != config.labels:

@@ -18,7 +18,7 @@ from primacy.experiments import probe_asked, probe_inside
 from primacy.experiments.preflight import shown
 from primacy.experiments.probe_inside import LEAST_TOKENS, Prober
 from primacy.experiments.probe_result import ProbeResult, conclude_probes, read_records
-from primacy.experiments.setup import folder_for, libraries_of, validated
+from primacy.experiments.setup import libraries_of, read_by, validated
 from primacy.experiments.writing import open_writer, refuse_choosing
 from primacy.models.base import Model, Tokenising
 from primacy.models.opening import ModelSettings, kind_of
@@ -26,6 +26,7 @@ from primacy.report.progress import no_progress, progress_bar
 from primacy.runs.config import RunConfig
 from primacy.runs.files import appending
 from primacy.runs.folder import MEASURES, RunFolder
+from primacy.runs.lifecycle import folder_for, open_run
 from primacy.runs.probe_figures import PROBES, Asked, Key, Reading
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class _Plan(BaseModel):
 
 class _Work(NamedTuple):
     keys: list[Key]
-    make: Callable[[list[int]], Iterator[Asked | Reading]]  # the records of some of them, by number
+    make: Callable[[list[int], RunFolder], Iterator[Asked | Reading]]  # the records of some of them, by number
     notes: list[str]
     prompt: str | None = None
 
@@ -102,10 +103,7 @@ def probe(name: str | Sequence[str], model: Any, **settings: Unpack[ProbeSetting
         versions=libraries_of(opened),
     )
     folder = folder_for(config, wanted.out)
-    with folder.locked():
-        folder.claim(config)
-        folder.write_config(config)
-        folder.withdraw_report()
+    with open_run(folder, config, [model, *read_by(given)]):
         records = _carry_out(plans, folder, wanted.progress)
         result = conclude_probes(folder)
     if all(isinstance(one, Asked) and one.status == "error" for one in records):
@@ -131,7 +129,7 @@ def _asking(name: str, model: Model, wanted: _Plan) -> _Work:
     notes = _left_out(name, lengths, unfit)
     return _Work(
         [(name, one.task, one.length, one.sample) for one in asks],
-        lambda numbers: probe_asked.answered(name, model, [asks[number] for number in numbers]),
+        lambda numbers, folder: probe_asked.answered(name, model, [asks[number] for number in numbers], folder),
         notes,
         shown(model, asks[0].prompt),
     )
@@ -158,7 +156,7 @@ def _looking(name: str, local: "LocalModel | None", corpus: Corpus, wanted: _Pla
         notes.append(f"The corpus has only {len(rows):,} passages for the {name} probe.")
     return _Work(
         [(name, "", 0, sample) for sample in range(len(rows))],
-        lambda samples: (prober.reading(name, sample, rows[sample], lengths) for sample in samples),
+        lambda samples, folder: (prober.reading(name, sample, rows[sample], lengths) for sample in samples),
         notes,
     )
 
@@ -180,7 +178,7 @@ def _carry_out(plans: Mapping[str, _Work], folder: RunFolder, show: bool) -> lis
         for name, work in plans.items():
             if missing := [number for number, key in enumerate(work.keys) if key not in stored]:
                 log.info(f"{name}: {len(work.keys):,} samples in {folder.path}")
-                made = cast(Any, work.make(missing))
+                made = cast(Any, work.make(missing, folder))
                 with progress(len(work.keys) - len(missing), len(work.keys)) as advance, closing(made):
                     for record in made:
                         stored[record.key] = record

@@ -8,6 +8,7 @@ from primacy.design.digits import TASKS, question
 from primacy.design.prompt import Prompt
 from primacy.models.base import Answer, Model, Status, Tokenising
 from primacy.models.numbers import read_number
+from primacy.runs.folder import RunFolder
 from primacy.runs.probe_figures import Asked
 
 LENGTHS = (4, 16, 64, 256)
@@ -41,11 +42,12 @@ def plan_asks(probe: str, model: Model, lengths: Sequence[int], samples: int, se
     return asks, unfit
 
 
-def answered(probe: str, model: Model, asks: Sequence[Ask]) -> Iterator[Asked]:
+def answered(probe: str, model: Model, asks: Sequence[Ask], folder: RunFolder) -> Iterator[Asked]:
     if not asks:
         return
     with closing(model.answer(one.prompt for one in asks)) as answers:
         for index, answer in answers:
+            folder.check_served(answer)
             ask, (status, given) = asks[index]._asdict(), _read(answer)
             del ask["prompt"]
             yield Asked(probe=probe, **ask, status=status, given=given, reply=answer.reply, error=answer.error)

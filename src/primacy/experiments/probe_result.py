@@ -37,5 +37,5 @@ def conclude_probes(folder: RunFolder) -> ProbeResult:
         raise InputError(f"{folder.path} holds no measurement yet. Run `primacy probe` again to resume.")
     summary = summarise_probes(config, records)
     findings = probe_findings(config, summary)
-    folder.write_report(summary, render_findings(findings))
+    folder.write_report(summary, lambda: render_findings(findings))
     return ProbeResult(folder.path, summary, findings)

@@ -31,10 +31,10 @@ _CONCLUSIONS: dict[str, Callable[[RunFolder], Any]] = {
 }
 
 
-def report(folder: str | os.PathLike[str]) -> Any:
+def report(folder: str | os.PathLike[str], *, progress: bool = True) -> Any:
     """Compute a run's summary and page again from its records, and return what its own command does.
 
-    It needs no model, and an audit may be unfinished.
+    It needs no model, and an audit may be unfinished. It shows no bar, whatever `progress` is.
     """
     stored = RunFolder(Path(folder))
     own = _CONCLUSIONS.get(stored.config().command)

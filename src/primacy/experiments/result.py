@@ -12,10 +12,12 @@ from rich.console import Console
 from primacy.errors import InputError, require
 from primacy.report.export import trial_rows, write_csv
 from primacy.report.findings import Findings, print_findings, render_findings_card
-from primacy.report.page import render_card, render_page
+from primacy.report.page import render_card, render_pages
 from primacy.report.terminal import print_summary
 from primacy.report.wording import headline
 from primacy.runs.folder import REPORT, RunFolder
+from primacy.runs.lifecycle import old_answers_refused
+from primacy.runs.outputs import check_output
 from primacy.runs.run import Run
 from primacy.runs.summarise import summarise
 from primacy.runs.summarise_remarks import MOST_FAILED
@@ -49,7 +51,8 @@ class Stored(ABC, Generic[S]):
         return require("pandas", extra="data", purpose="A data frame").DataFrame(self._rows())
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """The rows as a CSV file, in which no cell can run as a formula."""
+        """The rows as a CSV file, in which no cell can run as a formula. It replaces no input and no run's file."""
+        check_output(Path(path), RunFolder(self.folder).config())
         write_csv(self._rows(), Path(path))
 
     @abstractmethod
@@ -82,9 +85,9 @@ class Result(Stored[Summary]):
     A row is a trial. Its options go by name, and its slots count from 1.
     """
 
-    def __init__(self, folder: Path, run: Run, summary: Summary) -> None:
+    def __init__(self, folder: Path, run: Run, summary: Summary, reused: str | None) -> None:
         super().__init__(folder, summary)
-        self._run = run
+        self._run, self._reused = run, reused
 
     def _rows(self) -> Iterable[dict[str, Any]]:
         return trial_rows(self._run)
@@ -100,6 +103,8 @@ class Result(Stored[Summary]):
             raise InputError("A gate's limit is a share from 0 to 1, such as 0.05.")
         if max_flip_rate is None and max_spem is None:
             return []
+        if self._reused:
+            raise old_answers_refused(self.folder, self._reused)
         if summary.failed_share > MOST_FAILED:
             failures.append(f"{summary.failed_share:.1%} of trials gave no usable answer, over {MOST_FAILED:.0%}.")
         if summary.trials < (self._run.config.planned or 0):
@@ -124,5 +129,5 @@ class Result(Stored[Summary]):
 
 def conclude(folder: RunFolder, run: Run) -> Result:
     summary = summarise(run)
-    folder.write_report(summary, render_page(run, summary))
-    return Result(folder.path, run, summary)
+    folder.write_report(summary, lambda: render_pages(run, summary))
+    return Result(folder.path, run, summary, folder.reused)

@@ -1,6 +1,5 @@
 """The start that experiments share: read the data, open the model, and settle the prompt."""
 
-import itertools
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +14,7 @@ from primacy.data.items import Dataset, Item
 from primacy.data.load import GoldAs, fingerprint, load_dataset
 from primacy.data.text_files import find_encoding, reading
 from primacy.design.builtin import builtin_template
+from primacy.design.edits import functions_in
 from primacy.design.orders import Order
 from primacy.design.plan import Trial
 from primacy.design.prompt import AnswerKind, Prompt, Style
@@ -23,7 +23,6 @@ from primacy.errors import InputError
 from primacy.models.base import Model, Tokenising
 from primacy.models.opening import ModelSettings, open_model
 from primacy.runs.config import RunConfig, versions
-from primacy.runs.folder import RunFolder, default_path
 
 log = logging.getLogger("primacy")
 T = TypeVar("T")
@@ -149,13 +148,10 @@ def prompter_for(config: RunConfig, style: Style, name: str = "The template") ->
     )
 
 
-def folder_for(config: RunConfig, out: Path | None) -> RunFolder:
-    """A function can change in ways that its hash misses, so unless told where, it gets no finished run's answers."""
-    path = out or default_path(config)
-    if out or config.model["kind"] != "function":
-        return RunFolder(path)
-    numbered = (RunFolder(path.with_name(f"{path.name}-{number}")) for number in itertools.count(1))
-    return next(folder for folder in numbered if not folder.is_finished())
+def read_by(settings: Mapping[str, Any]) -> list[object]:
+    """The settings that may name a file that a run reads."""
+    code = [name.rpartition(":")[0] for name in functions_in(settings.get("edit"))]
+    return [*code, *map(settings.get, ("template", "labels", "data_dir", "corpus", "encoder"))]
 
 
 def read_template(given: str | Path | None) -> tuple[str, str | None]:

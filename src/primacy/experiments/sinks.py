@@ -21,7 +21,8 @@ from primacy.models.base import Mode
 from primacy.report.progress import no_progress, progress_bar
 from primacy.runs.config import RunConfig, versions
 from primacy.runs.files import appending
-from primacy.runs.folder import MEASURES, RunFolder, default_path
+from primacy.runs.folder import MEASURES
+from primacy.runs.lifecycle import folder_for, open_run
 from primacy.runs.sink_figures import BLOCK, Kind, Passage, Stream
 from primacy.stats.sinks import THRESHOLD, sinks_of
 from primacy.stats.trials import Ints
@@ -101,11 +102,8 @@ def sinks(model: Any, corpus: Any = None, **settings: Unpack[SinksSettings]) -> 
             "notes": (*texts.notes, *local.cautions(), *remarks),
         }
     )
-    folder = RunFolder(wanted.out or default_path(config))
-    with folder.locked():
-        folder.claim(config)
-        folder.write_config(config)
-        folder.withdraw_report()
+    folder = folder_for(config, wanted.out)
+    with open_run(folder, config, [model, corpus]):
         log.info(f"{len(natural):,} passages of {wanted.tokens:,} tokens from {texts.name}, in {folder.path}")
         stored: dict[tuple[str, str], Passage | Stream] = {(one.kind, one.name): one for one in read_measures(folder)}
         keys = [*rows, *(("stream", name) for name in streams)]

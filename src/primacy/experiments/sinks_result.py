@@ -36,5 +36,5 @@ def conclude_sinks(folder: RunFolder) -> SinksResult:
     passages = [one for one in measures if isinstance(one, Passage) and one.name in sample]
     summary = summarise_sinks(config, passages, [one for one in measures if isinstance(one, Stream)])
     findings = sink_findings(config, summary)
-    folder.write_report(summary, render_findings(findings))
+    folder.write_report(summary, lambda: render_findings(findings))
     return SinksResult(folder.path, summary, findings)

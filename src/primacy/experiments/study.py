@@ -13,7 +13,7 @@ from primacy.errors import InputError, ModelError, PrimacyError
 from primacy.experiments.audit import run_audit
 from primacy.experiments.carrying import Venue
 from primacy.experiments.preflight import DryRun
-from primacy.experiments.setup import folder_for, validated
+from primacy.experiments.setup import read_by, validated
 from primacy.experiments.study_file import Cell, Study, read_study
 from primacy.experiments.study_result import StudyResult, conclude_study
 from primacy.experiments.summaries import run_summaries
@@ -23,7 +23,8 @@ from primacy.models.redaction import Redactor, keys_in_environment
 from primacy.runs.config import RunConfig, versions
 from primacy.runs.executors import Executor, ExecutorSettings, Where, executing
 from primacy.runs.files import write_model
-from primacy.runs.folder import STUDY, RunFolder, folder_name
+from primacy.runs.folder import CELLS, STUDY, RunFolder
+from primacy.runs.lifecycle import folder_for, folders_for, open_run
 from primacy.runs.study_figures import NOT_RUN, CellCost, Grid, Listed, Named
 
 log = logging.getLogger("primacy")
@@ -72,11 +73,13 @@ def study(config: Any, *, dry_run: bool = False, **settings: Unpack[StudySetting
     with executing(validated(Where, given)) as executor, Kept().keeping():
         if dry_run:
             return list(map(_cost, read.cells))
-        described, folder = _placed(read, wanted.out)
-        with folder.locked():
-            folder.claim(described)
-            folder.write_config(described)
-            folder.withdraw_report()
+        described = RunConfig(
+            command="study", data=read.name, data_hash="", notes=tuple(read.notes), versions=versions()
+        )
+        may_change = any(kind_of(cell.model) != "local" or callable(cell.settings.get("reader")) for cell in read.cells)
+        folder = folder_for(_named(read, described), wanted.out, may_change=may_change)
+        inputs = [name for cell in read.cells for name in (cell.data, cell.model, *read_by(cell.settings))]
+        with open_run(folder, described, [config, *inputs], may_change=may_change):
             cells = [cell.listed.model_copy(update={"error": NOT_RUN}) for cell in read.cells]
             write_model(folder.path / STUDY, Grid(cells=cells))
             for number, cell in enumerate(read.cells):
@@ -90,22 +93,19 @@ def study(config: Any, *, dry_run: bool = False, **settings: Unpack[StudySetting
     return result
 
 
-def _placed(read: Study, out: Path | None) -> tuple[RunConfig, RunFolder]:
+def _named(read: Study, config: RunConfig) -> RunConfig:
     """The folder goes by the file's path, and each cell's by its own configuration, so an edited file loses nothing."""
-    config = RunConfig(command="study", data=read.name, data_hash="", notes=tuple(read.notes), versions=versions())
     functions = any(kind_of(cell.model) == "function" for cell in read.cells)
     origin = hashlib.sha256(os.fsencode(read.origin)).hexdigest()
-    named = config.model_copy(update={"data_hash": origin, "model": {"kind": "function" if functions else ""}})
-    return config, folder_for(named, out)
+    return config.model_copy(update={"data_hash": origin, "model": {"kind": "function" if functions else ""}})
 
 
 def _run(cell: Cell, root: RunFolder, executor: Executor, progress: bool) -> Listed:
     listed = cell.listed
 
     def place(config: RunConfig, out: Path | None) -> RunFolder:
-        names = dict(Named(**dict(listed)))
-        keyed = config.model_copy(update={"settings": config.settings | {"cell": names}})
-        return root.cell(folder_name(keyed, Path(listed.data).stem, Path(listed.model).name))
+        keyed = config.model_copy(update={"settings": config.settings | {"cell": dict(Named(**dict(listed)))}})
+        return next(folders_for(root.path / CELLS, keyed, (Path(listed.data).stem, Path(listed.model).name)))
 
     try:
         settings, venue = cell.settings | {"progress": progress}, Venue(executor, place)

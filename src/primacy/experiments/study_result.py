@@ -34,5 +34,5 @@ def conclude_study(folder: RunFolder) -> StudyResult:
         raise InputError(f"{folder.path} has no {STUDY}. Run `primacy study` again to resume.")
     summary = summarise_study(config, grid, lambda name: folder.cell(name).read())
     findings = study_findings(config, summary)
-    folder.write_report(summary, render_findings(findings))
+    folder.write_report(summary, lambda: render_findings(findings))
     return StudyResult(folder.path, summary, findings)

@@ -4,7 +4,7 @@ import math
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,17 +23,17 @@ from primacy.design.templates import Prompter
 from primacy.errors import InputError, ModelError, require
 from primacy.experiments.carrying import Venue, carry_out, refuse_all_failed
 from primacy.experiments.preflight import DryRun, estimate, fitting, shown
-from primacy.experiments.setup import libraries_of, read_template, style_of, validated
+from primacy.experiments.setup import libraries_of, read_by, read_template, style_of, validated
 from primacy.experiments.summaries_result import SummariesResult, conclude_summaries
 from primacy.experiments.writing import free, open_writer, writing, written
 from primacy.fixes.directive import DIRECTIVES
 from primacy.models.base import Answer, ranked
 from primacy.models.opening import ModelSettings, settings_for
-from primacy.runs import files
 from primacy.runs.config import RunConfig
 from primacy.runs.execute import Answers
 from primacy.runs.executors import Executor, Job, Prompting
-from primacy.runs.folder import RunFolder
+from primacy.runs.folder import SERVED, RunFolder
+from primacy.runs.lifecycle import open_run
 
 if TYPE_CHECKING:
     from primacy.models.local.bertscore import BertScorer
@@ -163,12 +163,13 @@ def run_summaries(
         )
         folder = venue.folder(config, wanted.out)
         work = _Work(source, Job(opened, model, how), venue.executor, scorer, wanted.embed)
-        with folder.locked():
+        with open_run(folder, config, [data, model, *read_by(given)]):
             for directive, prompt in prompts.items():
                 arm, own = _arm(folder, config, directive) if directive else (folder, config)
-                run = carry_out(
-                    arm, own, checked.trials, work.job, partial(work.answer, prompt), progress=wanted.progress
-                )
+                with open_run(arm, own) if directive else nullcontext():
+                    run = carry_out(
+                        arm, checked.trials, work.job, partial(work.answer, prompt), progress=wanted.progress
+                    )
                 refuse_all_failed(run.records, arm)
             return conclude_summaries(folder)
 
@@ -180,9 +181,10 @@ def _prompt(prompter: Prompter, source: Articles, directive: str, trial: Trial) 
 
 
 def _arm(folder: RunFolder, config: RunConfig, directive: str) -> tuple[RunFolder, RunConfig]:
-    with files.writing((arm := folder.arm(directive)).path):
-        arm.path.mkdir(parents=True, exist_ok=True)
-    return arm, config.model_copy(update={"settings": config.settings | {"directive": directive}, "observed": {}})
+    """Its answers must come from the model that gave the plain ones."""
+    served = {name: value for name, value in folder.config().observed.items() if name == SERVED}
+    changes = {"settings": config.settings | {"directive": directive}, "observed": served}
+    return folder.arm(directive), config.model_copy(update=changes)
 
 
 @dataclass

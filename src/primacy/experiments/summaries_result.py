@@ -45,5 +45,5 @@ def conclude_summaries(folder: RunFolder) -> SummariesResult:
     directed = {name: arm.read() for name, arm in arms.items() if (arm.path / CONFIG).exists()}
     summary = summarise_summaries(run, directed)
     findings = summaries_findings(run, summary)
-    folder.write_report(summary, render_findings(findings))
+    folder.write_report(summary, lambda: render_findings(findings))
     return SummariesResult(folder.path, summary, findings, {"plain": run, **directed})

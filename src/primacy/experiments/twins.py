@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack, cast, overload
@@ -24,7 +24,8 @@ from primacy.models.opening import open_model
 from primacy.report.progress import no_progress, progress_bar
 from primacy.runs.config import RunConfig, versions
 from primacy.runs.files import read_model, write_model, writing
-from primacy.runs.folder import SIZES, RunFolder, default_path, differences
+from primacy.runs.folder import SIZES, differences
+from primacy.runs.lifecycle import folder_for, open_run
 from primacy.runs.twin_records import PLAN, RECIPE, VARIANTS, Claim, Plan, Size, twin_folder
 from primacy.training.presets import recipe_of
 from primacy.training.recipe import BASELINE, UNTRAINED, Recipe
@@ -106,8 +107,9 @@ def twins(*recipes: Any, dry_run: bool = False, **settings: Unpack[TwinsSettings
     loading = {name: given[name] for name in ("dtype", "device", "trust_remote_code") if given.get(name)}
     with joined(given.get("device")) as ranks:
         run = _Run(chosen, wanted, loading, ranks, pairs or ())
-        with run.folder.locked() if ranks.first else nullcontext(), writing(run.folder.path):
-            run.begin()
+        inputs = [*recipes, *(pairs or ()), wanted.data_dir]
+        inputs += [source for recipe in chosen for source in (recipe.corpus, recipe.data, recipe.tokenizer)]
+        with run.opened(inputs) if ranks.first else nullcontext(), writing(run.folder.path):
             sizes = [run.compared(recipe) if pairs else run.trained(recipe) for recipe in chosen]
             if ranks.first:
                 write_model(run.folder.path / PLAN, Plan.model_validate({"sizes": sizes}))
@@ -164,7 +166,7 @@ class _Run:
         digest = hashlib.sha256(self._claims[recipes[0].name].model_dump_json().encode()).hexdigest()
         # The first recipe alone names the folder, so that adding a size trains only that one.
         named = self._config.model_copy(update={"data": recipes[0].name, "data_hash": digest})
-        self.folder = RunFolder(wanted.out or default_path(named))
+        self.folder = folder_for(named, wanted.out)
 
     def _claim(self, recipe: Recipe) -> Claim:
         own: dict[str, JsonValue] = recipe.determining()
@@ -173,18 +175,14 @@ class _Run:
             own["first pair"] = [_opened(source, self._loading).checkpoint.revision for source in self._pairs[0]]
         return Claim(settings=own | {"corpus": [*documents.identity(recipe.corpus)]})
 
-    def begin(self) -> None:
-        if not self._ranks.first:
-            return
+    def opened(self, inputs: Sequence[object]) -> AbstractContextManager[None]:
         for recipe in self._recipes:
             self._hold(recipe.name, self._size(recipe.name) / RECIPE, self._claims[recipe.name])
             for name, path, claim in self._variants(recipe):
                 self._hold(name, path, claim)
         for note in self._config.notes:
             log.warning(note)
-        self.folder.claim(self._config)
-        self.folder.write_config(self._config)
-        self.folder.withdraw_report()
+        return open_run(self.folder, self._config, inputs)
 
     def _hold(self, name: str, path: Path, claim: Claim) -> None:
         if (stored := read_model(path, Claim)) and (changed := differences(stored.settings, claim.settings)):

@@ -1,7 +1,6 @@
 """Measure one model of a comparison: the unchanged audit on each set, then its loss, sinks and recall."""
 
 import logging
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -70,7 +69,7 @@ class Exam:
             how["plain"] = bool(getattr(local.checkpoint.config, "chunk_length", None))
             out = RunFolder(folder / AUDITS / name)
             if name in EPISODES and (out.path / CONFIG).exists() and out.config().limit != self.recipe.limit:
-                shutil.rmtree(out.path)  # the limit is the size of these sets, so another makes them other data
+                _set_aside(out, self.recipe.limit)
             with _without_remarks():
                 audit(data.rows, source, labels=data.labels, out=out.path, progress=self.progress, **how)
         stored = read_model(folder / INSIDE, Inside)
@@ -136,6 +135,14 @@ class Exam:
                     name = task + ", with dropout" * dropout
                     found[name] = recalled(model, tokenizer, self.text, self.recipe.options, seed, **how)
         return found
+
+
+def _set_aside(audited: RunFolder, limit: int) -> None:
+    """The limit is the size of a set of episodes, so another makes it other data. Each size keeps its records."""
+    path = audited.path
+    path.rename(path.with_name(f"{path.name}.{audited.config().limit}"))
+    with suppress(FileNotFoundError):
+        path.with_name(f"{path.name}.{limit}").rename(path)
 
 
 @contextmanager

@@ -37,5 +37,5 @@ def conclude_twins(folder: RunFolder, *, write: bool = True) -> TwinsResult:
     summary = summarise_twins(folder.path, config, plan)
     findings = twins_findings(config, summary)
     if write:
-        folder.write_report(summary, render_findings(findings))
+        folder.write_report(summary, lambda: render_findings(findings))
     return TwinsResult(folder.path, summary, findings)

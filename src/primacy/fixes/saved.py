@@ -1,8 +1,8 @@
-"""`fix.json`: all that is needed to apply a fix again. It holds no key and no code."""
+"""`fix.json`: all that is needed to apply a fix again. It holds no key, no code and no item."""
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import JsonValue, ValidationError
@@ -15,8 +15,9 @@ from primacy.runs.config import RunConfig
 from primacy.runs.folder import FIX
 from primacy.runs.summary import Frozen
 
-FIX_FORMAT = 1
+FIX_FORMAT = 2
 MAX_BYTES = 64 * 2**20
+_SERVER = ("base_url", "path_hash", "query_hash")
 
 
 class Confidence(Frozen):
@@ -36,12 +37,25 @@ class SavedFix(Frozen):
     config: RunConfig  # the contest's: labels, prompts, seed, and the model's identity
 
     def settings_for(self, model: object) -> dict[str, JsonValue]:
-        """The saved settings that can apply to this model, which may be another. Trust is never taken from a file."""
+        """The saved settings that can apply to this model, which may be another. Trust is never taken from a file,
+        and nor is a server.
+        """
         kind, named = kind_of(model), isinstance(model, str | os.PathLike)
         if kind != self.config.model["kind"]:
             return {name: value for name, value in self.settings.items() if name == "reader" and kind != "local"}
-        applies = {"trust_remote_code": False, "revision": model == self.model, "dtype": named}
+        applies = {"trust_remote_code": False, "base_url": False, "revision": model == self.model, "dtype": named}
         return {name: value for name, value in self.settings.items() if applies.get(name, True)}
+
+    def check_server(self, identity: Mapping[str, JsonValue]) -> None:
+        """Refuse another server than the fix was fitted on, which the environment may name unnoticed."""
+        fitted = self.config.model
+        if identity["kind"] == fitted["kind"] and any(identity.get(part) != fitted.get(part) for part in _SERVER):
+            now = "another path there" if identity["base_url"] == fitted.get("base_url") else identity["base_url"]
+            raise InputError(
+                f"This fix was fitted on the server at {fitted.get('base_url')!s:.200}, and the calls would go to "
+                f"{now}. If you trust a server with your key and rows, give its whole URL as --base-url, or in "
+                f"{str(fitted['kind']).upper()}_BASE_URL if it is the fix's own."
+            )
 
     def fix(self, own: Sequence[type[Fix]] = ()) -> Fix:
         classes = kinds() | {kind.__name__: kind for kind in own}

@@ -45,6 +45,13 @@ class Address:
         return hashlib.sha256(ascii(chosen).encode()).hexdigest()[:16] if chosen else None
 
 
+def server_of(url: str) -> dict[str, str]:
+    """What a run may record of a URL without its login and query. The path may hold a token, so it is only hashed."""
+    scheme, _, rest = url.partition("://")
+    host, _, path = rest.partition("/")
+    return {"base_url": f"{scheme}://{host}", "path_hash": hashlib.sha256(ascii(path).encode()).hexdigest()[:16]}
+
+
 def _is_url(text: str) -> bool:
     try:
         parts = urlsplit(text)

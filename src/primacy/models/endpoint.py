@@ -12,7 +12,7 @@ from pydantic import JsonValue
 
 from primacy.design.prompt import Prompt
 from primacy.errors import InputError, ModelError, require
-from primacy.models.address import Address
+from primacy.models.address import Address, server_of
 from primacy.models.base import Answer
 from primacy.models.calls import Caller
 from primacy.models.redaction import Redactor, keys_in_environment
@@ -55,7 +55,7 @@ class EndpointModel(ABC):
         self._identity: dict[str, JsonValue] = {
             "name": f"{service.package}:{name}",
             "kind": service.package,
-            "base_url": Redactor(key for key in keys_in_environment() if len(key) >= 16).text(self._address.url),
+            **server_of(Redactor(key for key in keys_in_environment() if len(key) >= 16).text(self._address.url)),
             "query_hash": self._address.query_hash(),
             "max_tokens": max_tokens,
             "temperature": service.parameters.get("temperature"),

@@ -9,10 +9,11 @@ from rich.table import Table as Grid
 from primacy.report import charts, method, wording
 from primacy.report.drawing import WIDE
 from primacy.report.findings import cell
-from primacy.report.page import PROMPT_LENGTH, draw, environment
+from primacy.report.page import Pages, draw, environment, render_examples
 from primacy.report.terminal import safe_text
-from primacy.report.text import one_line, shorten
+from primacy.report.text import one_line
 from primacy.runs.config import RunConfig
+from primacy.runs.folder import EXAMPLES, REPORT
 from primacy.runs.standings import ContestSummary, Standing
 
 if TYPE_CHECKING:
@@ -78,10 +79,14 @@ def print_contest(config: RunConfig, summary: ContestSummary, console: Console) 
     console.print(safe_text("\n".join([closing, *remarks]), console))
 
 
-def render_contest(config: RunConfig, summary: ContestSummary) -> str:
+def render_contest(config: RunConfig, summary: ContestSummary) -> Pages:
+    """A reason can quote a service's message, and that an item."""
     chart = draw(partial(frontier_chart, summary))
-    prompt, provenance = shorten(config.example_prompt or "", PROMPT_LENGTH), method.provenance(config)
-    return _render("contest.html", config, summary, chart=chart, prompt=prompt, provenance=provenance)
+    reasons = [f"{names}: {reason}" for reason, names in not_tried(summary).items()]
+    return {
+        REPORT: _render("contest.html", config, summary, chart=chart, provenance=method.provenance(config)),
+        EXAMPLES: render_examples(config, {"Fixes that were not tried": reasons}),
+    }
 
 
 def render_contest_card(config: RunConfig, summary: ContestSummary) -> str:
@@ -89,7 +94,7 @@ def render_contest_card(config: RunConfig, summary: ContestSummary) -> str:
 
 
 def _render(name: str, config: RunConfig, summary: ContestSummary, **context: object) -> str:
-    helpers = {"wording": wording, "cell": cell, "verdict_on": verdict_on, "not_tried": not_tried}
+    helpers = {"wording": wording, "cell": cell, "verdict_on": verdict_on}
     context["size"] = size(summary)
     return environment().get_template(name).render(config=config, summary=summary, **helpers, **context)
 

@@ -1,7 +1,12 @@
 """What all charts share: their look, and the way from layers to SVG."""
 
+import functools
+import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
+
+from primacy.report.text import plain
 
 if TYPE_CHECKING:
     from altair import LayerChart
@@ -30,7 +35,31 @@ Layer = dict[str, Any]
 def to_svg(chart: "LayerChart") -> str:
     import vl_convert
 
-    return vl_convert.vegalite_to_svg(chart.to_dict(validate=False), allowed_base_urls=[])
+    return vl_convert.vegalite_to_svg(_printable(chart.to_dict(validate=False)), allowed_base_urls=[])
+
+
+@functools.cache
+def can_draw() -> bool:
+    """The library's JavaScript engine reserves tens of gigabytes of addresses, and ends the process if it cannot."""
+    if sys.platform == "win32":
+        return True
+    import resource
+
+    if all(
+        resource.getrlimit(kind)[0] == resource.RLIM_INFINITY for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)
+    ):
+        return True
+    trial = "import vl_convert; vl_convert.vegalite_to_svg({'data': {'values': []}, 'mark': 'bar'})"
+    return subprocess.run([sys.executable, "-c", trial], capture_output=True, check=False).returncode == 0
+
+
+def _printable(part: Any) -> Any:
+    """SVG is XML, which has no way to write a control character."""
+    if isinstance(part, dict):
+        return {name: _printable(value) for name, value in part.items()}
+    if isinstance(part, list | tuple):
+        return list(map(_printable, part))
+    return plain(part) if isinstance(part, str) else part
 
 
 def layered(layers: list[Layer], width: int, height: int) -> "LayerChart":

@@ -2,14 +2,15 @@
 
 import csv
 import io
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from primacy.errors import InputError
 from primacy.report.text import option_names, shorten
+from primacy.runs.files import replace, writing
 from primacy.runs.records import Record
 from primacy.runs.run import Run
 
@@ -65,12 +66,10 @@ def write_csv(rows: Iterable[Mapping[str, Any]], path: str | Path) -> None:
     Lists become JSON. Text that would run as a formula gets an apostrophe in front; numbers are left as they are.
     Text over `MAX_CELL` characters is shortened in the middle.
     """
-    try:
-        # Excel takes a file without the byte-order mark for the system's own code page.
-        with Path(path).open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-            file.writelines(csv_lines(rows))
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place, or make room.") from error
+    with writing(path := Path(path)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    # Excel takes a file without the byte-order mark for the system's own code page.
+    replace(path, itertools.chain("\ufeff", csv_lines(rows)))
 
 
 def csv_lines(rows: Iterable[Mapping[str, Any]]) -> Iterator[str]:

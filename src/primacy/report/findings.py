@@ -1,18 +1,18 @@
 """A report as a headline and sections of sentences, charts and tables: one form for the page, terminal and notebook."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console
 from rich.table import Table as Grid
 
 from primacy.report import method, wording
-from primacy.report.page import PROMPT_LENGTH, draw, environment
+from primacy.report.page import Pages, draw, environment, render_examples
 from primacy.report.terminal import safe_text
-from primacy.report.text import shorten
 from primacy.runs.config import RunConfig
+from primacy.runs.folder import EXAMPLES, REPORT
 from primacy.runs.summary import Estimate
 
 if TYPE_CHECKING:
@@ -68,15 +68,17 @@ class Findings:
     notes: Sequence[str]
     sections: Sequence[Section]
     method: Sequence[tuple[str, str]]
+    quoted: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by heading, for the page that holds the data
 
 
-def render_findings(findings: Findings) -> str:
-    prompt, provenance = (
-        shorten(findings.config.example_prompt or "", PROMPT_LENGTH),
-        method.provenance(findings.config),
-    )
+def render_findings(findings: Findings) -> Pages:
+    config = findings.config
+    has_examples = bool(config.example_prompt or any(findings.quoted.values()))
     template = environment().get_template("findings.html")
-    return template.render(findings=findings, wording=wording, draw=draw, prompt=prompt, provenance=provenance)
+    page = template.render(
+        findings=findings, wording=wording, draw=draw, has_examples=has_examples, provenance=method.provenance(config)
+    )
+    return {REPORT: page} | ({EXAMPLES: render_examples(config, findings.quoted)} if has_examples else {})
 
 
 def render_findings_card(findings: Findings) -> str:

@@ -54,12 +54,12 @@ def next_steps(config: RunConfig, summary: Summary) -> Paragraphs:
 
 
 def provenance(config: RunConfig) -> dict[str, dict[str, str]]:
-    """Groups of names and values: all that a reader needs to repeat the run."""
+    """Groups of names and values: what a reader needs to repeat the run, but for the prompt."""
     data = {"name": config.data, "credit": config.credit, "hash": config.data_hash or None, "limit": config.limit}
     columns = {f"{role} column": column for role, column in config.columns.items()}
     settings = ("design", "orders", "repeats", "answer", "seed") if config.design else ("seed",)
     groups: dict[str, Mapping[str, object]] = {
-        "Model": config.model,
+        "Model": {name: value for name, value in config.model.items() if name != "system"},
         "Data": data | columns,
         "Run": {name: getattr(config, name) for name in ("command", *settings)} | config.settings | config.observed,
         "Versions": config.versions,

@@ -1,15 +1,17 @@
-"""A run as one self-contained HTML page, and as a small card for a notebook."""
+"""A run as a self-contained HTML page to forward, a second page with its data, and as a small card for a notebook."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import jinja2
 from markupsafe import Markup
 
 from primacy.report import charts, examples, method, tables, wording
-from primacy.report.drawing import NARROW, WIDE, to_svg
+from primacy.report.drawing import NARROW, WIDE, can_draw, to_svg
 from primacy.report.text import plain, shorten
+from primacy.runs.config import RunConfig
+from primacy.runs.folder import EXAMPLES, REPORT
 from primacy.runs.run import Run
 from primacy.runs.summary import Summary
 
@@ -26,27 +28,40 @@ class Drawing(NamedTuple):
     wide: Markup | None = None
 
 
-def render_page(run: Run, summary: Summary) -> str:
+Pages = dict[str, str]
+"""A run's pages, by their files' names."""
+
+
+def render_pages(run: Run, summary: Summary) -> Pages:
     config = run.config
     flipped, flipped_total = examples.flipped_items(run)
     failures, failed_total = examples.failures(run)
-    return _render(
+    samples = {"flipped": flipped, "flipped_total": flipped_total, "failed_total": failed_total}
+    page = _render(
         "audit.html",
         run,
         summary,
         tables=tables.tables(summary),
         drawings=_drawings(summary),
-        flipped=flipped,
-        flipped_total=flipped_total,
-        failures=failures,
-        failed_total=failed_total,
         remarks=[*tables.skipped(summary), *summary.notes],
-        prompt=shorten(config.example_prompt or "", PROMPT_LENGTH),
-        template=shorten(config.template or "", PROMPT_LENGTH),
         next_steps=method.next_steps(config, summary),
         method=method.method(config, summary),
         provenance=method.provenance(config),
+        **samples,
     )
+    return {REPORT: page, EXAMPLES: render_examples(config, {}, failures=failures, **samples)}
+
+
+def render_examples(config: RunConfig, quoted: Mapping[str, Sequence[str]], **samples: object) -> str:
+    """The page that holds the data. `quoted` has texts by their heading; the prompt follows them."""
+    prompt = {
+        "The first prompt, as the model got it": config.example_prompt,
+        "The system message": config.model.get("system"),
+        "The template behind every prompt": config.template,
+    }
+    quoted = {**quoted, **{title: [shorten(str(text), PROMPT_LENGTH)] for title, text in prompt.items() if text}}
+    template = environment().get_template("examples.html")
+    return template.render({"flipped": (), "failures": ()} | samples, config=config, wording=wording, quoted=quoted)
 
 
 def render_card(run: Run, summary: Summary) -> str:
@@ -100,4 +115,4 @@ def draw(chart: Callable[[int], "LayerChart"], *, wide: bool = True) -> Drawing:
 
 
 def _svg(chart: "LayerChart") -> Markup:
-    return Markup(to_svg(chart))
+    return Markup(to_svg(chart) if can_draw() else "")

@@ -35,6 +35,7 @@ def study_findings(config: RunConfig, summary: StudySummary) -> Findings:
         points=[],
         warnings=summary.warnings,
         notes=summary.notes,
+        quoted={"Why cells failed": [f"{_short(one.title)}: {one.error}" for one in cells if one.error]},
         sections=list(_sections(summary)),
         method=[
             (
@@ -142,4 +143,7 @@ def _every_cell(summary: StudySummary) -> Iterator[str | Sheet]:
     if rows:
         yield Sheet(("Cell", "First third", "Middle", "Last", "SPEM", "Flips", "Accuracy"), rows)
     for one in summary.cells:
-        yield from (f"{_short(one.title)}: {text}" for text in ([one.error] if one.error else one.warnings))
+        yield from (
+            f"{_short(one.title)}: {text}"
+            for text in (["It failed, or has not been run."] if one.error else one.warnings)
+        )

@@ -24,6 +24,7 @@ def summaries_findings(run: Run, summary: SummariesSummary) -> Findings:
     config = run.config
     words = config.settings.get("max_words")
     shortened = [("The articles were shortened", f"Each was held to its first {words} words, wherever it stood.")]
+    replies = [record.reply for record in run.records if record.reply and record.showing == 0]
     return Findings(
         config=config,
         kind="summaries",
@@ -41,6 +42,7 @@ def summaries_findings(run: Run, summary: SummariesSummary) -> Findings:
         ],
         warnings=summary.warnings,
         notes=[*(f"Skipped {number:,}: {why}." for why, number in summary.skipped.items()), *summary.notes],
+        quoted={"What it wrote": [one_line(reply, EXAMPLE_LENGTH) for reply in replies[:EXAMPLES]]},
         sections=list(_sections(run, summary)),
         method=[
             (
@@ -95,8 +97,6 @@ def _sections(run: Run, summary: SummariesSummary) -> Iterator[Section]:
         parts += [Sheet(("Change, in points", *_THIRDS), rows)]
     parts += [f"{one.name}: {warning}" for one in summary.directives for warning in one.warnings]
     yield Section("Does a directive help?" if summary.directives else "How large is the effect?", parts)
-    if replies := [one.reply for one in run.records if one.reply and one.showing == 0][:EXAMPLES]:
-        yield Section("What did it write?", [f"“{one_line(reply, EXAMPLE_LENGTH)}”" for reply in replies])
 
 
 def _row(name: str, found: Summary | Directed) -> list[Cell]:

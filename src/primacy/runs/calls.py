@@ -4,13 +4,13 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from primacy.design.orders import Order
 from primacy.errors import InputError
 from primacy.models.base import Answer
-from primacy.runs.files import appending, read_lines, replace
+from primacy.runs.files import appending, read_lines
+from primacy.runs.folder import CALLS, RunFolder
 
 
 class Call(NamedTuple):
@@ -22,7 +22,7 @@ class Call(NamedTuple):
 
 
 class Calls:
-    """In memory, unless `stored_in` a file."""
+    """In memory, unless `stored_in` a folder."""
 
     def __init__(self, most: int | None = None) -> None:
         self.used: dict[str, Call] = {}  # those that this run has needed so far
@@ -32,14 +32,16 @@ class Calls:
         self._known: dict[str, Call] = {}
         self._most = most
         self._append: Callable[[str], None] = lambda line: None
+        self._check: Callable[[Answer], None] = lambda answer: None
 
     @contextmanager
-    def stored_in(self, path: Path) -> Iterator[None]:
+    def stored_in(self, folder: RunFolder) -> Iterator[None]:
         """Calls that ended in an error do not count as known, and so are made again."""
+        path, self._check = folder.path / CALLS, folder.check_served
         stored = dict(read_lines(path, _parse) if path.exists() else ())
         self.failed = {key: call for key, call in stored.items() if call.answer.status == "error"}
         self._known = {key: call for key, call in stored.items() if key not in self.failed}
-        replace(path, (_line(key, call) for key, call in stored.items()))
+        folder.write(CALLS, (_line(key, call) for key, call in stored.items()))
         with appending(path) as self._append:
             yield
 
@@ -58,6 +60,7 @@ class Calls:
         self.on_expect(count)
 
     def add(self, key: str, call: Call) -> None:
+        self._check(call.answer)
         self._known[key] = call
         self._append(_line(key, call))
         self.on_add()

@@ -1,14 +1,16 @@
 """A run's `config.json`: all that determines its result."""
 
 import importlib.metadata
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict, JsonValue, model_validator
 
 from primacy.design.orders import Design
 from primacy.design.prompt import AnswerKind
+from primacy.models.address import server_of
 
-FORMAT = 1
+FORMAT = 1  # of a run's other files
+CONFIG_FORMAT = 2
 
 Command = Literal[
     "audit", "analyze", "fix", "sinks", "explain", "twins", "probe", "graph", "graph-search", "depth", "summaries",
@@ -19,7 +21,7 @@ Command = Literal[
 class RunConfig(BaseModel):
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
-    format: int = FORMAT
+    format: int = CONFIG_FORMAT
     command: Command = "audit"
     data_hash: str
     labels: tuple[str, ...] | None = None  # the options, where every item has the same
@@ -50,11 +52,35 @@ class RunConfig(BaseModel):
     example_prompt: str | None = None  # the first trial's prompt, exactly as the model got it
     observed: dict[str, JsonValue] = {}
     versions: dict[str, str] = {}
+    inputs: tuple[str, ...] = ()  # a hash of the path of each file that it read, which no output may replace
+    started: str | None = None
+    ended: str | None = None  # when it first reached its end
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        """It held a server's whole URL, whose path may be a secret."""
+        if not isinstance(stored, dict) or stored.get("format") != 1:
+            return stored
+        model = stored.get("model", {})
+        server = server_of(str(model["base_url"])) if "base_url" in model else {}
+        return stored | {"format": CONFIG_FORMAT, "model": model | server}
+
+    @property
+    def may_change(self) -> bool:
+        """Whether the same configuration could give other answers tomorrow. A local model's weights are part of it."""
+        reader = self.model.get("reader")
+        own_reader = isinstance(reader, dict) and reader.get("rule") == "function"
+        return self.command != "analyze" and (own_reader or self.model.get("kind", "local") != "local")
+
+    def determining(self) -> dict[str, Any]:
+        """What two runs must share to be the same run. Folders are named by its hash, whatever their format."""
+        settings = self.model_dump(exclude={"model", "settings", *DESCRIPTIVE}) | self.settings | {"format": 1}
+        return settings | {"model" if name == "name" else f"model {name}": value for name, value in self.model.items()}
 
 
-DESCRIPTIVE = frozenset(
-    {"data", "limit", "planned", "credit", "columns", "skipped", "notes", "example_prompt", "observed", "versions"}
-)
+_FIELDS = list(RunConfig.model_fields)
+DESCRIPTIVE = frozenset(_FIELDS[_FIELDS.index("data") :])
 
 
 def versions(*libraries: str) -> dict[str, str]:

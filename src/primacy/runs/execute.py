@@ -37,7 +37,6 @@ class Execution:
 
     def store(self, trials: Sequence[Trial], answers: Answers, progress: Progress) -> None:
         """Record answers, which go by their index among `trials`, as they come."""
-        self._folder.withdraw_report()
         self._folder.write_records(self._records.values())  # less a line that a kill cut short
         done = len(self._trials) - len(trials)
         with (
@@ -46,6 +45,7 @@ class Execution:
             closing(answers),
         ):
             for index, answer in answers:
+                self._folder.check_served(answer)
                 record = self._records[key_of(trials[index])] = _record(trials[index], answer)
                 append(record.to_line())
                 advance()

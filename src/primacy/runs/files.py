@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -29,19 +30,39 @@ def writing(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another folder with --out.") from error
 
 
-def replace(path: Path, pieces: Iterable[str]) -> None:
-    """Put a whole new file in place, or leave the old one."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        with writing(path):
-            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+def replace(path: Path, pieces: Iterable[str], *, like: Path | None = None) -> None:
+    """Put a whole new file in place, or leave the old one. It gets the old one's mode, or else that of `like`."""
+    text: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": "\n"}
+    with writing(path):
+        if path.exists() and not path.is_file():  # a pipe or a device
+            with path.open("w", **text) as file:
+                file.writelines(pieces)
+            return
+        target = path.resolve()
+        draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+        models = [model for model in (target, _withdrawn(path), like) if model and model.exists()]
+        try:
+            with draft.open("w", **text) as file:
+                if models:  # while it is still empty
+                    shutil.copymode(models[0], draft)
                 file.writelines(pieces)
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(path)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+            draft.replace(target)
+            _withdrawn(path).unlink(missing_ok=True)
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+
+
+def withdraw(path: Path) -> None:
+    """Hide a file until `replace` writes it again."""
+    with writing(path), suppress(FileNotFoundError):
+        path.replace(_withdrawn(path))
+
+
+def _withdrawn(path: Path) -> Path:
+    return path.with_name(f".{path.name}.old")
 
 
 @contextmanager

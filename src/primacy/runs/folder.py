@@ -1,21 +1,20 @@
-"""The run folder: its files, its lock, and the rule for resuming in it."""
+"""The run folder: its files, its lock, and which runs may go on in it."""
 
-import hashlib
 import json
 import logging
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, JsonValue, ValidationError
 
 from primacy.data.items import Item
-from primacy.errors import InputError
-from primacy.runs.config import DESCRIPTIVE, FORMAT, RunConfig
-from primacy.runs.files import read_lines, replace, writing
+from primacy.errors import InputError, ModelChangedError
+from primacy.models.base import Answer
+from primacy.runs.config import CONFIG_FORMAT, RunConfig
+from primacy.runs.files import read_lines, replace, withdraw, writing
 from primacy.runs.records import Record
 from primacy.runs.run import Run
 
@@ -28,21 +27,16 @@ MEASURES, ARMS = "measures.jsonl", "arms.json"  # from inside a model
 GRAPH = "graph.json"
 SIZES = "sizes"  # the twins' folders
 STUDY, CELLS = "study.json", "cells"
-
-
-def default_path(config: RunConfig) -> Path:
-    kind = "" if config.command in ("audit", "analyze") else config.command
-    return Path("runs", folder_name(config, config.data, str(config.model.get("name", "")).rsplit("/", 1)[-1], kind))
-
-
-def folder_name(config: RunConfig, *names: str) -> str:
-    digest = hashlib.sha256(json.dumps(_determining(config), sort_keys=True).encode()).hexdigest()[:8]
-    return "-".join(filter(None, [*(re.sub(r"[^\w.]+", "-", name).strip("-.")[:40] for name in names), digest]))
+EXAMPLES, TWINS = "examples.html", "twins.json"
+FILES = (CONFIG, ITEMS, TRIALS, SUMMARY, REPORT, EXAMPLES, CALLS, CONTEST, FIX, MEASURES, ARMS, GRAPH, STUDY, TWINS)
+SERVED = "served_model"
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.reused: str | None = None  # when its run ended, if that run's answers now stand in for new ones
+        self._served: str | None = None
 
     def arm(self, name: str) -> "RunFolder":
         """One of the audits of an explanation, or the summaries under one directive."""
@@ -71,16 +65,12 @@ class RunFolder:
     def claim(self, config: RunConfig) -> RunConfig | None:
         """Make sure that the folder is free, or holds this same run; then return the stored configuration."""
         if not (self.path / CONFIG).exists():
-            if taken := [
-                name
-                for name in (ITEMS, TRIALS, SUMMARY, REPORT, CALLS, CONTEST, FIX, MEASURES, ARMS, GRAPH, STUDY)
-                if (self.path / name).exists()
-            ]:
+            if taken := [name for name in FILES if (self.path / name).exists()]:
                 raise InputError(f"{self.path} holds a {taken[0]} but no {CONFIG}. Choose another folder with --out.")
             return None
         stored = self.config()
-        if changed := differences(_determining(stored), _determining(config)):
-            if self._has_answers():
+        if changed := differences(stored.determining(), config.determining()):
+            if self.has_answers():
                 raise InputError(
                     f"{self.path} holds a different run: {'; '.join(changed)}. "
                     "Choose another folder with --out, or delete this one."
@@ -96,7 +86,7 @@ class RunFolder:
         path = self.path / CONFIG
         try:
             stored = json.loads(path.read_bytes())
-            if stored["format"] > FORMAT:
+            if stored["format"] > CONFIG_FORMAT:
                 raise InputError(f"{self.path} is in format {stored['format']}, from a later primacy. Upgrade primacy.")
             return RunConfig.model_validate(stored)
         except OSError as error:
@@ -104,16 +94,11 @@ class RunFolder:
         except (json.JSONDecodeError, UnicodeError, ValidationError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged, or not primacy's. Restore it, or use another folder.") from error
 
-    def is_finished(self) -> bool:
-        """Whether every planned trial got an answer."""
-        if not (self.path / SUMMARY).exists():
+    def holds_a_run(self) -> bool:
+        try:
+            return bool(self.config())
+        except InputError:
             return False
-        if (self.path / MEASURES).exists():
-            return all(self._measured())
-        if (self.path / CALLS).exists():
-            return all(self._calls_answered())
-        planned = self.config().planned
-        return planned is None or sum(record.status != "error" for record in self.records()) >= planned
 
     def records(self) -> Iterator[Record]:
         if (self.path / TRIALS).exists():
@@ -140,8 +125,31 @@ class RunFolder:
             }
         return Run(config=config, items=items, records=[record for record in records if record.item in items])
 
+    def write(self, name: str, pieces: Iterable[str]) -> None:
+        """A new file is as private as the configuration."""
+        replace(self.path / name, pieces, like=self.path / CONFIG)
+
     def write_config(self, config: RunConfig) -> None:
-        replace(self.path / CONFIG, [json.dumps(config.model_dump(), indent=2, ensure_ascii=False), "\n"])
+        self.write(CONFIG, [json.dumps(config.model_dump(), indent=2, ensure_ascii=False), "\n"])
+
+    def observe(self, facts: Mapping[str, JsonValue]) -> None:
+        """Record what answering revealed. Only `check_served` says which model answered."""
+        config = self.config()
+        facts = {name: value for name, value in facts.items() if name != SERVED}
+        self.write_config(config.model_copy(update={"observed": config.observed | facts}))
+
+    def check_served(self, answer: Answer) -> None:
+        """Call it before storing an answer, so that a run never mixes two models' answers."""
+        if answer.served_model in (None, self._served):
+            return
+        config = self.config()
+        if (before := config.observed.get(SERVED, answer.served_model)) != answer.served_model:
+            raise ModelChangedError(
+                f"The service now answers as {answer.served_model}, but the answers in {self.path} are from {before}. "
+                "They are kept. To measure the new model, run again without --out, or with a new folder."
+            )
+        self.write_config(config.model_copy(update={"observed": config.observed | {SERVED: before}}))
+        self._served = answer.served_model
 
     def write_items(self, items: Iterable[Item], config: RunConfig) -> None:
         own = config.labels is None
@@ -150,28 +158,31 @@ class RunFolder:
             options = f', "options": {json.dumps(item.options)}' if own else ""
             return f'{{"item": {json.dumps(item.id)}, "text": {json.dumps(item.text)}{options}}}\n'
 
-        replace(self.path / ITEMS, map(line, items))
+        self.write(ITEMS, map(line, items))
 
     def write_records(self, records: Iterable[Record]) -> None:
-        replace(self.path / TRIALS, (record.to_line() for record in records))
+        self.write(TRIALS, (record.to_line() for record in records))
 
     def write_measures(self, measures: Iterable[BaseModel]) -> None:
-        replace(self.path / MEASURES, (one.model_dump_json() + "\n" for one in measures))
+        self.write(MEASURES, (one.model_dump_json() + "\n" for one in measures))
 
-    def write_report(self, summary: BaseModel, page: str) -> None:
-        replace(self.path / REPORT, [page])
-        replace(self.path / SUMMARY, [summary.model_dump_json(indent=2), "\n"])
+    def write_report(self, summary: BaseModel, render: Callable[[], Mapping[str, str]]) -> None:
+        """The figures come first, so that no fault in drawing can cost them."""
+        self.write(SUMMARY, [summary.model_dump_json(indent=2), "\n"])
+        for name, page in render().items():
+            self.write(name, [page])
 
     def withdraw_report(self) -> None:
         """A run that is going on must not show the figures of its former self."""
-        self._remove(SUMMARY, REPORT, CONTEST)
+        for name in (SUMMARY, REPORT, EXAMPLES, CONTEST):
+            withdraw(self.path / name)
 
-    def _has_answers(self) -> bool:
+    def has_answers(self) -> bool:
         if any((self.path / name).exists() for name in (ARMS, SIZES, GRAPH, STUDY)) or any(self._measured()):
             return True
         if (self.path / CALLS).exists():
             return any(self._calls_answered())
-        return any(record.status != "error" for record in self.records())
+        return any(record.status != "error" or record.reply for record in self.records())
 
     def _measured(self) -> Iterator[bool]:
         return self.measures(lambda line: line.get("status") != "error")
@@ -187,11 +198,6 @@ class RunFolder:
 
 def _item(line: dict[str, Any], config: RunConfig) -> Item:
     return Item(id=line["item"], text=line.get("text", ""), options=config.labels or tuple(line["options"]))
-
-
-def _determining(config: RunConfig) -> dict[str, Any]:
-    settings = config.model_dump(exclude={"model", "settings", *DESCRIPTIVE}) | config.settings
-    return settings | {"model" if name == "name" else f"model {name}": value for name, value in config.model.items()}
 
 
 def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:

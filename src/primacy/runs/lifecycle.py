@@ -1,0 +1,130 @@
+"""Which folder a run gets, and whether the answers in it may stand for new ones.
+
+A hosted model or a function can change behind its name. So its run is resumed while it is unfinished, and once it has
+reached its end it is used again only where the user names its folder.
+"""
+
+import datetime
+import hashlib
+import itertools
+import json
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from primacy.errors import InputError, ModelChangedError
+from primacy.runs.config import RunConfig
+from primacy.runs.files import read_model
+from primacy.runs.folder import MEASURES, STUDY, SUMMARY, RunFolder
+from primacy.runs.outputs import check_run, inputs_among
+from primacy.runs.study_figures import NOT_RUN, Grid
+
+log = logging.getLogger("primacy")
+
+
+def folder_for(config: RunConfig, out: Path | None, *, may_change: bool = False) -> RunFolder:
+    """`may_change` is for a run whose models are not in its own configuration."""
+    if out:
+        return RunFolder(out)
+    kind = "" if config.command in ("audit", "analyze") else config.command
+    names = (config.data, str(config.model.get("name", "")).rsplit("/", 1)[-1], kind)
+    folders = folders_for(Path("runs"), config, names)
+    return next(folder for folder in folders if not ((may_change or config.may_change) and ended(folder)))
+
+
+def folders_for(parent: Path, config: RunConfig, names: Iterable[str]) -> Iterator[RunFolder]:
+    """The folders that hold this run, then free ones. An earlier format may have given it another hash."""
+    digest = hashlib.sha256(json.dumps(config.determining(), sort_keys=True).encode()).hexdigest()[:8]
+    stem = "".join(f"{part}-" for name in names if (part := re.sub(r"[^\w.]+", "-", name).strip("-.")[:40]))
+    for folder in map(RunFolder, sorted(parent.glob(f"{stem}*"))):
+        with suppress(InputError):
+            if folder.path.name.startswith(stem + digest) or folder.config().determining() == config.determining():
+                yield folder
+    for ending in itertools.chain([""], (f"-{number}" for number in itertools.count(2))):
+        yield RunFolder(parent / f"{stem}{digest}{ending}")
+
+
+@contextmanager
+def open_run(
+    folder: RunFolder, config: RunConfig, inputs: Iterable[object] = (), *, may_change: bool = False
+) -> Iterator[None]:
+    """Hold the folder for this run. `inputs` are the user's arguments, among which are the files that it read."""
+    config = config.model_copy(update={"inputs": inputs_among(inputs), "started": _now(), "ended": None})
+    check_run(config, folder)
+    with folder.locked():
+        if (stored := folder.claim(config)) and folder.has_answers():
+            config = _resumed(config, stored, ended(folder))
+        if config.ended and (may_change or config.may_change):
+            folder.reused = config.ended
+            log.warning(remark := _old_answers(config))
+            config = config.model_copy(update={"notes": (*config.notes, remark)})
+        folder.write_config(config)
+        folder.withdraw_report()
+        try:
+            yield
+        except ModelChangedError:
+            _end(folder)
+            raise
+        _end(folder)
+
+
+def ended(folder: RunFolder) -> str | None:
+    """When the run first reached its end, with or without errors. Format 1 has no dates, so its files tell."""
+    if not folder.holds_a_run():
+        return None
+    config, summary = folder.config(), folder.path / SUMMARY
+    if config.started or not summary.exists():
+        return config.ended
+    if grid := read_model(folder.path / STUDY, Grid):
+        whole = all(cell.error != NOT_RUN for cell in grid.cells)
+    elif (folder.path / MEASURES).exists():
+        whole = len(list(folder.measures(bool))) >= (config.planned or 0)
+    else:
+        whole = config.planned is None or len(folder.read().records) >= config.planned
+    return _dated(summary.stat().st_mtime) if whole else None
+
+
+def refuse_old_answers(out: Path) -> None:
+    """For a gate, before any call."""
+    folder = RunFolder(out)
+    if (when := ended(folder)) and folder.config().may_change and folder.has_answers():
+        raise old_answers_refused(out, when)
+
+
+def old_answers_refused(folder: Path, when: str) -> InputError:
+    return InputError(
+        f"The run in {folder} ended on {when}, and the model may have changed since, so its answers cannot pass a "
+        f"gate. Give a new --out folder, or none. To gate those old answers on purpose, use `primacy report {folder}`."
+    )
+
+
+def _end(folder: RunFolder) -> None:
+    config = folder.config()
+    folder.write_config(config.model_copy(update={"ended": config.ended or _now()}))
+
+
+def _resumed(config: RunConfig, stored: RunConfig, when_ended: str | None) -> RunConfig:
+    history = {
+        "started": stored.started or when_ended or config.started,
+        "ended": when_ended,
+        "inputs": tuple(sorted({*stored.inputs, *config.inputs})),
+        "observed": stored.observed | config.observed,
+    }
+    return config.model_copy(update=history)
+
+
+def _old_answers(config: RunConfig) -> str:
+    return (
+        f"This run first ended on {config.ended}, and the answers that it had by then were not asked for again. The "
+        "model may have changed since: for new answers, use a new folder."
+    )
+
+
+def _now() -> str:
+    return _dated(datetime.datetime.now().timestamp())
+
+
+def _dated(timestamp: float) -> str:
+    return datetime.datetime.fromtimestamp(timestamp, datetime.UTC).strftime("%Y-%m-%d %H:%M UTC")
