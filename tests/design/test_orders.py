@@ -1,5 +1,8 @@
+import hashlib
 import itertools
+import json
 import math
+import tracemalloc
 from collections import Counter
 
 import pytest
@@ -60,3 +63,39 @@ def test_a_larger_sample_extends_a_smaller_one(sizes, design, seed):
     items = [Item(id=str(number), text="", options=tuple("abcdefghi"[:size])) for number, size in enumerate(sizes)]
     small, large = (plan(part, design=design, orders=2, seed=seed, shared=False) for part in (items[:-1], items))
     assert large[: len(small)] == small
+
+
+# Computed by the code that wrote format 1, whose runs resume only on the same orders.
+STORED = {
+    2: "57ba7ded8abcb7b0",
+    5: "5679347761a98efc",
+    6: "64e19621a4923070",
+    7: "ab0dd2175aab2fe3",
+    8: "218b7a77c8c28720",
+    12: "6a2bb4b2a2f64f28",
+    30: "33fc8484846d4c01",
+    31: "a44e2545cdc18fb4",
+    77: "e2454a94323b9592",
+    300: "f26907110e1730ea",
+}
+
+
+@pytest.mark.parametrize("options", STORED)
+def test_the_orders_are_those_that_stored_runs_drew(options):
+    drawn = []
+    for design, shared in (("balanced", True), ("balanced", False), ("paper", True)):
+        for orders, seed in ((1, 0), (2, 0), (2, 7), (9, 1)):
+            count = 600 if options <= 12 and orders == 2 else options + 3  # enough to move on to new squares
+            stream = showings(options, orders, design=design, seed=seed, shared=shared)
+            drawn.append(list(itertools.islice(stream, count)))
+    assert hashlib.sha256(json.dumps(drawn).encode()).hexdigest()[:16] == STORED[options]
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_few_items_build_only_their_own_orders_of_a_long_list(shared):
+    tracemalloc.start()
+    items = draw(8, 10_000, shared=shared)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5e6  # the 16 orders are 1.3 MB, and a whole square 800 MB
+    assert all(sorted(order) == list(range(10_000)) for item in items for order in item)

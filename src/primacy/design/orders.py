@@ -7,6 +7,7 @@ a larger sample extends a smaller one.
 import itertools
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ Order = tuple[int, ...]
 ENUMERATE_UP_TO = 5  # so short a list has few enough orders to use them all
 POOL_ORDERS = 40  # fewer shared orders than this, for each showing, leave the test little power
 LEAST_SHARERS = 10  # the items that share an order before a run moves on to new ones
+COMPARED_UP_TO = 30  # options: among a million orders of more, two are alike less than once in 10**20 runs
 
 
 class Showing(NamedTuple):
@@ -41,22 +43,56 @@ def showings(options: int, orders: int, *, design: Design, seed: int, shared: bo
     return _from_fresh_squares(options, orders, rng)
 
 
-def latin_square(size: int, rng: np.random.Generator) -> list[Order]:
+class Square:
+    """A row is built when it is first wanted, as a few items need little of a large square."""
+
+    def __init__(self, shifts: np.ndarray, columns: np.ndarray, symbols: np.ndarray) -> None:
+        self._shifts, self._columns, self._symbols = shifts, columns, symbols
+        self._built: dict[int, Order] = {}
+
+    def __len__(self) -> int:
+        return len(self._shifts)
+
+    def __iter__(self) -> Iterator[Order]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, row: int) -> Order:
+        if row not in self._built:
+            self._built[row] = _order(self._symbols[(self._shifts[row] + self._columns) % len(self)])
+        return self._built[row]
+
+    def packed(self) -> list[bytes]:
+        """Every row of a small square, at a byte a slot."""
+        table = self._symbols[(self._shifts[:, None] + self._columns) % len(self)]
+        return [row.tobytes() for row in table.astype(np.uint8)]
+
+
+def latin_square(size: int, rng: np.random.Generator) -> Square:
     """Orders that put each option in each slot once. Shuffling columns and symbols keeps neighbours apart."""
-    rows, columns, symbols = (rng.permutation(size) for _ in range(3))
-    return [tuple(row) for row in symbols[(rows[:, None] + columns) % size].tolist()]
+    return Square(*(rng.permutation(size) for _ in range(3)))
+
+
+def _order(options: np.ndarray) -> Order:
+    return tuple(_numbers(len(options))[options].tolist())
+
+
+@lru_cache(maxsize=8)
+def _numbers(size: int) -> np.ndarray:
+    """As Python's objects, for all orders to share: each one's own would take four times the order's memory."""
+    return np.arange(size).astype(object)
 
 
 def _shuffled(size: int, rng: np.random.Generator) -> Order:
-    return tuple(rng.permutation(size).tolist())
+    return _order(rng.permutation(size))
 
 
-def _disjoint_squares(size: int, rng: np.random.Generator) -> Iterator[list[Order]]:
-    used: set[Order] = set()
+def _disjoint_squares(size: int, rng: np.random.Generator) -> Iterator[Square]:
+    used: set[bytes] = set()
     while True:
         square = latin_square(size, rng)
-        if used.isdisjoint(square):
-            used.update(square)
+        rows = square.packed() if size <= COMPARED_UP_TO else []
+        if used.isdisjoint(rows):
+            used.update(rows)
             yield square
 
 
@@ -89,7 +125,7 @@ def _are_few(squares: int, options: int) -> bool:
     return 4 * squares * options <= math.factorial(options)
 
 
-def _deal(pool: list[tuple[int, list[Order]]], rng: np.random.Generator) -> Iterator[Showing]:
+def _deal(pool: list[tuple[int, Square]], rng: np.random.Generator) -> Iterator[Showing]:
     """Whole squares in turn, so that every K items are balanced."""
     while True:
         for index in rng.permutation(len(pool)):
