@@ -95,6 +95,8 @@ class LocalModel:
         how: dict[str, JsonValue] = {"scores": settings.scores, "normalise": settings.normalise}
         if settings.reader:
             how = {"max_tokens": self._reply_tokens, "reader": settings.reader.identity()}
+        elif self.encoder.turn:
+            how["turn"] = self.encoder.turn
         if settings.edits:
             how["edits"] = [str(edit) for edit in settings.edits]
         return {
@@ -197,7 +199,7 @@ class LocalModel:
         replies = self.engine.generate(pack, self._stops, self.edits.editor)
         return [
             replace(
-                reader.read(self.encoder.decode(reply), prompt, truncated=reply[-1] not in self._stops),
+                reader.read(self.encoder.reply(reply), prompt, truncated=reply[-1] not in self._stops),
                 tokens=len(request.prompt) + len(reply),
                 searched=len(reply),
             )

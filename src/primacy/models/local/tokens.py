@@ -1,6 +1,5 @@
 """Prompts and answers as exactly the tokens that the model was trained to see, with users' text kept as text."""
 
-import datetime
 import itertools
 import re
 from collections.abc import Collection, Sequence
@@ -10,15 +9,16 @@ from typing import Any
 from primacy.attention.lists import ListShape
 from primacy.design.prompt import ListAttention, Prompt
 from primacy.errors import InputError, NotApplicableError
+from primacy.models.local.chat import Chat
 from primacy.models.local.packing import Tokens, common_length
 
-_ASKED, _ANSWERED = "\ufdd1asked\ufdd1", "\ufdd1answered\ufdd1"  # noncharacters, which no real text holds
-_TODAY = datetime.date(2025, 1, 1)  # some chat templates print the date, and a run must not depend on its day
+_REASONING = re.compile(r"(?i)think|thought|reason|channel")  # in the name of a special token
+_CHANNEL_FRAME = frozenset({"<|start|>", "<|message|>", "<|end|>"})  # with which harmony's channels begin and end
 
 
 class Encoder:
     def __init__(self, tokenizer: Any, *, seq2seq: bool, chat: bool, system: str | None = None) -> None:
-        self._tokenizer, self._seq2seq, self._system = tokenizer, seq2seq, system
+        self._tokenizer, self._seq2seq = tokenizer, seq2seq
         self.chat = chat and not seq2seq and bool(tokenizer.chat_template)
         if system is not None and not self.chat:
             raise InputError("--system needs a chat template. Without one, put the text at the top of --template.")
@@ -30,21 +30,30 @@ class Encoder:
         self.unknown: int | None = tokenizer.unk_token_id if tokenizer.unk_token != tokenizer.eos_token else None
         self.lead, self.trail = self._own_specials()
         self.keeps_lines = "\n" in tokenizer.decode(self._stock("one\ntwo"))
-        self._anchor, self._gap = "Answer:", " "
+        self._anchor, self._gap, self._break = "Answer:", " ", "\n"
         self.ends: Tokens = (self.trail or (tokenizer.eos_token_id,)) if seq2seq else ()
-        if self.chat:
-            before, after = self._render(_ASKED, answered=True).split(_ASKED)[-1].split(_ANSWERED)
-            self._anchor, self._gap = before.removesuffix(" "), " " * before.endswith(" ")
-            self.ends = self._stock(after.lstrip())[:1] or (tokenizer.eos_token_id,)
+        self._chat = Chat(tokenizer, system) if self.chat else None
+        self.turn: str | None = None  # how a scored answer is framed, where the template's finished turn is not that
+        if template := self._chat:
+            self._anchor, self._gap = template.opening.removesuffix(" "), " " * template.opening.endswith(" ")
+            marker = template.closing.lstrip()
+            space = template.closing.removesuffix(marker) if marker else ""
+            self._break = space if "\n" in space else ""
+            self.ends = self._stock(marker)[:1] or (tokenizer.eos_token_id,)
+            if self._break or not template.is_own_turn:
+                self.turn = f"{template.opening}...{template.closing}"
+        kept = {token for token in self.specials if _REASONING.search(token)}
+        kept |= _CHANNEL_FRAME if "<|channel|>" in kept else set()
+        self._unread = frozenset(index for token, index in self.specials.items() if token not in kept)
         self.answer = lru_cache(maxsize=4096)(self._answer)
 
     def shown(self, prompt: Prompt, *, scoring: bool = True) -> str:
         """The text that the model reads."""
         if self._seq2seq:
             return prompt.text
-        if not self.chat:
+        if self._chat is None:
             return prompt.text.removesuffix(" ")  # the space belongs to the answer's first token
-        asked = self._render(prompt.text, answered=scoring).rsplit(_ANSWERED, 1)[0]
+        asked = self._chat.scored(prompt.text) if scoring else self._chat.asked(prompt.text)
         return f'{asked}{prompt.lead} "' if prompt.lead else asked.removesuffix(self._gap)
 
     def prompt(self, prompt: Prompt, *, scoring: bool = True) -> Tokens:
@@ -102,7 +111,13 @@ class Encoder:
         return tuple(token for a, b in itertools.pairwise(cuts) for token in self._stock(text[a:b]))
 
     def decode(self, tokens: Sequence[int]) -> str:
-        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False))
+        """Without special tokens, but for those that set reasoning apart from an answer."""
+        read = [token for token in tokens if token not in self._unread]
+        return str(self._tokenizer.decode(read, clean_up_tokenization_spaces=False))
+
+    def reply(self, tokens: Sequence[int]) -> str:
+        """What the model wrote, behind the tag of any thought that its template began for it."""
+        return (self._chat.open_thought if self._chat else "") + self.decode(tokens)
 
     def _answer(self, answer: str, quoted: bool = False) -> Tokens:
         """An answer with its end marker, without which `refund` would always beat `refund status`."""
@@ -110,7 +125,7 @@ class Encoder:
             return self.literal(answer) + self.ends
         if quoted:
             return self._after('is "', answer + '"')
-        return self._after(self._anchor, self._gap + answer + ("" if self.chat else "\n")) + self.ends
+        return self._after(self._anchor, self._gap + answer + self._break) + self.ends
 
     def unmarked(self, answer: str, quoted: bool = False) -> int:
         """How many of an answer's tokens come before its end marker. The first always counts."""
@@ -147,15 +162,3 @@ class Encoder:
         bare, whole = self._stock("a"), tuple(self._tokenizer.encode("a"))
         start = next(index for index in range(len(whole) + 1) if whole[index : index + len(bare)] == bare)
         return whole[:start], whole[start + len(bare) :]
-
-    def _render(self, text: str, *, answered: bool) -> str:
-        """A scored answer stands where the template puts a finished one, which may be after an empty thought."""
-        messages = [("system", self._system), ("user", text), ("assistant", _ANSWERED if answered else None)]
-        return str(
-            self._tokenizer.apply_chat_template(
-                [{"role": role, "content": content} for role, content in messages if content is not None],
-                tokenize=False,
-                add_generation_prompt=not answered,
-                strftime_now=_TODAY.strftime,
-            )
-        )
