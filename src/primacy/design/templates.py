@@ -2,21 +2,31 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError, meta
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2 import TemplateSyntaxError, UndefinedError
 
 from primacy.data.gold import letter
 from primacy.data.items import Item
 from primacy.design.orders import Order
 from primacy.design.prompt import AnswerKind, Prompt
+from primacy.design.sandbox import Sandboxed
 from primacy.errors import InputError
 
 _CONTROL = "\ufdd0"  # a noncharacter, put before each special token that the template itself writes
 _EDGE = "\ufdd2"  # another, put on both sides of each option to find it
 _OURS = frozenset({"text", "options", "marks", "tie", "row"})
+_BRACED = re.compile(r"\{([^{}\n]{1,100})\}")
+
+_compile = lru_cache(maxsize=8)(Sandboxed)
+
+
+@lru_cache(maxsize=64)
+def _marks(count: int, kind: AnswerKind) -> tuple[str, ...]:
+    return tuple(mark(slot, kind) for slot in range(count))
 
 
 def mark(slot: int, kind: AnswerKind) -> str:
@@ -41,31 +51,60 @@ class Prompter:
         if written := sorted((token for token in specials if token in template), key=len, reverse=True):
             template = re.sub("|".join(map(re.escape, written)), lambda match: _CONTROL + match.group(), template)
         self._has_controls = bool(written)
-        environment = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
         try:
-            self._names = meta.find_undeclared_variables(environment.parse(template))
-            self._compiled = environment.from_string(template)
+            self._compiled = _compile(template)
         except TemplateSyntaxError as error:
-            raise InputError(f"{name}, line {error.lineno}: {error.message} Templates are Jinja2.") from error
+            line = f", line {error.lineno}" if error.lineno else ""
+            raise InputError(f"{name}{line}: {error.message} Templates are Jinja2.") from error
+        self._names = self._compiled.names
 
-    def check(self, item: Item, *, has_text: bool) -> None:
-        """Refuse a template that cannot render, or under which an audit would measure nothing."""
+    def check(self, item: Item, *, has_text: bool, among: Sequence[Item] = ()) -> None:
+        """Refuse a template that cannot render, or under which an audit would measure nothing.
+
+        `among` is the data that the item comes from, whose items must not all get its prompt.
+        """
         if "text" in self._names and not has_text and not item.text:
             raise InputError(f"{self._name} uses `text`, but no column was found for it. Name one with --text.")
         order = tuple(range(len(item.options)))
-        if len(set(item.options)) > 1 and self(item, order).text == self(item, order[1:] + order[:1]).text:
+        prompt = self(item, order).text
+        if name := self._in_single_braces(item, prompt):
+            proper = f"{{{{ {name} }}}}" if name.isidentifier() else f'{{{{ row["{name}"] }}}}'
+            raise InputError(
+                f"{self._name} has {{{name}}} in single braces, so that part of the item would never reach the model. "
+                f"Write {proper}, or {{{{ '{{{name}}}' }}}} if the braces are meant to be shown."
+            )
+        if len(set(item.options)) > 1 and prompt == self(item, order[1:] + order[:1]).text:
             raise InputError(
                 f"{self._name} gives the same prompt in different orders. List `options` as they come, with, say, "
                 "{% for option in options %}- {{ option }} {% endfor %}"
             )
+        # Where there is a text, rows that differ only in other columns are the same item given twice.
+        others = (other for other in among if (other.text != item.text if has_text else other.row != item.row))
+        first = list(itertools.islice(others, 1))
+        prompts = (self(other, tuple(range(len(other.options)))).text for other in itertools.chain(first, others))
+        if first and all(other == prompt for other in prompts):
+            raise InputError(
+                f"{self._name} gives every item the same prompt, so the model would never see the item. "
+                "Put {{ text }}, or a column's name in double braces, where the item should go."
+            )
+
+    def _in_single_braces(self, item: Item, prompt: str) -> str | None:
+        """A part of the item that the template names as Python's `format` would, and that the prompt lacks."""
+        for name in (name.strip() for part in self._compiled.plain_text for name in _BRACED.findall(part)):
+            value = item.text if name == "text" else item.row.get(name)
+            # A letter or a number is a gold answer, and `{answer}` then shows the model how to reply.
+            lacking = isinstance(value, str) and len(value) > 2 and value not in prompt
+            if name not in self._names and (lacking or (name == "text" and not self.columns(item))):
+                return str(name)
+        return None
 
     def columns(self, item: Item) -> list[str]:
         """The columns that the template may read."""
         return sorted(name for name in item.row if "row" in self._names or name in self._names - _OURS)
 
     def __call__(self, item: Item, order: Order) -> Prompt:
-        options = tuple(self._shown_as.get(option, option) for option in item.options)
-        marks = [mark(slot, self._answer) for slot in range(len(order))]
+        options = tuple(map(self._shown_as.get, item.options, item.options)) if self._shown_as else item.options
+        marks = _marks(len(order), self._answer)
         tie = mark(len(order), self._answer) if self._ties else None
         text = self._render(item, [options[option] for option in order])
         controls: tuple[int, ...] = ()
@@ -94,7 +133,7 @@ class Prompter:
         return tuple(zip(edges[:-1:2], edges[1::2], strict=True))
 
     def _render(self, item: Item, shown: list[str]) -> str:
-        marks = [mark(slot, self._answer) for slot in range(len(shown) + 1)]
+        marks = list(_marks(len(shown) + 1, self._answer))
         names: dict[str, Any] = {**item.row, "text": item.text, "options": shown, "marks": marks[:-1], "row": item.row}
         if self._ties:
             names["tie"] = marks[-1]
@@ -104,7 +143,8 @@ class Prompter:
             known = ", ".join(sorted(map(str, names)))
             raise InputError(f"{self._name}, item {item.id}: {error.message}. It can use: {known}.") from error
         except Exception as error:  # a template can raise whatever its filters and operators do
-            raise InputError(f"{self._name} failed on item {item.id}: {error}. Correct the template.") from error
+            remedy = "Correct the template, or the item"
+            raise InputError(f"{self._name} failed on item {item.id}: {error}. {remedy}.") from error
 
 
 def spaced(labels: tuple[str, ...]) -> dict[str, str]:
