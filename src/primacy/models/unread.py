@@ -1,0 +1,51 @@
+"""Stop paying for replies that cannot be read."""
+
+from collections import Counter
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from typing import Protocol
+
+from primacy.errors import ModelError
+from primacy.models.base import Answer, Status
+
+CHECKS = {20: 1, 100: 10}  # of the first so many replies, how many must have been read
+SAMPLES, SAMPLE_LENGTH = 3, 300
+_REMEDIES = {
+    "unparsed": "Ask for the answer alone, or give a --pattern that finds it, such as 'Answer: (.+)'. "
+    "`primacy report DIR --pattern REGEX` tries one on an audit's stored replies, with no call.",
+    "cut_off": "They ended before giving an answer. Raise --max-tokens, or ask for the answer alone.",
+    "refused": "The model refused. Reword the prompt, or use another model.",
+}
+
+
+class Replied(Protocol):
+    @property
+    def status(self) -> Status: ...
+    @property
+    def reply(self) -> str | None: ...
+
+
+def watch(answers: Generator[tuple[int, Answer], None, None]) -> Generator[tuple[int, Answer], None, None]:
+    """Pass answers on, and stop once the first ones show that few will be read. A failed call is no reply."""
+    unread, replies = list[Answer](), 0
+    with closing(answers):
+        for index, answer in answers:
+            yield index, answer
+            if answer.status == "error" or replies > max(CHECKS):
+                continue
+            replies += 1
+            unread += [answer] if answer.status in _REMEDIES else []
+            if replies - len(unread) < CHECKS.get(replies, 0):
+                raise unreadable(unread, f"{len(unread)} of the first {replies} replies")
+
+
+def unreadable(unread: Sequence[Replied], which: str) -> ModelError:
+    texts = list(dict.fromkeys(answer.reply or "" for answer in unread))[:SAMPLES]
+    shown = "".join(f"\n  {_shortened(text)!r}" for text in texts)
+    status, _ = Counter(answer.status for answer in unread).most_common(1)[0]
+    return ModelError(f"{which} gave no answer that could be read. For example:{shown}\n{_REMEDIES[status]}")
+
+
+def _shortened(text: str) -> str:
+    half = SAMPLE_LENGTH // 2
+    return text if len(text) <= SAMPLE_LENGTH else f"{text[:half]} [...] {text[-half:]}"
