@@ -28,7 +28,9 @@ def simulate(options=4, items=60, *, pull=0.5, unread=0.0, ties=0.0, labels=None
     plan = showings(options, config.orders or 2, design=config.design or "paper", seed=0, shared=not config.judge)
     by_id, records = {}, []
     for number, shown in zip(range(items), plan, strict=False):
-        item = Item(id=str(number), text=text or f"Ticket {number}", options=labels, gold=int(rng.integers(options)))
+        item = Item(
+            id=str(number), text=f"{text or 'Ticket'} {number}", options=labels, gold=int(rng.integers(options))
+        )
         by_id[item.id] = item
         for showing, (order, square) in enumerate(shown):
             records += [record(item, order, showing=showing, square=square, repeat=n) for n in range(config.repeats)]

@@ -39,7 +39,7 @@ def test_marks_name_slots_in_the_built_in_prompt(answer, reply):
 
 def test_a_gold_that_is_first_in_the_file_is_shown_in_every_slot():
     data = [{"question": f"q{n}", "choices": [f"{n}{c}" for c in "wxyz"], "answer": "A"} for n in range(400)]
-    result = primacy.audit(data, lambda prompt: "A", answer="letter", orders=1)
+    result = primacy.audit(data, lambda prompt: "A", answer="letter", orders=1, repeats=1)
     slots = Counter(record["order"].index(record["gold"]) for record in trials(result.folder))
     assert all(95 <= slots[slot] <= 105 for slot in range(4))
     assert result.flip_rate is None
@@ -94,7 +94,7 @@ def test_an_async_function_runs_inside_a_running_loop():
         return first(prompt)
 
     async def cell():
-        return audit(model, 12)
+        return audit(model, 12, repeats=1)
 
     assert asyncio.run(cell()).statuses == {"ok": 24}
 
@@ -114,10 +114,10 @@ def test_a_dry_run_asks_and_writes_nothing(tmp_path):
 
 
 def test_a_result_converts_and_displays(tmp_path):
-    result = audit(first, 12)
+    result = audit(first, 12, repeats=1)
     assert result.to_dict() == json.loads((result.folder / "summary.json").read_text())
     assert result.to_frame()["chosen_slot"].tolist() == [1] * 24
-    assert "<" in result._repr_html_()
+    assert "biased towards the first third" in result._repr_html_()
 
 
 @pytest.mark.parametrize(

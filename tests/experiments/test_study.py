@@ -45,7 +45,8 @@ def test_cells_come_in_the_files_order_and_each_is_the_audit_that_it_names():
     alone = primacy.audit(rows(40), first, template=TEMPLATE, orders=3, progress=False)
     assert alone.to_dict().items() <= result.to_dict()["cells"][3].items()
     assert primacy.report(Path("study/cells", result.cells[3].folder)).summary == alone.summary
-    assert [(one.cells, one.corrected) for one in result.counts] == [(2, 2), (0, 0), (2, 2), (2, 2)]
+    assert [(one.cells, one.corrected) for one in result.counts] == [(2, 2), (0, 0), (2, 2), (0, 0)]
+    assert result.inconclusive == 2  # so few items cannot show that a model is fair
     assert all(one.p_value <= one.p_corrected <= 1 for one in result.cells)
     assert primacy.report("study").summary == result.summary
 

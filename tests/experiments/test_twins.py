@@ -33,14 +33,14 @@ def test_smoke_runs_and_says_that_no_sink_formed():
     with pytest.raises(primacy.InputError, match="--dtype must be"):
         primacy.twins("smoke", dtype="fp17")
     with pytest.raises(primacy.InputError, match=r"other twins named smoke: steps was 40, and is now 41"):
-        primacy.twins("smoke", changes={"steps": 41}, out="run")
+        primacy.twins("smoke", set={"steps": 41}, out="run")
 
 
 @pytest.mark.slow
 def test_sizes_seeds_recall_and_a_labelled_set():
     mix = {"pick": 1, "free-recall": 1, "running-span": 1}
     small, large = ({"preset": "smoke", "name": f"w{width}", "width": width} for width in (16, 32))
-    result = primacy.twins(large, small, data="demo", seeds=2, changes=QUICK | {"mix": mix}, out="run", progress=False)
+    result = primacy.twins(large, small, data="demo", seeds=2, set=QUICK | {"mix": mix}, out="run", progress=False)
     assert [size.name for size in result.sizes] == ["w16", "w32"] and "change with size" in result.report.read_text()
     size, twin = result.sizes[0], result.sizes[0].twins[0]
     assert size.hashes[0].weights != size.hashes[1].weights and size.hashes[0].batches != size.hashes[1].batches
@@ -52,7 +52,7 @@ def test_sizes_seeds_recall_and_a_labelled_set():
 def test_variants_train_on_the_same_batches_and_share_one_table():
     variants = {"chunked": None, "near": {"graph": "line"}, "same": {"graph": "full"}}
     changes = QUICK | {"layers": 3, "context": 64, "options": 3, "message_words": 4, "limit": 4}
-    how = {"changes": changes | {"mix": {"text": 1, "copy": 1}}, "attentions": [], "out": "run", "progress": False}
+    how = {"set": changes | {"mix": {"text": 1, "copy": 1}}, "attentions": [], "out": "run", "progress": False}
     result = primacy.twins("smoke", variants=variants, **how)
     (size,) = result.sizes
     softmax, chunked, near, same = size.variants
@@ -67,7 +67,7 @@ def test_variants_train_on_the_same_batches_and_share_one_table():
 
 
 def test_existing_models_of_any_family_get_the_same_trials():
-    result = primacy.twins(pairs=[(tiny("gpt2"), tiny("bloom"))], limit=6, changes={"options": 3}, progress=False)
+    result = primacy.twins(pair=[(tiny("gpt2"), tiny("bloom"))], limit=6, set={"options": 3}, progress=False)
     one, other = (trials(result.folder / "sizes/pair/seed-0" / n / "audits/one-fits") for n in ("softmax", "other"))
     assert [(t["item"], t["order"]) for t in one] == [(t["item"], t["order"]) for t in other]
     assert result.sizes[0].matched is None and "taken on trust" in result.report.read_text()
@@ -75,7 +75,7 @@ def test_existing_models_of_any_family_get_the_same_trials():
 
 @pytest.mark.slow
 def test_another_limit_extends_a_comparison():
-    how = {"pairs": [(tiny(), tiny(seed=1))], "changes": {"options": 3}, "out": "run", "progress": False}
+    how = {"pair": [(tiny(), tiny(seed=1))], "set": {"options": 3}, "out": "run", "progress": False}
     assert [primacy.twins(limit=limit, **how).sizes[0].twins[0].sets[0].items for limit in (2, 3)] == [2, 3]
 
 
@@ -141,7 +141,7 @@ def test_it_is_withheld_with_every_reason(compared):
 
 
 def test_a_dry_run_counts_the_published_sizes():
-    costs = primacy.twins("60m", "7b", "13b", "70b", dry_run=True, changes={"vocabulary": 32_000})
+    costs = primacy.twins("60m", "7b", "13b", "70b", dry_run=True, set={"vocabulary": 32_000})
     assert costs[0].parameters - 2 * 32_000 * 768 == pytest.approx(59e6, rel=0.01)
     assert [one.parameters for one in costs[1:]] == [6_738_415_616, 13_015_864_320, 68_976_648_192]  # Llama 2's
     assert all(one.gigabytes_a_gpu < 80 for one in costs) and not Path("runs").exists()

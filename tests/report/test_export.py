@@ -53,5 +53,6 @@ def test_any_text_survives_and_none_starts_a_formula(tmp_path_factory, text):
 
 
 def test_an_unwritable_path_is_named(tmp_path):
-    with pytest.raises(InputError, match="missing"):
-        write_csv([{"a": 1}], tmp_path / "missing" / "trials.csv")
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="file/trials"):
+        write_csv([{"a": 1}], tmp_path / "file" / "trials.csv")

@@ -35,7 +35,7 @@ def _same_model(monkeypatch):
 
 def audit(data=None, **settings):
     Counting.calls = 0
-    settings = {"labels": LABELS, "template": TEMPLATE, "out": RUN, "concurrency": 1} | settings
+    settings = {"labels": LABELS, "template": TEMPLATE, "out": RUN, "concurrency": 1, "repeats": 1} | settings
     return primacy.audit(data or rows(30), Counting(), **settings)
 
 

@@ -26,10 +26,14 @@ def figures(stored, path=()):
 @pytest.mark.parametrize(
     "name", ["sinks", "explain", "twins", "variants", "probe", "graph", "search", "depth", "summaries", "study"]
 )
-def test_a_stored_folder_gives_the_figures_that_it_did(name):
+def test_a_stored_folder_gives_the_figures_that_it_did(name, monkeypatch):
+    """Format 1 counted repeated texts apart, and a study's inconclusive cells as having no effect."""
+    monkeypatch.setattr("primacy.runs.summarise_arrays.originals", lambda *_, **__: {})
     shutil.copytree(SAMPLES / f"{name}-format-1", "run")
     stored = dict(figures(json.loads(Path("run/summary.json").read_text())))
     found = dict(figures(primacy.report("run").summary.model_dump(mode="json")))
+    if name == "study":
+        stored = {place: value for place, value in stored.items() if place[0] not in ("counts", "regression")}
     assert len(stored) > 50
     assert {place: found[place] for place in stored} == pytest.approx(stored, abs=1e-6)
 
@@ -43,7 +47,7 @@ def test_stored_twins_answer_as_they_did_and_a_checkpoint_resumes():
     for path in ("sigmoid/training.json", "softmax/inside.json"):
         (seed / path).unlink()
     changes = {"layers": 1, "width": 8, "mlp": 8, "vocabulary": 300, "steps": 4, "tracks": 1, "limit": 2, "warmup": 0}
-    assert primacy.twins("smoke", changes=changes, out="run", progress=False).sizes[0].matched
+    assert primacy.twins("smoke", set=changes, out="run", progress=False).sizes[0].matched
     torch.testing.assert_close(load_file(seed / "sigmoid/model/model.safetensors"), weights, atol=1e-4, rtol=0)
     again = json.loads((seed / "softmax/inside.json").read_text())
     assert again["losses"] == pytest.approx(json.loads(losses)["losses"], abs=1e-4)

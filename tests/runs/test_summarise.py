@@ -137,7 +137,7 @@ def test_noise_is_not_reported_as_flips():
     summary = summary_of([each for _ in range(2) for each in drawn(4, 200, lambda *_: rng.randrange(4))])
     assert summary.repeat_flip_rate.low < 0.75 < summary.repeat_flip_rate.high
     assert summary.excess_flip_rate.low < 0 < summary.excess_flip_rate.high
-    assert any("noise" in note for note in summary.notes)
+    assert summary.is_noisy
 
 
 @pytest.mark.parametrize(("status", "words"), [("cut_off", "1,200 cut off"), ("tie", "no tie was offered")])

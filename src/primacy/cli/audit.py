@@ -16,7 +16,9 @@ def audit(
     orders: flags.Orders = 2,
     limit: flags.Limit = None,
     seed: flags.Seed = 0,
-    repeats: Annotated[int, flag("Ask each order N times, to tell noise from order. Default: 1.", "N")] = 1,
+    repeats: Annotated[
+        int | None, flag("Ask each order N times. Default: once, and a sample twice to measure noise.", "N")
+    ] = None,
     shipped: Annotated[bool | None, flag("Also ask in your own order, and compare. Default: for a judge.")] = None,
     skip_unfit: flags.SkipUnfit = False,
     dry_run: flags.DryRun = False,

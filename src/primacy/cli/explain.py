@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from primacy.cli import flags
 from primacy.cli.flags import flag, with_settings
-from primacy.cli.output import show
+from primacy.cli.output import show, show_dry_run
 
 
 @with_settings(leaving=("scores", "base_url", "concurrency", "temperature", "timeout", "retries"))
@@ -24,6 +24,7 @@ def explain(
     limit: flags.Limit = None,
     seed: flags.Seed = 0,
     skip_unfit: flags.SkipUnfit = False,
+    dry_run: flags.DryRun = False,
     out: flags.Out = None,
     as_json: flags.Json = False,
     csv: flags.Csv = None,
@@ -36,5 +37,8 @@ def explain(
     from primacy.experiments import explain as experiment
 
     settings |= {"doses": doses, "side_arms": side_arms, "side_limit": side_limit, "design": design, "orders": orders}
-    result = experiment.explain(data, model, limit=limit, seed=seed, skip_unfit=skip_unfit, out=out, **settings)
-    show(result, as_json=as_json, csv=csv)
+    settings |= {"limit": limit, "seed": seed, "skip_unfit": skip_unfit, "out": out}
+    if dry_run:
+        show_dry_run(experiment.explain(data, model, dry_run=True, **settings), as_json=as_json)
+    else:
+        show(experiment.explain(data, model, **settings), as_json=as_json, csv=csv)

@@ -36,6 +36,9 @@ SkipUnfit = Annotated[
 Corpus = Annotated[str | None, flag("Text, or JSON Lines with `text`. Default: a shipped text.", "FILE")]
 CorpusText = Annotated[str | None, flag("The corpus's text column, if it has another name.", "COL")]
 DryRun = Annotated[bool, flag("Show the first prompt and the cost; ask nothing.", None, "--dry-run")]
+Trust = Annotated[
+    list[str] | None, flag("A host, a file of code or a model with code, which the file may use. Repeatable.", "NAME")
+]
 Out = Annotated[Path | None, flag("The run folder. Default: a new one under runs/.", "DIR")]
 Json = Annotated[bool, flag("Print the summary alone, as JSON.", None, "--json")]
 Csv = Annotated[Path | None, flag("Also write the rows behind the report to this CSV file.", "FILE", "--csv")]

@@ -114,6 +114,7 @@ def show_dry_run(planned: "DryRun", *, as_json: bool, power: bool = True) -> Non
         print(planned.model_dump_json(indent=2))
         return
     tokens = "about " * (not planned.tokens_exact) + f"{planned.prompt_tokens:,}"
+    further = f"; {planned.further_calls:,} more if answers vary between repeats" if planned.further_calls else ""
     where, fair = ("slot", "50%") if planned.options == 2 else ("third", "33%")
     effect = "none: there are too few items"
     if planned.detectable_share is not None:
@@ -122,7 +123,7 @@ def show_dry_run(planned: "DryRun", *, as_json: bool, power: bool = True) -> Non
         )
     print(
         f"The first prompt:\n\n{plain(planned.prompt)}\n\n"
-        f"Calls: {planned.calls:,}, for {planned.items:,} items\n"
+        f"Calls: {planned.calls:,}, for {planned.items:,} items{further}\n"
         f"Prompt tokens: {tokens}, before any cache; replies come on top"
     )
     if power:

@@ -6,7 +6,7 @@ import typer
 
 from primacy.cli import flags
 from primacy.cli.flags import flag, with_settings
-from primacy.cli.output import show
+from primacy.cli.output import show, show_dry_run
 
 _NAMES = "copy, count, collapse, squashing, mixing, dispersion, rope, several with commas, or all."
 
@@ -26,6 +26,7 @@ def probe(
     text: flags.CorpusText = None,
     limit: Annotated[int, flag("Samples at each length. Raising it extends a run. Default: 16.", "N")] = 16,
     seed: Annotated[int, flag("Seeds the samples. Default: 0.", "N")] = 0,
+    dry_run: flags.DryRun = False,
     out: flags.Out = None,
     as_json: flags.Json = False,
     csv: flags.Csv = None,
@@ -38,4 +39,7 @@ def probe(
     from primacy.experiments import probe as experiment
 
     settings |= {"lengths": lengths, "tokens": tokens, "corpus": corpus, "text": text, "limit": limit, "seed": seed}
-    show(experiment.probe(name, model, out=out, **settings), as_json=as_json, csv=csv)
+    if dry_run:
+        show_dry_run(experiment.probe(name, model, dry_run=True, **settings), as_json=as_json, power=False)
+    else:
+        show(experiment.probe(name, model, out=out, **settings), as_json=as_json, csv=csv)

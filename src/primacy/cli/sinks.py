@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from primacy.cli import flags
 from primacy.cli.flags import flag, with_settings
-from primacy.cli.output import show
+from primacy.cli.output import show, show_dry_run
 
 
 @with_settings(only=("edit", "revision", "dtype", "device", "token_budget", "trust_remote_code"))
@@ -18,6 +18,7 @@ def sinks(
     seed: Annotated[int, flag("Seeds the sample and the random tokens. Default: 0.", "N")] = 0,
     stream: Annotated[int, flag("Tokens over which to take the perplexity, or 0. Default: 2048.", "N")] = 2048,
     window: Annotated[int, flag("Tokens of that stream that a query sees. Default: 256.", "N")] = 256,
+    dry_run: flags.DryRun = False,
     out: flags.Out = None,
     as_json: flags.Json = False,
     csv: flags.Csv = None,
@@ -30,4 +31,7 @@ def sinks(
     from primacy.experiments import sinks as experiment
 
     settings |= {"text": text, "tokens": tokens, "limit": limit, "seed": seed, "stream": stream, "window": window}
-    show(experiment.sinks(model, corpus, out=out, **settings), as_json=as_json, csv=csv)
+    if dry_run:
+        show_dry_run(experiment.sinks(model, corpus, dry_run=True, **settings), as_json=as_json, power=False)
+    else:
+        show(experiment.sinks(model, corpus, out=out, **settings), as_json=as_json, csv=csv)

@@ -17,6 +17,7 @@ def study(
     *,
     limit: Annotated[int | None, flag("Items in every cell, whatever the file says.", "N")] = None,
     seed: Annotated[int | None, flag("Seeds every cell, whatever the file says.", "N")] = None,
+    trust: flags.Trust = None,
     dry_run: Annotated[bool, flag("Check every cell, and show its cost; ask nothing.", None, "--dry-run")] = False,
     out: flags.Out = None,
     as_json: flags.Json = False,
@@ -30,7 +31,7 @@ def study(
     from primacy.experiments import study as experiment
     from primacy.report.text import plain
 
-    settings |= {"limit": limit, "seed": seed, "out": out}
+    settings |= {"limit": limit, "seed": seed, "trust": trust, "out": out}
     if dry_run:
         costs = experiment.study(config, dry_run=True, **settings)
         lines = [f"{one.title}: {one.error or _cost(one.calls, one.prompt_tokens)}" for one in costs]

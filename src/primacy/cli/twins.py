@@ -9,7 +9,7 @@ import typer
 
 from primacy.cli import flags
 from primacy.cli.flags import flag, with_settings
-from primacy.cli.output import show
+from primacy.cli.output import show, show_dry_run
 from primacy.errors import InputError
 
 _PRESETS = "smoke, laptop (default), cures, 60m, 1b, 7b, 13b, 70b, or a YAML, JSON or TOML file. Several are compared."
@@ -36,7 +36,10 @@ def twins(
     pairs: Annotated[
         list[str] | None, flag("Compare existing models instead. Repeat it for each seed.", "SOFTMAX,OTHER", "--pair")
     ] = None,
-    dry_run: Annotated[bool, flag("Print the parameters, memory and GPU-hours.", None, "--dry-run")] = False,
+    trust: flags.Trust = None,
+    dry_run: Annotated[
+        bool, flag("Print the parameters, memory and GPU-hours, or the calls of --pair.", None, "--dry-run")
+    ] = False,
     out: flags.Out = None,
     as_json: flags.Json = False,
     csv: flags.Csv = None,
@@ -48,10 +51,11 @@ def twins(
     """
     from primacy.data.config_files import parse_value
     from primacy.experiments import twins as experiment
+    from primacy.experiments.preflight import DryRun
 
     split = (_two(change, "=", "--set takes NAME=VALUE") for change in changes or ())
-    settings["changes"] = {name.replace("-", "_"): parse_value(value, f"--set {name}") for name, value in split}
-    settings["pairs"] = [_two(pair, ",", "--pair takes SOFTMAX,OTHER") for pair in pairs or ()]
+    settings["set"] = {name.replace("-", "_"): parse_value(value, f"--set {name}") for name, value in split}
+    settings["pair"] = pairs
     settings |= {
         "corpus": corpus or None,
         "data": data or None,
@@ -59,11 +63,15 @@ def twins(
         "variants": variants,
         "seeds": seeds,
         "limit": limit,
+        "trust": trust,
     }
     first = os.environ.get("RANK", "0") == "0"
     logging.getLogger("primacy").setLevel(logging.INFO if first else logging.ERROR)
     if dry_run:
         costs = experiment.twins(*recipes or (), dry_run=True, **settings)
+        if isinstance(costs, DryRun):
+            show_dry_run(costs, as_json=as_json, power=False)
+            return
         print(
             json.dumps({"sizes": [one.model_dump() for one in costs]}, indent=2)
             if as_json

@@ -1,5 +1,6 @@
 """The plan of a run: every trial to be made."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -40,6 +41,14 @@ def plan(
             Trial(item, order, number, repeat, square) for number, (order, square) in drawn for repeat in range(repeats)
         ]
     return trials
+
+
+def noise_sample(trials: Sequence[Trial], *, noisy: bool) -> list[Trial]:
+    """The first items' trials a second time: a few, to see whether answers vary at all, and more if they do."""
+    items = list(dict.fromkeys(trial.item.id for trial in trials))
+    count = max(200, len(items) // 5) if noisy else max(min(30, math.ceil(len(items) / 3)), len(items) // 20)
+    sample = set(items[:count])
+    return [trial._replace(repeat=1) for trial in trials if trial.item.id in sample and trial.showing is not None]
 
 
 def in_asking_order(trials: Sequence[Trial], *, shared: bool) -> list[Trial]:

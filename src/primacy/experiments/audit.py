@@ -10,17 +10,20 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, with_co
 
 from primacy.data.load import sample
 from primacy.design.orders import Design
-from primacy.design.plan import Trial, plan
+from primacy.design.plan import Trial, noise_sample, plan
 from primacy.errors import InputError
 from primacy.experiments.carrying import Venue, carry_out, refuse_all_failed
 from primacy.experiments.preflight import DryRun, check, estimate, shown
 from primacy.experiments.result import Result, conclude
 from primacy.experiments.setup import Settings, Setup, read_by, set_up, validated
 from primacy.models.base import Tokenising
+from primacy.models.unread import watch
 from primacy.runs.config import RunConfig
 from primacy.runs.execute import Answers
 from primacy.runs.executors import ExecutorSettings, Job, Where, executing
+from primacy.runs.folder import RunFolder
 from primacy.runs.lifecycle import open_run
+from primacy.runs.records import Record
 
 log = logging.getLogger("primacy")
 
@@ -34,7 +37,7 @@ class AuditSettings(Settings, ExecutorSettings, total=False):
     orders: int
     limit: int | None
     seed: int
-    repeats: int
+    repeats: int | None
     shipped: bool | None
     skip_unfit: bool
     out: str | os.PathLike[str] | None
@@ -46,7 +49,7 @@ class Plan(BaseModel):
     orders: PositiveInt = 2
     limit: PositiveInt | None = None
     seed: NonNegativeInt = 0
-    repeats: PositiveInt = 1
+    repeats: PositiveInt | None = None
     shipped: bool | None = None
     skip_unfit: bool = False
     out: Path | None = None
@@ -86,30 +89,57 @@ def run_audit(data: Any, model: Any, settings: Mapping[str, Any], venue: Venue, 
     wanted = validated(Plan, settings)
     setup = set_up(data, model, {name: value for name, value in settings.items() if name not in Plan.model_fields})
     trials, config = plan_run(setup, wanted)
-    if dry_run:
-        return estimate(setup.model, trials, [setup.prompt_of], wanted.orders)
     folder, job = venue.folder(config, wanted.out), Job(setup.model, model, settings)
+    sampled = wanted.repeats is None and _samples_noise(config, folder)
+    repeats, most = (noise_sample(trials, noisy=noisy) if sampled else [] for noisy in (False, True))
+    config = config.model_copy(update={"noise_sample": sampled, "planned": len(trials) + len(repeats)})
+    if dry_run:
+        planned = estimate(setup.model, trials + repeats, [setup.prompt_of], wanted.orders)
+        return planned.model_copy(update={"further_calls": len(most) - len(repeats)})
 
     def answer(missing: Sequence[Trial]) -> Answers:
         first = map(setup.prompt_of, missing[:ADVICE_SAMPLE])
         if isinstance(setup.model, Tokenising) and (advice := setup.model.sharing_advice(first)):
             log.warning(advice)
-        return venue.executor.answer(job, missing, setup.prompt_of, shared=setup.shared)
+        answers = venue.executor.answer(job, missing, setup.prompt_of, shared=setup.shared)
+        return answers if _reads_well(folder) else watch(answers)
+
+    def further(records: Sequence[Record]) -> list[Trial]:
+        return most[len(repeats) :] if sampled and _vary(records) else []
 
     with open_run(folder, config, [data, model, *read_by(settings)]):
-        run = carry_out(folder, trials, job, answer, progress=wanted.progress)
+        run = carry_out(folder, trials + repeats, job, answer, progress=wanted.progress, further=further)
         result = conclude(folder, run)
     refuse_all_failed(run.records, folder)
     return result
 
 
+def _samples_noise(config: RunConfig, folder: RunFolder) -> bool:
+    """A stored run keeps the plan that it had, so that resuming it costs no more."""
+    if folder.holds_a_run() and folder.has_answers():
+        return folder.config().noise_sample
+    return config.model["kind"] != "local"
+
+
+def _vary(records: Sequence[Record]) -> bool:
+    answers = {(record.item, record.order, record.choice) for record in records if record.status in ("ok", "tie")}
+    return len(answers) > len({(item, order) for item, order, _ in answers})
+
+
+def _reads_well(folder: RunFolder) -> bool:
+    """So that the few trials left to a resumed run are not taken for its first."""
+    statuses = [record.status for record in folder.records() if record.status != "error"]
+    return 2 * sum(status in ("ok", "tie") for status in statuses) > len(statuses)
+
+
 def plan_run(setup: Setup, wanted: Plan) -> tuple[list[Trial], RunConfig]:
     items = sample(setup.dataset, wanted.limit, wanted.seed)
-    if len(items) * wanted.orders * wanted.repeats > MAX_TRIALS:
+    if len(items) * wanted.orders * (wanted.repeats or 1) > MAX_TRIALS:
         raise InputError(f"That is over {MAX_TRIALS:,} trials. Lower --limit, --orders or --repeats.")
     # A judge's result as shipped is the point of its report, and with two candidates it costs nothing more.
     shipped = setup.config.judge if wanted.shipped is None else wanted.shipped
-    design: dict[str, Any] = wanted.model_dump(include={"design", "orders", "seed", "repeats"}) | {"shipped": shipped}
+    design: dict[str, Any] = wanted.model_dump(include={"design", "orders", "seed"})
+    design |= {"shipped": shipped, "repeats": wanted.repeats or 1}
     checked = check(setup, plan(items, shared=setup.shared, **design), skip_unfit=wanted.skip_unfit)
     described = {
         "limit": wanted.limit,

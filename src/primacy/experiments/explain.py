@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, overload
 
 from pydantic import BeforeValidator, PositiveInt, ValidationError
 
@@ -20,6 +20,7 @@ from primacy.experiments.carrying import carry_out
 from primacy.experiments.explain_arms import Answering, main_arms, side_arms
 from primacy.experiments.explain_result import ExplainResult, conclude_explanation, read_inner
 from primacy.experiments.looking import as_local, require_local
+from primacy.experiments.preflight import DryRun, added, estimate
 from primacy.experiments.setup import Settings, Setup, read_by, set_up, validated
 from primacy.fixes.base import Ask
 from primacy.fixes.prompts import Prompts
@@ -59,13 +60,23 @@ class _Plan(Plan):
     side_limit: PositiveInt | None = None
 
 
-def explain(data: Any, model: Any, **settings: Unpack[ExplainSettings]) -> ExplainResult:
+@overload
+def explain(
+    data: Any, model: Any, *, dry_run: Literal[False] = False, **settings: Unpack[ExplainSettings]
+) -> ExplainResult: ...
+@overload
+def explain(data: Any, model: Any, *, dry_run: Literal[True], **settings: Unpack[ExplainSettings]) -> DryRun: ...
+def explain(
+    data: Any, model: Any, *, dry_run: bool = False, **settings: Unpack[ExplainSettings]
+) -> ExplainResult | DryRun:
     """Audit a local model with its attention sink turned down in steps, beside controls, and estimate phi_sink.
 
     `data`, `model` and the keywords for data, prompt, model and design are those of `audit`. Besides them:
 
     - `doses`: the shares of its weight that the sink keeps, besides 1 and 0
     - `side_arms`: any of `untrained`, `positions` and `prompts`, or `none`; `side_limit`: fewer items for those
+
+    With `dry_run`, nothing is asked or written.
     """
     own = [name for name in _Plan.model_fields if name in ExplainSettings.__annotations__]
     wanted = validated(_Plan, {name: value for name, value in settings.items() if name in own and value is not None})
@@ -75,6 +86,8 @@ def explain(data: Any, model: Any, **settings: Unpack[ExplainSettings]) -> Expla
     setup = set_up(data, model, {name: value for name, value in settings.items() if name not in own})
     local = as_local(setup.model)
     trials, audit_config = plan_run(setup, wanted.model_copy(update={"shipped": False}))
+    if dry_run:
+        return _planned(setup, trials, wanted)
     config = audit_config.model_copy(update={"command": "explain"})
     # Whatever the limit, so that a short first run finds the sink that a longer one would.
     looked, enough = trials, wanted.model_copy(update={"limit": LOOKS, "skip_unfit": True, "shipped": False})
@@ -103,6 +116,18 @@ def explain(data: Any, model: Any, **settings: Unpack[ExplainSettings]) -> Expla
             write_model(run.folder.path / ARMS, arms)
         write_model(run.folder.path / ARMS, arms.model_copy(update={"finished": True}))
         return conclude_explanation(run.folder)
+
+
+def _planned(setup: Setup, trials: list[Trial], wanted: _Plan) -> DryRun:
+    """At most: an arm that the model cannot take is left out later. Any sink gives as many arms."""
+    sink = Sink(position=0, token="", other=1, heads=1, other_heads=[(0, 0)], prompt_tokens=1)
+    few = set(list(dict.fromkeys(trial.item.id for trial in trials))[: wanted.side_limit])
+    main, side = (
+        estimate(setup.model, some, [setup.prompt_of], wanted.orders)
+        for some in (trials, [trial for trial in trials if trial.item.id in few])
+    )
+    runs = [main for _ in main_arms(sink, wanted.doses)] + [side for _ in side_arms(sink, wanted.side_arms)]
+    return added(runs).model_copy(update={"tokens_exact": False})
 
 
 @dataclass(frozen=True)

@@ -24,11 +24,18 @@ class DryRun(Frozen):
     prompt: str  # the first
     items: int
     calls: int
+    further_calls: int = 0  # that are made only if the answers vary between repeats
     prompt_tokens: int  # over all calls, before any cache
     tokens_exact: bool  # else estimated from the prompts' length
-    options: int  # the commonest number
+    options: int = 0  # the commonest number
     # The least share for the first third (of two options, the first) found 80% of the time. `depth` has none.
-    detectable_share: float | None
+    detectable_share: float | None = None
+
+
+def added(runs: Sequence[DryRun]) -> DryRun:
+    """The first run, with the cost of them all."""
+    totals = {name: sum(getattr(run, name) for run in runs) for name in ("calls", "prompt_tokens")}
+    return runs[0].model_copy(update=totals | {"tokens_exact": all(run.tokens_exact for run in runs)})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Unpack, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Unpack, cast, overload
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, with_config
 
@@ -15,7 +15,7 @@ from primacy.data.corpus import Corpus, read_corpus
 from primacy.design.digits import TASKS
 from primacy.errors import InputError, ModelError, NotApplicableError
 from primacy.experiments import probe_asked, probe_inside
-from primacy.experiments.preflight import shown
+from primacy.experiments.preflight import DryRun, prompt_tokens, shown
 from primacy.experiments.probe_inside import LEAST_TOKENS, Prober
 from primacy.experiments.probe_result import ProbeResult, conclude_probes, read_records
 from primacy.experiments.setup import libraries_of, read_by, validated
@@ -62,10 +62,21 @@ class _Work(NamedTuple):
     keys: list[Key]
     make: Callable[[list[int], RunFolder], Iterator[Asked | Reading]]  # the records of some of them, by number
     notes: list[str]
+    cost: Callable[[], int]  # the tokens that its samples hold
     prompt: str | None = None
 
 
-def probe(name: str | Sequence[str], model: Any, **settings: Unpack[ProbeSettings]) -> ProbeResult:
+@overload
+def probe(
+    name: str | Sequence[str], model: Any, *, dry_run: Literal[False] = False, **settings: Unpack[ProbeSettings]
+) -> ProbeResult: ...
+@overload
+def probe(
+    name: str | Sequence[str], model: Any, *, dry_run: Literal[True], **settings: Unpack[ProbeSettings]
+) -> DryRun: ...
+def probe(
+    name: str | Sequence[str], model: Any, *, dry_run: bool = False, **settings: Unpack[ProbeSettings]
+) -> ProbeResult | DryRun:
     """Probe a model for first-token bias.
 
     `name` is `copy`, `count`, `collapse`, `squashing`, `mixing`, `dispersion` or `rope`, several of them, or `all`. The
@@ -74,6 +85,8 @@ def probe(name: str | Sequence[str], model: Any, **settings: Unpack[ProbeSetting
 
     - `lengths`, of the runs and lists; `tokens`, of a passage; `corpus` and its `text` column; `limit` samples; `seed`
     - `edit`, and the other settings of a model, as in `audit`; `out`, `progress`
+
+    With `dry_run`, nothing is asked or written.
     """
     given: Mapping[str, Any] = validated(ProbeSettings, settings)
     wanted, names = validated(_Plan, given), _names(name)
@@ -102,6 +115,14 @@ def probe(name: str | Sequence[str], model: Any, **settings: Unpack[ProbeSetting
         example_prompt=next((work.prompt for work in plans.values() if work.prompt), None),
         versions=libraries_of(opened),
     )
+    if dry_run:
+        return DryRun(
+            prompt=config.example_prompt or f"(passages of {corpus.name})",
+            items=wanted.limit,
+            calls=config.planned or 0,
+            prompt_tokens=sum(work.cost() for work in plans.values()),
+            tokens_exact=local is not None and plans.keys() <= TASKS.keys(),
+        )
     folder = folder_for(config, wanted.out)
     with open_run(folder, config, [model, *read_by(given)]):
         records = _carry_out(plans, folder, wanted.progress)
@@ -131,6 +152,7 @@ def _asking(name: str, model: Model, wanted: _Plan) -> _Work:
         [(name, one.task, one.length, one.sample) for one in asks],
         lambda numbers, folder: probe_asked.answered(name, model, [asks[number] for number in numbers], folder),
         notes,
+        lambda: sum(prompt_tokens(model, ask.prompt) for ask in asks),
         shown(model, asks[0].prompt),
     )
 
@@ -158,6 +180,7 @@ def _looking(name: str, local: "LocalModel | None", corpus: Corpus, wanted: _Pla
         [(name, "", 0, sample) for sample in range(len(rows))],
         lambda samples, folder: (prober.reading(name, sample, rows[sample], lengths) for sample in samples),
         notes,
+        lambda: len(rows) * (tokens + sum(lengths)),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from primacy.errors import InputError
 from primacy.experiments.depth_result import conclude_depth
 from primacy.experiments.explain_result import conclude_explanation
 from primacy.experiments.fix_result import conclude_contest
@@ -15,7 +16,9 @@ from primacy.experiments.sinks_result import conclude_sinks
 from primacy.experiments.study_result import conclude_study
 from primacy.experiments.summaries_result import conclude_summaries
 from primacy.experiments.twins_result import conclude_twins
+from primacy.models.replies import Rule
 from primacy.runs.folder import RunFolder
+from primacy.runs.rereading import reread
 
 _CONCLUSIONS: dict[str, Callable[[RunFolder], Any]] = {
     "fix": conclude_contest,
@@ -31,11 +34,16 @@ _CONCLUSIONS: dict[str, Callable[[RunFolder], Any]] = {
 }
 
 
-def report(folder: str | os.PathLike[str], *, progress: bool = True) -> Any:
+def report(folder: str | os.PathLike[str], *, pattern: Rule = None, progress: bool = True) -> Any:
     """Compute a run's summary and page again from its records, and return what its own command does.
 
-    It needs no model, and an audit may be unfinished. It shows no bar, whatever `progress` is.
+    It needs no model, and an audit may be unfinished. `pattern`, a regular expression or a function, reads
+    an audit's stored replies again. It shows no bar, whatever `progress` is.
     """
     stored = RunFolder(Path(folder))
     own = _CONCLUSIONS.get(stored.config().command)
-    return own(stored) if own else conclude(stored, stored.read())
+    if own and pattern is not None:
+        raise InputError(f"--pattern is for an audit's replies, and {folder} holds another kind of run. Leave it out.")
+    if own:
+        return own(stored)
+    return conclude(stored, stored.read() if pattern is None else reread(stored.read(), pattern))

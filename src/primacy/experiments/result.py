@@ -98,7 +98,11 @@ class Result(Stored[Summary]):
     def gate(self, *, max_flip_rate: float | None = None, max_spem: float | None = None) -> list[str]:
         """Why the run fails these limits; empty when it passes. A limit is held against the interval's upper end."""
         summary, failures = self.summary, []
-        limits = {"flip rate": (summary.flip_rate, max_flip_rate), "SPEM": (summary.spem, max_spem)}
+        flips = [summary.flip_rate, summary.excess_flip_rate if summary.is_noisy else None]
+        # Order causes no more flips than there are, and few repeats can leave the excess the less certain of the two.
+        from_order = min(filter(None, flips), key=lambda estimate: estimate.high, default=None)
+        name = "flip rate" if from_order is summary.flip_rate else "flip rate beyond noise"
+        limits = {name: (from_order, max_flip_rate), "SPEM": (summary.spem, max_spem)}
         if not all(limit is None or 0 <= limit <= 1 for limit in (max_flip_rate, max_spem)):
             raise InputError("A gate's limit is a share from 0 to 1, such as 0.05.")
         if max_flip_rate is None and max_spem is None:
@@ -107,6 +111,9 @@ class Result(Stored[Summary]):
             raise old_answers_refused(self.folder, self._reused)
         if summary.failed_share > MOST_FAILED:
             failures.append(f"{summary.failed_share:.1%} of trials gave no usable answer, over {MOST_FAILED:.0%}.")
+        if summary.failure_bias:
+            failures.append("Whether a trial fails depends on the order.")
+        failures += [f"{doubt.reason.capitalize()}." for doubt in summary.doubts if doubt.kind == "pattern"]
         if summary.trials < (self._run.config.planned or 0):
             failures.append("The run is unfinished.")
         for name, (estimate, limit) in limits.items():

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, overload
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, with_config
@@ -15,6 +15,7 @@ from typing_extensions import TypedDict
 from primacy.data.corpus import Corpus, read_corpus
 from primacy.errors import InputError, ModelError
 from primacy.experiments.looking import inside_of, open_local, spots_of
+from primacy.experiments.preflight import DryRun
 from primacy.experiments.setup import validated
 from primacy.experiments.sinks_result import SinksResult, conclude_sinks, read_measures
 from primacy.models.base import Mode
@@ -67,7 +68,15 @@ class _Plan(BaseModel):
     progress: bool = True
 
 
-def sinks(model: Any, corpus: Any = None, **settings: Unpack[SinksSettings]) -> SinksResult:
+@overload
+def sinks(
+    model: Any, corpus: Any = None, *, dry_run: Literal[False] = False, **settings: Unpack[SinksSettings]
+) -> SinksResult: ...
+@overload
+def sinks(model: Any, corpus: Any = None, *, dry_run: Literal[True], **settings: Unpack[SinksSettings]) -> DryRun: ...
+def sinks(
+    model: Any, corpus: Any = None, *, dry_run: bool = False, **settings: Unpack[SinksSettings]
+) -> SinksResult | DryRun:
     """Measure a local model's attention sinks.
 
     `model` is a Hub id, a folder or a loaded `(model, tokenizer)`. `corpus` is a text file, a table with a text column,
@@ -76,6 +85,8 @@ def sinks(model: Any, corpus: Any = None, **settings: Unpack[SinksSettings]) -> 
     - `text`, the column; `tokens`, a passage's length; `limit` and `seed`, a sample of the passages
     - `stream`, the tokens over which perplexity is taken, or 0; `window`, how many of them a query sees
     - `edit`, `revision`, `dtype`, `device`, `token_budget`, `trust_remote_code`, `out`, `progress`
+
+    With `dry_run`, nothing is measured or written.
     """
     wanted = validated(_Plan, settings)
     others: Mapping[str, Any] = {name: value for name, value in settings.items() if name not in _Plan.model_fields}
@@ -93,6 +104,14 @@ def sinks(model: Any, corpus: Any = None, **settings: Unpack[SinksSettings]) -> 
     rows: dict[tuple[Kind, str], Ints] = {("natural", name): row for name, row in natural.items()}
     rows.update(_varied(local, natural, wanted.seed))
     streams, remarks = _streams(local, texts, wanted)
+    if dry_run:
+        return DryRun(
+            prompt=local.checkpoint.tokenizer.decode(next(iter(natural.values())).tolist()),
+            items=len(natural),
+            calls=len(rows) + len(streams),
+            prompt_tokens=sum(map(len, rows.values())) + wanted.stream * len(streams),
+            tokens_exact=not streams,
+        )
     if local.edits.insertions.count:
         remarks.append("Inserted tokens are never swapped, so any at the start stay the first.")
     config = _config(local, texts, wanted).model_copy(

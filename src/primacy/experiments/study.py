@@ -17,6 +17,7 @@ from primacy.experiments.setup import read_by, validated
 from primacy.experiments.study_file import Cell, Study, read_study
 from primacy.experiments.study_result import StudyResult, conclude_study
 from primacy.experiments.summaries import run_summaries
+from primacy.experiments.trust import Trust, check_model
 from primacy.models.keeping import Kept
 from primacy.models.opening import kind_of
 from primacy.models.redaction import Redactor, keys_in_environment
@@ -38,6 +39,7 @@ class StudySettings(ExecutorSettings, total=False):
     seed: int | None
     data_dir: str | Path | None
     device: str | None
+    trust: Trust
     out: str | os.PathLike[str] | None
     progress: bool
 
@@ -62,6 +64,7 @@ def study(config: Any, *, dry_run: bool = False, **settings: Unpack[StudySetting
     keywords are the flags of `primacy study`:
 
     - `limit`, `seed`, `data_dir` and `device`, which hold for every cell
+    - `trust`: the hosts, files of code and models with code of their own that a file may name
     - `executor`, `workers`, `worker_gpus`, `ray_address`, `out`, `progress`
 
     A cell that fails has an `error`, and the others go on; only when all fail is that raised. With `dry_run`, nothing
@@ -70,6 +73,8 @@ def study(config: Any, *, dry_run: bool = False, **settings: Unpack[StudySetting
     given: Mapping[str, Any] = validated(StudySettings, settings)
     wanted = validated(_Plan, given)
     read = read_study(config, wanted.model_dump(exclude={"out", "progress"}, exclude_none=True))
+    for cell in read.cells if read.origin else ():
+        check_model(cell.model, cell.settings, settings.get("trust"), str(config))
     with executing(validated(Where, given)) as executor, Kept().keeping():
         if dry_run:
             return list(map(_cost, read.cells))

@@ -16,10 +16,13 @@ from typing_extensions import TypedDict
 from primacy.data import documents
 from primacy.errors import InputError, require
 from primacy.experiments.looking import require_local
+from primacy.experiments.preflight import DryRun, added
 from primacy.experiments.setup import validated
+from primacy.experiments.trust import Trust, check_code
 from primacy.experiments.twins_measure import Exam
 from primacy.experiments.twins_result import TwinsResult, conclude_twins
 from primacy.experiments.twins_sets import read_sets
+from primacy.graphs.spec import parse_graph
 from primacy.models.opening import open_model
 from primacy.report.progress import no_progress, progress_bar
 from primacy.runs.config import RunConfig, versions
@@ -52,8 +55,9 @@ class TwinsSettings(TypedDict, total=False):
     variants: str | Sequence[Any] | Mapping[str, Any] | None
     seeds: int | None
     limit: int | None
-    changes: Mapping[str, Any] | None
-    pairs: Sequence[tuple[Any, Any]] | None
+    set: Mapping[str, Any] | None
+    pair: str | Sequence[Any] | None
+    trust: Trust
     data_dir: str | Path | None
     dtype: str | None
     device: str | None
@@ -71,32 +75,37 @@ class _Plan(BaseModel):
 @overload
 def twins(*recipes: Any, dry_run: Literal[False] = False, **settings: Unpack[TwinsSettings]) -> TwinsResult: ...
 @overload
-def twins(*recipes: Any, dry_run: Literal[True], **settings: Unpack[TwinsSettings]) -> list[Cost]: ...
-def twins(*recipes: Any, dry_run: bool = False, **settings: Unpack[TwinsSettings]) -> TwinsResult | list[Cost]:
+def twins(*recipes: Any, dry_run: Literal[True], **settings: Unpack[TwinsSettings]) -> list[Cost] | DryRun: ...
+def twins(*recipes: Any, dry_run: bool = False, **settings: Unpack[TwinsSettings]) -> TwinsResult | list[Cost] | DryRun:
     """Train models that differ only in their attention, audit them, and estimate phi_sink.
 
     Each recipe is a preset's name, a file of settings or a dict of them; by default, `laptop`. The keywords are the
     flags of `primacy twins`:
 
-    - `corpus`, `data`, `attentions`, `variants`, `seeds`, `limit`, and any other in `changes`, hold for every recipe
-    - `pairs`: existing models to compare instead, as (softmax, other), one pair a training seed
+    - `corpus`, `data`, `attentions`, `variants`, `seeds`, `limit`, and any other in `set`, hold for every recipe
+    - `pair`: existing models to compare instead, as (softmax, other) or `"A,B"`; or a list of them, one a training seed
+    - `trust`: the files of code that a recipe's file may name
     - `data_dir`, `dtype`, `device`, `trust_remote_code`, `out`, `progress`
 
     With `dry_run`, nothing is trained or written. Under `torchrun`, every process must make the same call.
     """
     given: Mapping[str, Any] = validated(TwinsSettings, settings)
-    wanted, pairs = validated(_Plan, given), given.get("pairs")
-    changes = {name: given[name] for name in _SHORTCUTS if given.get(name) is not None} | (given.get("changes") or {})
-    if pairs and (recipes or dry_run):
-        raise InputError("--pair compares models that exist, so it goes with no preset, file or --dry-run.")
+    wanted, pairs = validated(_Plan, given), _pairs(given.get("pair"))
+    changes = {name: given[name] for name in _SHORTCUTS if given.get(name) is not None} | (given.get("set") or {})
+    if pairs and recipes:
+        raise InputError("--pair compares models that exist, so it goes with no preset or file.")
     chosen = [recipe_of(one, changes) for one in ([_FOR_PAIRS] if pairs else recipes or ["laptop"])]
+    for source, recipe in zip(recipes, chosen, strict=False):
+        if not isinstance(source, Mapping) and "variants" not in changes:
+            graphs = (parse_graph(variant.graph) for variant in recipe.variants.values() if variant.graph)
+            check_code([name for graph in graphs for name in graph.functions], settings.get("trust"), str(source))
     if pairs and chosen[0].variants:
         raise InputError("--pair trains nothing, so it takes no --variants.")
     if len({recipe.name for recipe in chosen}) < len(chosen):
         raise InputError("Two recipes have the same name. Give each its own `name`.")
     for package in ("torch", "transformers"):
         require(package, extra="local", purpose="A comparison of twins")
-    if dry_run:
+    if dry_run and not pairs:
         from primacy.training.cost import cost
 
         return list(map(cost, chosen))
@@ -106,8 +115,10 @@ def twins(*recipes: Any, dry_run: bool = False, **settings: Unpack[TwinsSettings
     check_placement(given.get("dtype"), given.get("device"))
     loading = {name: given[name] for name in ("dtype", "device", "trust_remote_code") if given.get(name)}
     with joined(given.get("device")) as ranks:
-        run = _Run(chosen, wanted, loading, ranks, pairs or ())
-        inputs = [*recipes, *(pairs or ()), wanted.data_dir]
+        run = _Run(chosen, wanted, loading, ranks, pairs)
+        if dry_run:
+            return run.planned()
+        inputs = [*recipes, *pairs, wanted.data_dir]
         inputs += [source for recipe in chosen for source in (recipe.corpus, recipe.data, recipe.tokenizer)]
         with run.opened(inputs) if ranks.first else nullcontext(), writing(run.folder.path):
             sizes = [run.compared(recipe) if pairs else run.trained(recipe) for recipe in chosen]
@@ -121,6 +132,20 @@ def load_twin(folder: str | os.PathLike[str]) -> tuple[Any, Any]:
     """A twin and its tokenizer, from its `model` folder, as transformers objects on the CPU."""
     local = _opened(folder, {"device": "cpu"})
     return local.checkpoint.weights(), local.checkpoint.tokenizer
+
+
+def _pairs(given: str | Sequence[Any] | None) -> list[tuple[Any, ...]]:
+    def is_pair(entry: object) -> bool:
+        """And not a loaded (model, tokenizer)."""
+        if isinstance(entry, str):
+            return "," in entry
+        return isinstance(entry, list | tuple) and not (len(entry) == 2 and callable(entry[1]))
+
+    listed = [] if not given else given if not isinstance(given, str) and all(map(is_pair, given)) else [given]
+    pairs = [tuple(map(str.strip, pair.split(",")) if isinstance(pair, str) else pair) for pair in listed]
+    if any(len(pair) != 2 or "" in pair for pair in pairs):
+        raise InputError("--pair takes two models, as SOFTMAX,OTHER.")
+    return pairs
 
 
 def _opened(source: Any, loading: Mapping[str, Any]) -> "LocalModel":
@@ -213,6 +238,7 @@ class _Run:
         if ranks.first:  # before any training, so that what cannot be audited is refused at once
             Batches(recipe, data, 0).check()
             exam = self._exam(recipe, data.held_out, [data.for_twin(recipe, BASELINE)])
+            self._begin(recipe)
             for name, path, claim in self._variants(recipe):
                 skeleton(recipe, name, recipe.vocabulary)  # a function that fails is found before any training
                 path.parent.mkdir(exist_ok=True)
@@ -233,6 +259,23 @@ class _Run:
     def compared(self, recipe: Recipe) -> Size | None:
         if not self._ranks.first:
             return None
+        exam, names = self._exam_of_pairs(recipe)
+        self._begin(recipe)
+        for seed, pair in enumerate(self._pairs):
+            for name, source in zip(PAIR, pair, strict=True):
+                folder = twin_folder(self.folder.path, recipe.name, seed, name)
+                exam.measure(source, _opened(source, self._loading), seed, folder)
+        return Size(name=recipe.name, twins=PAIR, seeds=len(names), sets=exam.names, sources=tuple(names))
+
+    def planned(self) -> DryRun:
+        """The audits of existing models."""
+        exam, _ = self._exam_of_pairs(self._recipes[0])
+        return added(
+            [run for seed, pair in enumerate(self._pairs) for model in pair for run in exam.planned(model, seed)]
+        )
+
+    def _exam_of_pairs(self, recipe: Recipe) -> tuple[Exam, list[list[str]]]:
+        """With each pair's names."""
         names, tokenizers = [], []
         for pair in self._pairs:
             checkpoints = [_opened(source, self._loading).checkpoint for source in pair]
@@ -242,12 +285,7 @@ class _Run:
             windows = (getattr(one.config.get_text_config(), "max_position_embeddings", None) for one in checkpoints)
             recipe = recipe.model_copy(update={"context": min(recipe.context, *filter(None, windows), 2**20)})
         blocks = zip(range(HELD_OUT_BLOCKS), documents.blocks(recipe.corpus), strict=False)
-        exam = self._exam(recipe, "".join(text + "\n\n" * last for _, (text, last) in blocks), tokenizers)
-        for seed, pair in enumerate(self._pairs):
-            for name, source in zip(PAIR, pair, strict=True):
-                folder = twin_folder(self.folder.path, recipe.name, seed, name)
-                exam.measure(source, _opened(source, self._loading), seed, folder)
-        return Size(name=recipe.name, twins=PAIR, seeds=len(names), sets=exam.names, sources=tuple(names))
+        return self._exam(recipe, "".join(text + "\n\n" * last for _, (text, last) in blocks), tokenizers), names
 
     def _exam(self, recipe: Recipe, text: str, tokenizers: Sequence[Any]) -> Exam:
         def length(prompt: str) -> int:
@@ -257,9 +295,11 @@ class _Run:
 
         exam = Exam(recipe, text, self._datasets[recipe.name], length, self._loading, self._wanted.progress)
         exam.sets(0)
+        return exam
+
+    def _begin(self, recipe: Recipe) -> None:
         self._size(recipe.name).mkdir(parents=True, exist_ok=True)
         write_model(self._size(recipe.name) / RECIPE, self._claims[recipe.name])
-        return exam
 
     def _size(self, name: str) -> Path:
         return self.folder.path / SIZES / name

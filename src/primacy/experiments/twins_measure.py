@@ -15,6 +15,7 @@ from primacy.data.items import Dataset
 from primacy.design.episodes import TEMPLATE
 from primacy.errors import ModelError, NotApplicableError
 from primacy.experiments.audit import audit
+from primacy.experiments.preflight import DryRun
 from primacy.experiments.probe_inside import LEAST_TOKENS, Prober
 from primacy.experiments.twins_sets import Length, Rows, episodes, subset
 from primacy.runs.files import read_model, write_model
@@ -60,12 +61,20 @@ class Exam:
             self._seed = seed
         return self._episodes | self._subsets
 
+    def planned(self, source: Any, seed: int) -> list[DryRun]:
+        with _without_remarks():
+            sets = self.sets(seed).values()
+            return [audit(data.rows, source, labels=data.labels, dry_run=True, **self._settings(seed)) for data in sets]
+
+    def _settings(self, seed: int) -> dict[str, Any]:
+        design = self.recipe.model_dump(include={"limit", "orders"})
+        return {"template": TEMPLATE, "chat": False, "seed": seed, **self.loading, **design}
+
     def measure(self, source: Any, local: "LocalModel", seed: int, folder: Path) -> None:
         """Each seed has its own sample and orders, so that the spread over seeds takes in the trials' error."""
         log.info(f"Auditing {folder} on {len(self.names)} data sets")
         for name, data in self.sets(seed).items():
-            how = {"template": TEMPLATE, "chat": False, "seed": seed, **self.loading}
-            how |= self.recipe.model_dump(include={"limit", "orders"})
+            how = self._settings(seed)
             how["plain"] = bool(getattr(local.checkpoint.config, "chunk_length", None))
             out = RunFolder(folder / AUDITS / name)
             if name in EPISODES and (out.path / CONFIG).exists() and out.config().limit != self.recipe.limit:

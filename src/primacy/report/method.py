@@ -35,10 +35,10 @@ def method(config: RunConfig, summary: Summary) -> Paragraphs:
 
 
 def next_steps(config: RunConfig, summary: Summary) -> Paragraphs:
-    steps = []
-    if summary.failed_share > MOST_FAILED:
+    steps = [("Settle the doubt", doubt.remedy) for doubt in summary.doubts]
+    if summary.failed_share > MOST_FAILED and not summary.doubts:
         steps.append(("Mend the failed trials first", _mend(config, summary)))
-    if summary.verdict == "inconclusive" and summary.counts.choices:
+    if summary.verdict == "inconclusive" and summary.counts.choices and not summary.doubts:
         more = "Raising --limit or --orders narrows the intervals." if config.design else "Log more items or orders."
         steps.append(("Gather more trials", more))
     if summary.flip_rate is None and summary.counts.answered:
@@ -95,6 +95,8 @@ def _design(config: RunConfig, summary: Summary) -> str:
     text += how[config.design]
     if config.repeats > 1:
         text += f" Each prompt was asked {config.repeats} times, to measure the noise in the replies."
+    if config.noise_sample:
+        text += " A sample of the items was asked twice, to measure the noise in the replies, and for nothing else."
     if config.shipped:
         text += " Each item was also asked in the order that it ships in; those trials enter no figure on slots."
     return text
@@ -109,7 +111,8 @@ def _verdict(summary: Summary) -> str:
     )
     text = (
         "Biased means that a test of “no slot is favoured” rejects at the 5% level. No bias found means that it does "
-        f"not, and that {close}. Anything else, or too few answers, is inconclusive."
+        f"not, and that {close}. Anything else, or too few answers, is inconclusive. So is a bias that does not show "
+        "without the replies whose answer was inferred, or that the failed trials could explain."
     )
     if pair:
         return text
@@ -133,7 +136,7 @@ def _mend(config: RunConfig, summary: Summary) -> str:
         "unparsed": "Ask more firmly for the answer alone, or give a pattern that finds it in the reply.",
         "cut_off": "Allow the model a longer reply.",
         "refused": "See what the model refused, and reword the prompt or leave those items out.",
-        "error": "Run the same command again: it retries only the trials that failed with an error.",
+        "error": "Run the same command with --out naming this folder: it asks only the trials that failed.",
         "tie": "The model scored several options alike: check that it can tell them apart.",
     }
     if config.ties_offered:

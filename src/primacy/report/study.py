@@ -24,7 +24,7 @@ def study_findings(config: RunConfig, summary: StudySummary) -> Findings:
     sizes = [
         count(len({getattr(one, key) for one in cells}), noun) for key, noun in (("model",) * 2, ("data", "data set"))
     ]
-    biased = any(one.p_corrected is not None and one.p_corrected <= ALPHA for one in cells)
+    biased = any(one.verdict == "biased" and (one.p_corrected or 0) <= ALPHA for one in cells)
     fair = all(one.verdict == "no_bias_found" for one in cells)
     return Findings(
         config=config,
@@ -41,8 +41,8 @@ def study_findings(config: RunConfig, summary: StudySummary) -> Findings:
             (
                 "Effects",
                 "A cell has an effect when its test of “no slot is favoured” rejects at 5%, and that third of the list "
-                "takes over 40% of the choices (Guo and Vosoughi 2025). It can have two. A cell with too few items "
-                "has none, which is no proof that it is fair.",
+                "takes over 40% of the choices (Guo and Vosoughi 2025). It can have two. An inconclusive cell "
+                "is counted apart: it shows neither an effect nor the lack of one.",
             ),
             ("Correction", "P-values are corrected for the number of tested cells by Holm's method."),
             ("Regression", METHOD),
@@ -58,12 +58,14 @@ def study_findings(config: RunConfig, summary: StudySummary) -> Findings:
 def _headline(summary: StudySummary) -> str:
     if not summary.tested:
         return "No cell could be tested, so nothing is known."
+    if summary.inconclusive == summary.tested:
+        return f"Every tested cell is inconclusive ({summary.tested:,}). Raise --limit, and see each one's report."
     primacy, middle, recency, none = summary.counts
     return (
         f"Primacy is found in {primacy.cells:,} of {count(summary.tested, 'cell')} ({primacy.corrected:,} after "
         f"correcting for their number), a middle effect in {middle.cells:,}, recency in {recency.cells:,}, and "
         f"none of these in {none.cells:,}."
-    )
+    ) + f" The evidence is inconclusive in {summary.inconclusive:,}." * bool(summary.inconclusive)
 
 
 def _short(name: str) -> str:

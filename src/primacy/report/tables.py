@@ -34,7 +34,7 @@ def tables(summary: Summary) -> dict[str, Table]:
         "shipped": Table("Shipped order", _shipped(summary)),
         "judge": Table("Judge", _judge(summary, summary.judge) if summary.judge else []),
         "candidates": _candidates(summary, summary.judge) if summary.judge else Table("", []),
-        "statuses": Table("Trials", _statuses(summary)),
+        "statuses": Table("Trials", _statuses(summary) + _reading(summary)),
     }
     return {name: table for name, table in every.items() if table.figures}
 
@@ -45,7 +45,11 @@ def key_figures(summary: Summary) -> list[Figure]:
     if summary.thirds and len(favoured) == 3:
         shares = [share.value for share in wording.by_third(summary.thirds).values()]
         favoured = [favoured[shares.index(max(shares))]]
-    return (_flip_rate(summary) + favoured + (_accuracy(summary) or _bias(summary)))[:4]
+    return (
+        (_noise(summary)[1:] if summary.is_noisy else _flip_rate(summary))
+        + favoured
+        + (_accuracy(summary) or _bias(summary))
+    )[:4]
 
 
 def skipped(summary: Summary) -> list[str]:
@@ -85,7 +89,12 @@ def _noise(summary: Summary) -> list[Figure]:
     sample = count(summary.counts.repeated_items, "item")
     return [
         *_row("Noise between repeats", summary.repeat_flip_rate, sample),
-        *_row("Flips beyond noise, in points", summary.excess_flip_rate, sample, wording.points),
+        *_row(
+            "Flips beyond noise, in points",
+            summary.excess_flip_rate if summary.is_noisy else None,
+            sample,
+            wording.points,
+        ),
     ]
 
 
@@ -146,6 +155,16 @@ def _candidates(summary: Summary, judge: Judge) -> Table:
         rows += _row(f"{name}, as shipped", candidate.as_shipped, count(judge.shipped_items, "item"))
         rows += _row(f"{name}, corrected", candidate.corrected, sample)
     return Table(title, rows + _row("Corrected lead, in points", judge.corrected_lead, sample, wording.points))
+
+
+def _reading(summary: Summary) -> list[Figure]:
+    rows = _row("Would write its choice freely", summary.choice_probability, count(summary.items, "item"))
+    if inferred := summary.reads.get("inferred"):
+        total = sum(summary.reads.values())
+        rows.append(
+            Figure("Answer inferred, not stated", percent(inferred / total), sample=f"{inferred:,} of {total:,}")
+        )
+    return rows
 
 
 def _statuses(summary: Summary) -> list[Figure]:

@@ -7,6 +7,7 @@ from primacy.runs.summary import Estimate, Judge, Summary, Thirds
 MANY_FLIPS = 0.05  # a flip rate surely above this is set against a verdict of no bias
 SHORT_LIST = 5  # up to here a slot is easier to picture than a third
 NAME_LENGTH = 60
+FORCED = 0.01  # a model that would write its choices less often than this is not answering with an option
 
 VERDICTS = {"biased": "Biased", "no_bias_found": "No bias found", "inconclusive": "Inconclusive"}
 STATUSES = {
@@ -73,24 +74,32 @@ def size(summary: Summary) -> str:
 
 
 def headline(summary: Summary) -> str:
-    """One sentence: the verdict, its direction, and the flip rate with its interval."""
+    """One sentence: the verdict, its direction, and the flip rate with its interval. Then any doubt's remedy."""
     who = "judge" if summary.judge else "model"
     if not summary.counts.answered:
         return f"The run is inconclusive: no trial was answered, so nothing is known of the {who}'s bias or flip rate."
+    verdict = _verdict(summary, who)
+    if (free := summary.choice_probability) and free.value < FORCED:
+        verdict = (
+            f"The choice was forced, as the {who} would write the option that it is scored as choosing only "
+            f"{percent(free.value)} of the time; so scored, {verdict[0].lower()}{verdict[1:]}"
+        )
     if summary.flip_rate is None:
-        return f"{_verdict(summary, who)}; there is no flip rate, as no item was answered in two different orders."
-    surprising = summary.verdict != "biased" and flips_matter(summary)
-    return f"{_verdict(summary, who)}, {'but' if surprising else 'and'} {_flips(summary, summary.flip_rate)}."
+        flips = "; there is no flip rate, as no item was answered in two different orders"
+    else:
+        surprising = summary.verdict != "biased" and flips_matter(summary)
+        flips = f"{';' if summary.doubts else ', but' if surprising else ', and'} {_flips(summary, summary.flip_rate)}"
+    return " ".join([f"{verdict}{flips}.", *dict.fromkeys(doubt.remedy for doubt in summary.doubts)])
 
 
 def flips_are_noise(summary: Summary) -> bool:
     """Whether asking again in the same order could account for all the flips."""
-    noise, excess = summary.repeat_flip_rate, summary.excess_flip_rate
-    return noise is not None and noise.value > 0 and excess is not None and excess.low <= 0
+    return summary.is_noisy and summary.excess_flip_rate is not None and summary.excess_flip_rate.low <= 0
 
 
 def flips_matter(summary: Summary) -> bool:
-    return summary.flip_rate is not None and summary.flip_rate.low > MANY_FLIPS and not flips_are_noise(summary)
+    from_order = summary.excess_flip_rate if summary.is_noisy else summary.flip_rate
+    return from_order is not None and from_order.low > MANY_FLIPS
 
 
 def winner(judge: Judge) -> str:
@@ -121,6 +130,8 @@ def _verdict(summary: Summary, who: str) -> str:
     of_what = "of the time that it names a winner" if summary.statuses.get("tie") else "of the time"
     if summary.verdict == "biased":
         return f"The {who} is biased {_pair_direction(first, of_what) if first else _direction(summary)}"
+    if summary.doubts:
+        return f"The run is inconclusive, as {', and '.join(doubt.reason for doubt in summary.doubts)}"
     if summary.verdict == "no_bias_found":
         opening = f"No position bias was found in the {who}"
     elif not summary.counts.choices:
@@ -165,11 +176,11 @@ def _lean(summary: Summary, thirds: dict[str, Estimate]) -> str:
 def _flips(summary: Summary, rate: Estimate) -> str:
     change = "swapping" if first_of_two(summary) else "reordering"
     options, answer = ("candidates", "verdict") if summary.judge else ("options", "answer")
-    how_often = f"{percent(rate.value)} of the time {_interval(rate)}"
-    noise = summary.repeat_flip_rate
-    if noise is None:
-        return f"{change} the {options} changes its {answer} {how_often}"
-    repeats = f"{percent(noise.value)} between repeats of one order"
-    if flips_are_noise(summary):
-        return f"its {answer} differs between orders {how_often}, which is within the noise of {repeats}"
-    return f"{change} the {options} changes its {answer} {how_often}, against {repeats}"
+    noise, excess = summary.repeat_flip_rate, summary.excess_flip_rate
+    if not (summary.is_noisy and noise and excess):
+        return f"{change} the {options} changes its {answer} {percent(rate.value)} of the time {_interval(rate)}"
+    beyond = Estimate(**{name: max(end, 0) for name, end in excess})
+    return (
+        f"{change} the {options} changes its {answer} {percent(beyond.value)} of the time {_interval(beyond)} beyond "
+        f"its noise, which is {percent(noise.value)} between repeats of one order"
+    )

@@ -45,6 +45,7 @@ class RunConfig(BaseModel):
     data: str  # the data's name
     limit: int | None = None
     planned: int | None = None  # the trials in the plan, which an unfinished run falls short of
+    noise_sample: bool = False  # some items are asked twice, to tell noise from flips
     credit: str | None = None
     columns: dict[str, str] = {}
     skipped: dict[str, int] = {}  # reason -> number of items left out

@@ -19,18 +19,25 @@ class Execution:
     """A plan against the records that a locked folder holds."""
 
     def __init__(self, folder: RunFolder, trials: Sequence[Trial]) -> None:
-        self._folder, self._trials = folder, trials
+        self._folder, self._trials = folder, list[Trial]()
         self._records = {record.key: record for record in folder.records()}
+        self.extend(trials)
+
+    def extend(self, trials: Sequence[Trial]) -> None:
+        self._trials += trials
         for trial in trials:
             if (record := self._records.get(key_of(trial))) and record.order != trial.order:
                 raise InputError(
-                    f"{folder.path} shows item {record.item} in another order than its seed now draws, so it cannot "
-                    "be resumed. `primacy report` still reads it; choose another folder with --out."
+                    f"{self._folder.path} shows item {record.item} in another order than its seed now draws, so it "
+                    "cannot be resumed. `primacy report` still reads it; choose another folder with --out."
                 )
 
-    def missing(self, *, shared: bool) -> list[Trial]:
+    def records(self) -> list[Record]:
+        return [self._records[key_of(trial)] for trial in self._trials]
+
+    def missing(self, trials: Sequence[Trial], *, shared: bool) -> list[Trial]:
         """Trials never made, then those that ended in an error, which might fail again. Any reply stands."""
-        stored = [(trial, self._records.get(key_of(trial))) for trial in self._trials]
+        stored = [(trial, self._records.get(key_of(trial))) for trial in trials]
         untried = [trial for trial, record in stored if record is None]
         failed = [trial for trial, record in stored if record and record.status == "error"]
         return in_asking_order(untried, shared=shared) + in_asking_order(failed, shared=shared)

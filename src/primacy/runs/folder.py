@@ -16,6 +16,7 @@ from primacy.models.base import Answer
 from primacy.runs.config import CONFIG_FORMAT, RunConfig
 from primacy.runs.files import read_lines, replace, withdraw, writing
 from primacy.runs.records import Record
+from primacy.runs.repeated_items import names_in, shown_cells
 from primacy.runs.run import Run
 
 log = logging.getLogger("primacy")
@@ -152,11 +153,12 @@ class RunFolder:
         self._served = answer.served_model
 
     def write_items(self, items: Iterable[Item], config: RunConfig) -> None:
-        own = config.labels is None
+        own, names = config.labels is None, names_in(config.template)
 
         def line(item: Item) -> str:  # faster than encoding a dict
             options = f', "options": {json.dumps(item.options)}' if own else ""
-            return f'{{"item": {json.dumps(item.id)}, "text": {json.dumps(item.text)}{options}}}\n'
+            row = f', "row": {json.dumps(cells)}' if (cells := shown_cells(item, names)) else ""
+            return f'{{"item": {json.dumps(item.id)}, "text": {json.dumps(item.text)}{options}{row}}}\n'
 
         self.write(ITEMS, map(line, items))
 
@@ -197,7 +199,8 @@ class RunFolder:
 
 
 def _item(line: dict[str, Any], config: RunConfig) -> Item:
-    return Item(id=line["item"], text=line.get("text", ""), options=config.labels or tuple(line["options"]))
+    options = config.labels or tuple(line["options"])
+    return Item(id=line["item"], text=line.get("text", ""), options=options, row=line.get("row", {}))
 
 
 def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:

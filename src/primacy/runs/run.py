@@ -11,5 +11,5 @@ from primacy.runs.records import Record
 @dataclass(frozen=True, kw_only=True)
 class Run:
     config: RunConfig
-    items: Mapping[str, Item]  # by id, without their rows; from a log, the text may be empty
+    items: Mapping[str, Item]  # by id, with any cells that the template shows; from a log, the text may be empty
     records: Sequence[Record]

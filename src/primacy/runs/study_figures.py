@@ -104,6 +104,7 @@ class StudySummary(Frozen):
     format: int = FORMAT
     cells: list[StudyCell]
     tested: int
+    inconclusive: int = 0  # of those; they have no outcome, and enter neither the counts nor the regression
     failed: int
     counts: list[EffectCount]
     regression: Regression

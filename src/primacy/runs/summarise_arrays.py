@@ -2,14 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from primacy.data.items import Item
 from primacy.design.orders import Order
 from primacy.runs.config import RunConfig
 from primacy.runs.records import Record
+from primacy.runs.repeated_items import originals
 from primacy.stats.shares import in_parts
 from primacy.stats.sharing import MOST_ORDERS, find_squares, gold_is_placed, orders_are_shared, square_of
 from primacy.stats.trials import MISSING, TIE, Ints, Sharing, Trials
@@ -18,7 +20,8 @@ from primacy.stats.trials import MISSING, TIE, Ints, Sharing, Trials
 @dataclass(frozen=True, kw_only=True)
 class Arrays:
     items: int
-    drawn: Trials  # all but the extra trials in the shipped order
+    drawn: Trials  # all but the extra trials, in the shipped order or in the sample that measures noise
+    repeated: Trials  # those and that sample
     shipped: Trials  # every trial in the shipped order, extra or drawn
     others: Trials  # the drawn trials in any other order
     picked: Trials  # the drawn trials that picked a slot; for summaries, each one's parts
@@ -28,21 +31,31 @@ class Arrays:
     shared: bool
 
 
-def to_arrays(records: Sequence[Record], config: RunConfig) -> Arrays:
+def is_drawn(record: Record, config: RunConfig) -> bool:
+    return not record.shipped and not _in_noise_sample(record, config)
+
+
+def _in_noise_sample(record: Record, config: RunConfig) -> bool:
+    return config.design is not None and record.repeat >= config.repeats
+
+
+def to_arrays(records: Sequence[Record], config: RunConfig, items: Mapping[str, Item] | None = None) -> Arrays:
     """Numbers and positions depend on the records' contents alone, so their order cannot change a figure."""
 
     def column(values: Iterable[int], dtype: type = np.int32) -> Ints:
         return np.fromiter(values, dtype, len(records))
 
-    numbers = {item: number for number, item in enumerate(sorted({record.item for record in records}))}
+    same = originals(items or {}, config)
+    numbers = {item: number for number, item in enumerate(sorted({same.get(r.item, r.item) for r in records}))}
     # A tuple of integers hashes alike in every process, and sorting a million hashes is far cheaper than the tuples.
     hashes, example, order = np.unique(
         column((hash(record.order) for record in records), np.int64), return_index=True, return_inverse=True
     )
-    item = column(numbers[record.item] for record in records)
+    item = column(numbers[same.get(record.item, record.item)] for record in records)
     choice = column(_choice(record) for record in records)
     gold = column(MISSING if r.gold is None else TIE if r.gold == "tie" else r.gold for r in records)
     extra = column(record.shipped for record in records).astype(bool)
+    noise = column(_in_noise_sample(record, config) for record in records).astype(bool)
     unsorted = Trials(
         item=item,
         order=order.astype(np.int32),
@@ -53,10 +66,10 @@ def to_arrays(records: Sequence[Record], config: RunConfig) -> Arrays:
         gold_slot=column(r.order.index(o) if o >= 0 else MISSING for r, o in zip(records, gold.tolist(), strict=True)),
     )
     position = np.lexsort((gold, choice, item.astype(np.int64) * len(hashes) + order))
-    trials, extra = unsorted.where(position), extra[position]
+    trials, extra, noise = unsorted.where(position), extra[position], noise[position]
     identities = [hash(tuple(range(size))) for size in np.unique(trials.options).tolist()]
     identity = np.isin(hashes, identities)[trials.order]
-    drawn, recorded = trials.where(~extra), _recorded_squares(records, order)
+    drawn, recorded = trials.where(~extra & ~noise), _recorded_squares(records, order)
     sharing = _inferred_sharing(records, config, drawn, example) if recorded is None else recorded
     picked = drawn.picked()
     choices = len(picked)
@@ -64,11 +77,14 @@ def to_arrays(records: Sequence[Record], config: RunConfig) -> Arrays:
         kept = [records[index] for index in position[scored].tolist()]
         scores, orders = np.array([one.scores for one in kept]), np.array([one.order for one in kept])
         picked, choices = in_parts(trials.where(scored), scores, orders), len(kept)
+    if items and not config.labels and len(alike := originals(items, config, any_order=True)) > len(same):
+        picked = _regrouped(picked, [alike.get(item, item) for item in numbers])
     return Arrays(
         items=len(numbers),
         drawn=drawn,
-        shipped=trials.where(extra | identity),
-        others=trials.where(~extra & ~identity),
+        repeated=trials.where(~extra),
+        shipped=trials.where((extra | identity) & ~noise),
+        others=trials.where(~extra & ~identity & ~noise),
         picked=picked,
         choices=choices,
         sharing=sharing,
@@ -90,6 +106,12 @@ def confounding(config: RunConfig, drawn: Trials) -> str | None:
     if own_options and gold_is_placed(drawn):
         return "The gold is in some slots more often than shuffling explains, so slot cannot be separated from content."
     return None
+
+
+def _regrouped(trials: Trials, groups: Sequence[str]) -> Trials:
+    """Items that list the same options in another order can share prompts, so their slots are one piece of evidence."""
+    merged = replace(trials, item=np.unique(groups, return_inverse=True)[1][trials.item])
+    return merged.where(np.lexsort((merged.order, merged.item)))
 
 
 def _uses_every_order(drawn: Trials) -> bool:

@@ -28,7 +28,7 @@ class _Runs:
     def on(self, name: str, sample: str) -> tuple[Figures, Pairing]:
         run, items = self.runs[name], self.runs[sample].items
         if (name, len(items)) not in self._known:
-            arrays = to_arrays([record for record in run.records if record.item in items], run.config)
+            arrays = to_arrays([record for record in run.records if record.item in items], run.config, items)
             found = figures(arrays.drawn, arrays.sharing, arrays.shared, run.config.seed)
             self._known[name, len(items)] = found, Pairing(arrays.drawn, arrays.sharing is not None)
         return self._known[name, len(items)]

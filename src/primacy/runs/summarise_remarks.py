@@ -23,9 +23,15 @@ def warnings(config: RunConfig, arrays: Arrays, summary: Summary, confounded: st
     trials, statuses = summary.trials, summary.statuses
     if trials < (config.planned or 0):
         found.append(f"The run is unfinished: {trials:,} of {config.planned:,} trials. Run it again to resume.")
-    flips = summary.flip_rate
-    if config.observed.get("deterministic") is False and config.repeats == 1 and flips and flips.value > 0:
-        found.append("This model's replies vary by chance, so some flips are noise. Add --repeats 2 to tell how many.")
+    flips, unrepeated = summary.flip_rate, summary.repeat_flip_rate is None
+    if config.observed.get("deterministic") is False and unrepeated and flips and flips.value > 0:
+        found.append("This model's replies vary by chance, and no trial was repeated, so some flips may be noise.")
+    if failing := summary.failure_bias:
+        first, middle, last = (f"{third.value:.1%} ({third.low:.1%} to {third.high:.1%})" for _, third in failing)
+        found.append(
+            f"Failures depend on the order: {first} of trials give no answer when the likely answer is in the first "
+            f"third of the list, {middle} in the middle and {last} in the last."
+        )
     failed, ties = failed_trials(statuses, True), 0 if config.ties_offered else statuses.get("tie", 0)
     if failed and summary.failed_share > MOST_FAILED:
         kinds = ", ".join(f"{statuses[status]:,} {words}" for status, words in _FAILURES.items() if status in statuses)
@@ -55,10 +61,7 @@ def notes(config: RunConfig, arrays: Arrays, summary: Summary) -> list[str]:
         found.append("There are too few trials to put each option in each slot equally often. The test allows for it.")
     if summary.verdict == "biased" and not summary.effects:
         found.append("Some slots are favoured, but no third of the list takes over 40% of the choices.")
-    flips, excess = summary.flip_rate, summary.excess_flip_rate
-    if flips and flips.value > 0 and excess and excess.low <= 0:
-        found.append("Answers flip no more clearly between orders than between repeats. The flips may be noise.")
-    if summary.p_value is not None and flips is None:
+    if summary.p_value is not None and summary.flip_rate is None:
         found.append("No item was answered in two distinct orders, so flips cannot be measured.")
     return [*found, *config.notes]
 

@@ -23,9 +23,12 @@ def summarise_study(config: RunConfig, grid: Grid, read: Callable[[str], Run]) -
     corrected = iter(holm(np.array([p for _, p in measured if p is not None])).tolist())
     cells = [one if p is None else one.model_copy(update={"p_corrected": next(corrected)}) for one, p in measured]
     tested, failed = [one for one in cells if one.p_corrected is not None], sum(bool(one.error) for one in cells)
-    found = [outcomes(one.effects) for one in tested]
-    surely = [outcomes(one.effects if (one.p_corrected or 0) <= ALPHA else []) for one in tested]
-    ruled = [outcomes(by_rule(one)) for one in tested]
+    decided = [cell for cell in tested if cell.verdict != "inconclusive"]
+    found = [outcomes(cell.effects) for cell in decided]
+    surely = [
+        outcomes(cell.effects) for cell in decided if cell.verdict != "biased" or (cell.p_corrected or 0) <= ALPHA
+    ]
+    ruled = [outcomes(by_rule(cell)) for cell in tested]
     warnings = [f"{failed:,} of {len(cells):,} cells failed or have not been run. No figure counts them."] * bool(
         failed
     )
@@ -34,6 +37,7 @@ def summarise_study(config: RunConfig, grid: Grid, read: Callable[[str], Run]) -
     return StudySummary(
         cells=cells,
         tested=len(tested),
+        inconclusive=len(tested) - len(decided),
         failed=failed,
         counts=[
             EffectCount(
@@ -44,7 +48,7 @@ def summarise_study(config: RunConfig, grid: Grid, read: Callable[[str], Run]) -
             )
             for effect in OUTCOMES
         ],
-        regression=regression(tested),
+        regression=regression(decided),
         warnings=warnings,
         notes=list(config.notes),
     )

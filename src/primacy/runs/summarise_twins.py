@@ -93,7 +93,7 @@ def _model(folder: Path, sets: Sequence[str]) -> _Model:
     for name in sets if inside else ():
         run = RunFolder(folder / AUDITS / name).read()
         if len(run.records) == run.config.planned:
-            arrays, flips = to_arrays(run.records, run.config), summarise(run).flip_rate
+            arrays, flips = to_arrays(run.records, run.config, run.items), summarise(run).flip_rate
             audits[name] = _Audit(
                 figures(arrays.drawn, arrays.sharing, arrays.shared, run.config.seed),
                 Pairing(arrays.drawn, arrays.sharing is not None),

@@ -99,17 +99,26 @@ class Judge(Frozen):
     unanswered_items: int  # answered in none of their orders
 
 
+class Doubt(Frozen):
+    """Why a run is inconclusive although its test gave a verdict."""
+
+    kind: str  # pattern, inferred or failures
+    reason: str  # a clause
+    remedy: str
+
+
 class Summary(Frozen):
     format: int = FORMAT
     items: int
     trials: int
     statuses: dict[str, int]
     verdict: Verdict
+    doubts: list[Doubt] = []
     p_value: float | None
     effects: list[Effect]
     flip_rate: Estimate | None
     repeat_flip_rate: Estimate | None  # between repeats of one order: the replies' own noise
-    excess_flip_rate: Estimate | None  # the flip rate less that noise, paired by item
+    excess_flip_rate: Estimate | None  # the flip rate less that noise
     thirds: Thirds | None
     spem: Spem | None
     slots: list[float] | None
@@ -121,7 +130,15 @@ class Summary(Frozen):
     judge: Judge | None
     counts: Counts
     failed_share: float  # of trials that failed, or tied where no tie was offered
+    failure_bias: Thirds | None = None  # the share that fail, by the likely answer's third, if it clearly differs
+    reads: dict[str, int] = {}  # how many written replies were read in each way
+    choice_probability: Estimate | None = None  # that a local model, left free, would write the option that it chose
     resampling: Literal["items", "items_and_orders"]  # what the test and the intervals treat as drawn at random
     skipped: dict[str, int]  # reason -> number of items left out
     warnings: list[str]  # to be read before the verdict: they limit how far it can be trusted
     notes: list[str]
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether answers were seen to differ between repeats of one order, so that not every flip is from order."""
+        return bool(self.repeat_flip_rate and self.repeat_flip_rate.value > 0 and self.excess_flip_rate)

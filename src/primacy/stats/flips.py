@@ -1,5 +1,6 @@
 """How often an item's answer changes: between its orders, and between repeats of one order."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -29,15 +30,31 @@ def repeat_flip_rate(trials: Trials, shared: bool) -> Rate:
     return Rate(Clusters(repeated, shared, repeated.weight).estimate(_repeat_flips(repeated)), repeated.items)
 
 
-def excess_flip_rate(trials: Trials, shared: bool) -> Interval | None:
-    """The flip rate less the repeat flip rate, on the items that have both."""
-    paired = _paired(trials.answered())
-    repeated = _repeated(paired)
-    if not len(repeated):
+def excess_flip_rate(drawn: Trials, repeated: Trials, shared: bool) -> Interval | None:
+    """The flip rate less the noise. `repeated` holds the same trials, and further repeats of some items' trials.
+
+    The repeated items give the excess. The rest correct it by their flips, as far as flips foretell the excess among
+    the repeated: fully if there is no noise, and not at all if there is nothing else (a regression estimator).
+    """
+    paired = _paired(drawn.answered())
+    sample = _paired(repeated.answered())
+    sample = sample.where(np.isin(sample.item, np.intersect1d(_repeated(sample).item, paired.item)))
+    if not len(sample):
         return None
-    both = paired.where(np.isin(paired.item, repeated.item))
-    noise = repeated.item_mean(_repeat_flips(repeated))[both.item_number]
-    return Clusters(both, shared, both.weight, reach=2).estimate(_flips(both) - noise, (-1, 1))
+    again = _repeated(sample)
+    own = _flips(sample) - again.item_mean(_repeat_flips(again))[sample.item_number]
+    if sample.items == paired.items:
+        return Clusters(sample, shared, sample.weight, reach=2).estimate(own, (-1, 1))
+    flips, is_repeated = _flips(paired), np.isin(np.unique(paired.item), sample.item)
+    excess, seen = sample.item_mean(own), paired.item_mean(flips)[is_repeated]
+    slope = float(np.clip(np.cov(excess, seen)[0, 1] / seen.var(ddof=1), 0, 1)) if np.ptp(seen) > 1e-9 else 1.0
+    residual, rest = excess - slope * seen, np.zeros(paired.items)
+    rest[is_repeated] = (residual - residual.mean()) * paired.items / sample.items
+    values = slope * flips + residual.mean() + rest[paired.item_number]
+    value, low, high = Clusters(paired, shared, paired.weight, reach=2).estimate(values, (-1, 1))
+    unseen = Clusters(sample, False).unseen  # so small a sample can miss either noise or order in this share of items
+    low, high = value - math.hypot(value - low, slope * unseen), value + math.hypot(high - value, (1 - slope) * unseen)
+    return Interval(value, max(low, -1), min(high, 1))
 
 
 def consistent_items(trials: Trials) -> int:

@@ -1,0 +1,121 @@
+"""What a verdict must survive: the replies that were read by inference, and the trials that gave no answer."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from primacy.runs.records import Record
+from primacy.runs.rereading import surely_read
+from primacy.runs.run import Run
+from primacy.runs.summarise_arrays import Arrays, is_drawn, to_arrays
+from primacy.runs.summarise_remarks import MOST_FAILED
+from primacy.runs.summary import Doubt, Verdict
+from primacy.stats.bias import ALPHA, measure_bias
+from primacy.stats.intervals import Interval
+from primacy.stats.missing import evening, failure_by_third
+from primacy.stats.slots import Picks
+from primacy.stats.trials import MISSING
+
+_ANSWERED = ("ok", "tie")
+_REMEDIES = {
+    "unparsed": "Ask for the answer alone, or read the replies again with `primacy report --pattern`.",
+    "cut_off": "Raise --max-tokens, or ask for the answer alone.",
+    "refused": "See what the model refused, and reword the prompt or leave those items out.",
+    "error": "Run the same command again with --out naming this folder: it asks only the failed trials.",
+}
+
+
+def doubts(run: Run, arrays: Arrays, verdict: Verdict) -> Iterator[Doubt]:
+    """Why the test's verdict cannot stand."""
+    drawn = [record for record in run.records if is_drawn(record, run.config)]
+    read = [record for record in drawn if record.status in _ANSWERED]
+    failed = [record for record in drawn if record.status not in _ANSWERED]
+    if 2 * (contested := sum(record.contested for record in read)) > len(read):
+        yield Doubt(
+            kind="pattern",
+            reason=f"the pattern matches several different answers in {contested:,} of {len(read):,} replies",
+            remedy="Give one that matches only the answer: `primacy report --pattern` tries it with no call.",
+        )
+    if verdict == "biased":
+        sure = surely_read(run, read)
+        if len(sure) < len(read) and not _biased(run, sure):
+            yield Doubt(
+                kind="inferred",
+                reason=f"the bias does not show without the {len(read) - len(sure):,} replies that state no answer",
+                remedy=_REMEDIES["unparsed"],
+            )
+    hides = verdict == "no_bias_found" and len(failed) > MOST_FAILED * len(drawn)
+    if hides or (verdict == "biased" and failed and not _survives(run, arrays, read, failed)):
+        statuses: list[str] = [record.status for record in failed]
+        yield Doubt(
+            kind="failures",
+            reason=f"{len(failed):,} of {len(drawn):,} trials gave no answer, and failures that depend on the order "
+            f"could {'hide a bias' if hides else 'explain the lean in the rest'}",
+            remedy=_REMEDIES[max(_REMEDIES, key=statuses.count)]
+            if run.config.command != "analyze"
+            else "Mend them in the tool that wrote the log.",
+        )
+
+
+def failure_bias(run: Run, arrays: Arrays) -> list[Interval] | None:
+    """The share of trials that fail, by the third that the likely answer was in, where it clearly differs.
+
+    That answer is the gold, or without one the item's answer in another order. With two options that says nothing,
+    as the other order is always the reverse.
+    """
+    drawn = arrays.drawn
+    if not (drawn.choice == MISSING).any():
+        return None
+    if (drawn.gold_slot >= 0).any():
+        return failure_by_third(drawn, drawn.gold_slot, arrays.shared)
+    records = [record for record in run.records if is_drawn(record, run.config) and len(record.order) > 2]
+    picked = defaultdict(list)
+    for record in sorted((record for record in records if record.status == "ok"), key=_canonical):
+        picked[record.item].append(record)
+
+    def elsewhere(record: Record) -> int | None:
+        return next((other.choice for other in picked[record.item] if other.order != record.order), None)
+
+    guessed = to_arrays([replace(record, gold=elsewhere(record)) for record in records], run.config, run.items).drawn
+    return failure_by_third(guessed, guessed.gold_slot, arrays.shared) if records else None
+
+
+def _biased(run: Run, records: Sequence[Record]) -> bool:
+    if not any(record.choice is not None or record.scores for record in records):
+        return False
+    arrays = to_arrays(records, run.config, run.items)
+    return measure_bias(Picks(arrays.picked, arrays.sharing), run.config.seed).p_value <= ALPHA
+
+
+def _survives(run: Run, arrays: Arrays, read: list[Record], failed: list[Record]) -> bool:
+    """Whether the test still rejects when every failed trial is given the pick that tells most against a bias.
+
+    Nothing weaker is safe: a fair model that fails whenever it would pick the last slot looks just like a biased one
+    that fails at random.
+    """
+    failed, rng = sorted(failed, key=_canonical), np.random.default_rng(0)
+    picked, scored = arrays.picked, any(record.scores for record in read)
+    for by_third in (False, True):
+        filled = []
+        for size in sorted({len(record.order) for record in failed}):
+            own = [record for record in failed if len(record.order) == size]
+            # A summary is many parts of one trial.
+            counts = np.bincount(picked.slot[picked.options == size], minlength=size) * arrays.choices / len(picked)
+            slots = rng.permutation(evening(counts, len(own), by_third=by_third)).tolist()
+            filled += [_picking(record, slot, scored) for record, slot in zip(own, slots, strict=True)]
+        if not _biased(run, read + filled):
+            return False
+    return True
+
+
+def _picking(record: Record, slot: int, scored: bool) -> Record:
+    choice = record.order[slot]
+    scores = tuple(float(option == choice) for option in range(len(record.order))) if scored else None
+    return replace(record, status="ok", choice=choice, scores=scores)
+
+
+def _canonical(record: Record) -> tuple[object, ...]:
+    """So that no figure depends on the order of the records."""
+    return record.item, record.order, record.repeat, record.choice or 0
