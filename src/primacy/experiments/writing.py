@@ -11,7 +11,7 @@ from primacy.design.prompt import Prompt
 from primacy.errors import InputError, ModelError
 from primacy.models.base import Answer, Model, Tokenising
 from primacy.models.opening import kind_of, open_model
-from primacy.models.replies import after_thinking
+from primacy.models.thinking import after_thinking
 from primacy.runs.calls import Call, Calls
 
 log = logging.getLogger("primacy")

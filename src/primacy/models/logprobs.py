@@ -1,17 +1,21 @@
 """Each option's log-probability, from the few likeliest tokens that a service reports."""
 
 import math
+import re
+from bisect import bisect_right
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 from primacy.design.prompt import Prompt
 from primacy.errors import NotApplicableError
 from primacy.models.base import Answer
+from primacy.models.replies import named_at
 
 MAX_TOP = 20
 PLACEHOLDER = -9999.0  # stands for "very unlikely", and is no measurement
 
-_AROUND = " \t\n\u0120\u2581*_`\"'()[]{}.:$"  # with the two marks that tokenizers write for a space
+_AROUND = " \t\n\u0120\u2581*_`\"'()[]{}<>.:$"  # with the two marks that tokenizers write for a space
 
 
 def check_scorable(prompt: Prompt) -> Prompt:
@@ -29,8 +33,10 @@ def rescored(answer: Answer, tokens: list[Any], prompt: Prompt) -> Answer:
     if answer.status not in ("ok", "tie"):
         return answer
     written = prompt.tie if answer.choice is None else prompt.answers[answer.choice]
+    if written is None or (start := named_at(answer, prompt)) is None:
+        return answer
     try:
-        mass = _mass(tokens, written)
+        mass = _mass(_token_at(tokens, written, (answer.reply or "")[start:]))
     except (LookupError, TypeError, AttributeError):
         return answer
     names = [*prompt.answers, *([prompt.tie] if prompt.tie else [])]
@@ -45,13 +51,23 @@ def rescored(answer: Answer, tokens: list[Any], prompt: Prompt) -> Answer:
     return replace(answer, status="ok", choice=prompt.answers.index(best[0]))
 
 
-def _mass(tokens: list[Any], written: str | None) -> dict[str, float]:
+def _token_at(tokens: list[Any], written: str, rest: str) -> Any:
+    """The token that begins `rest`, the end of the reply. Tokens may include reasoning, so count from the end."""
+    name = re.compile(rf"(?<![A-Za-z0-9]){re.escape(written)}(?![A-Za-z0-9])")
+    if not name.match(rest):
+        raise LookupError("the answer was given by its text")
+    texts = [token["token"] for token in tokens]
+    start = list(name.finditer("".join(texts)))[-len(name.findall(rest))].start()
+    token = tokens[bisect_right(list(accumulate(map(len, texts))), start)]
+    if token["token"].strip(_AROUND) != written:
+        raise LookupError("the answer is no token of its own")
+    return token
+
+
+def _mass(token: Any) -> dict[str, float]:
     """The log of each name's probability, summed over its spellings, such as `A` and ` A`."""
-    words = [token for token in tokens if token["token"].strip(_AROUND)]
-    places = [token for token in words if token["token"].strip(_AROUND) == written]
-    place = places[0] if places[0] is words[0] else places[-1]  # an answer opens a reply, or else concludes it
     mass: dict[str, float] = {}
-    for candidate in place["top_logprobs"]:
+    for candidate in token["top_logprobs"]:
         name, logprob = candidate["token"].strip(_AROUND), candidate["logprob"]
         if logprob is not None and PLACEHOLDER < logprob < math.inf:
             low, high = sorted((mass.get(name, -math.inf), logprob))

@@ -4,176 +4,176 @@ Nothing here looks at the order in which the options were shown. The longest nam
 also `refund`.
 """
 
-import re
 import unicodedata
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any, Literal, NamedTuple
+
+import regex
 
 from primacy.design.prompt import Prompt
 
 TIE = -1
 """Stands where an option's number would, for a tie."""
 
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # scripts with no space between words
-_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # parts of words that \w leaves out
-_DECORATION = "*_`$\\\\\"'()\\[\\]{}\\-\u2018\u2019\u201c-\u201e\xab\xbb\u300c-\u3011\uff08\uff09"
-_WORD = (
-    r"\\(?:boxed|text|textbf|mathbf|mathrm)\b|</?(?:b|i|em|strong|code|answer)>"  # markup, passed over
-    rf"|((?:(?<![\w-])-(?=\d))?(?:\d+\.\d+|(?:[^\W_{_UNSPACED}]|[{_MARKS}])+)|\n|[^\s{_DECORATION}])"
+LONGEST_NAME = 1000  # characters; a longer option is found by its letter, or as the whole reply
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"  # a character is a word
+_BOX_TAG = r"(?:final_)?(?:answer|verdict|winner|choice|label|result|decision)>"
+_WORD = regex.compile(
+    rf"(?iV1)(?P<box>\\boxed\b|\[\[|\[result\]|<{_BOX_TAG}|<\|begin_of_box\|>)"
+    rf"|(?P<end>\}}|\]\]|</{_BOX_TAG}|<\|end_of_box\|>)"
+    r"|(?P<markup>\\(?:text|math)(?:bf|rm)?\b|</?(?:b|i|em|strong|code|response|output)>|<\|\w{1,30}\|>|(?<=\w)-)"
+    r"|(?:[a-z]\.){2,9}(?![a-z])|-?\d++\.\d++|(?:-(?=\d))?"
+    rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]++|\n|[^\s*_`$\\\"'()\[\]{{\p{{Pi}}\p{{Pf}}\u201e\u300c-\u3011\uff08\uff09]"
 )
-_STOPS = frozenset(".!?,;:\n\u3002")
-_LINKS = frozenset({"is", "as", "because", "since", "and", "or", "vs", "would", "should", "with", "over", "than"})
-_NOT_VERBS = frozenset({"was", "always", "perhaps", "series", "news", "species"})
-_NEGATIONS = frozenset({"not", "non", "neither", "nor", "never", "t"})  # "t" is the end of "isn't"
-_REJECTIONS = frozenset({"not", "no", "wrong", "incorrect", "worse"})
-NOUNS = frozenset({"option", "choice", "letter", "number", "label", "response", "assistant", "output", "candidate"})
+_SAME = {"\n": "¶", "\u3002": ".", "\u0964": ".", "...": ".", "\u3001": ",", "\u2013": "-", "\u2014": "-"}
+_STOPS = frozenset({*".!?,;:¶-", "<end>"})
+_JOINS = ("_", "\\_", "-", "'", "\u2019")
+
+CANDIDATES = ("response", "assistant", "output", "candidate", "model")
+NOUNS = (*CANDIDATES, "option", "choice", "letter", "number", "label", "answer")
+# Options may be called by words that sentences need too. These name an option only where the sentence does not run on.
+_EVERYDAY = frozenset({"a", "i", "an", "the", "is", "be", "it", "no", "not", "none", "or", "and", "so", "answer"})
+_AFTER_A_NAME = frozenset({"is", "fits", "wins", "because", "since", "as", "or", "and", "vs", "over", "if"})
 
 
 class Word(NamedTuple):
-    key: str  # without case or variant forms; a punctuation mark or a line break is a word too
+    key: str  # without case or variant forms; a punctuation mark, a line break and a box's edges are words too
     start: int
     end: int
 
 
 class Mention(NamedTuple):
     option: int | None  # None where the words fit several options equally
-    first: int  # the index of its first word
-    after: int  # and of the word after its last
-    doubtful: bool  # may be ordinary language, as in "A good choice": it can make a reply ambiguous, but never win
-    rejected: bool  # as in "not A" or "A is wrong"
+    by: Literal["mark", "text", "both"]  # its letter or number, its text, or the two together as in `B. refund`
+    start: int  # where it is in the reply
 
 
 def split(text: str) -> list[Word]:
-    found = (match for match in re.finditer(_WORD, text) if match[1])
-    return [Word(unicodedata.normalize("NFKC", match[1]).casefold(), *match.span(1)) for match in found]
+    words = []
+    for match in _WORD.finditer(text):
+        if match.lastgroup != "markup":
+            key = f"<{match.lastgroup}>" if match.lastgroup else unicodedata.normalize("NFKC", match[0]).casefold()
+            words.append(Word(_SAME.get(key, key).replace(" ", ""), *match.span()))
+    return words
 
 
-@lru_cache(maxsize=2048)
-def _phrase(name: str) -> tuple[str, ...]:
-    keys = [word.key for word in split(name.strip())]
-    while len(keys) > 1 and keys[-1] in _STOPS:
-        keys.pop()
-    return tuple(keys)
+@lru_cache(maxsize=8)
+def _trie(names: frozenset[str]) -> dict[str | None, Any]:
+    """From word to word. Under None are the names that end there."""
+    root: dict[str | None, Any] = {}
+    for name in names:
+        keys = [word.key for word in split(name.strip())] if len(name) <= LONGEST_NAME else []
+        while keys and keys[-1] in _STOPS:
+            keys.pop()
+        node = root
+        for key in keys:
+            node = node.setdefault(key, {})
+        node.setdefault(None, []).append(name)
+    return root
 
 
-def _ranks(prompt: Prompt) -> list[list[tuple[str, int]]]:
-    """The names that pick an option. Where two are alike, the earlier rank has it: what was asked for comes first."""
-    asked = [(answer, option) for option, answer in enumerate(prompt.answers)]
-    texts = [(text, option) for option, text in enumerate(prompt.options)] if prompt.kind != "text" else []
-    if prompt.tie is None:
-        return [asked, texts]
-    return [asked, [(prompt.tie, TIE)] if prompt.kind != "text" else [], texts, [(prompt.tie, TIE), ("tie", TIE)]]
+class Names:
+    """What a prompt's options may be called."""
 
+    def __init__(self, prompt: Prompt) -> None:
+        self.prompt = prompt
+        self._marks = {} if prompt.kind == "text" else {mark: option for option, mark in enumerate(prompt.answers)}
+        ties = [] if prompt.tie is None else [(prompt.tie, TIE), ("tie", TIE)]
+        if self._marks and prompt.tie:
+            self._marks[prompt.tie] = TIE
+        texts = [(text.strip(), n) for n, text in enumerate(prompt.options if self._marks else prompt.answers)]
+        # Where two names are alike, the lower rank has it: what was asked for comes first.
+        self._options: dict[str, tuple[int, int | None]] = {}
+        for rank, names in enumerate((self._marks.items(), texts, ties, self._by_judges())):
+            for name, option in names:
+                if (known := self._options.setdefault(name, (rank, option)))[0] == rank and known[1] != option:
+                    self._options[name] = rank, None
 
-def exactly(text: str, prompt: Prompt) -> int | None:
-    """The option whose name is the whole text, letter for letter."""
-    text = text.strip()
-    if prompt.kind != "text" and text.upper() in prompt.answers:
-        return prompt.answers.index(text.upper())
-    for rank in _ranks(prompt):
-        if options := {option for name, option in rank if name.strip() == text}:
-            return options.pop() if len(options) == 1 else None
-    return None
+    def _by_judges(self) -> list[tuple[str, int]]:
+        """A judge keeps to the names that it was trained on: `Response 1` for A, or `Assistant A` for 1."""
+        if len(self.prompt.answers) != 2:
+            return []
+        others = {"A": ("1", "first"), "B": ("2", "second"), "1": ("A", "first"), "2": ("B", "second")}
+        return [
+            (name, self._marks[mark])
+            for mark, (other, ordinal) in others.items()
+            if self._marks.get(mark, TIE) != TIE
+            for noun in CANDIDATES
+            for name in (f"{noun} {other}", f"{ordinal} {noun}")
+        ]
 
+    def exactly(self, text: str) -> int | None:
+        """The option whose name is the whole text, letter for letter."""
+        text = text.strip()
+        return self._marks.get(text.upper(), self._options.get(text, (0, None))[1])
 
-def could_grow(text: str, prompt: Prompt, option: int) -> bool:
-    """Whether more text could turn this into the name of another option."""
-    start = " ".join(word.key for word in split(text))
-    others = (" ".join(_phrase(name)) for rank in _ranks(prompt)[:2] for name, other in rank if other != option)
-    if prompt.kind != "text" and len(start) == 1:  # a lone letter is not the start of an option's text
-        others = (name.casefold() for name in (*prompt.answers, prompt.tie or ""))
-    return bool(start) and any(name != start and name.startswith(start) for name in others)
-
-
-class Scan:
-    """A text as words, and the mentions among them from left to right."""
-
-    def __init__(self, text: str, prompt: Prompt) -> None:
-        self.text, self.prompt, self.words = text, prompt, split(text)
-        self.keys = tuple(word.key for word in self.words)
-        self._names: dict[tuple[str, ...], list[tuple[str, int]]] = {}
-        for rank in _ranks(prompt):
-            taken = set(self._names)
-            for name, option in rank:
-                if (phrase := _phrase(name)) and phrase not in taken:
-                    self._names.setdefault(phrase, []).append((name, option))
-        self.mentions = self._find()
-
-    def key(self, index: int) -> str:
-        """A word's key. Beyond either end of the text it is a line break."""
-        return self.keys[index] if 0 <= index < len(self.keys) else "\n"
-
-    def is_prose(self, index: int) -> bool:
-        return self.key(index)[0].isalnum()
-
-    def _find(self) -> list[Mention]:
-        lengths: dict[str, dict[int, None]] = {}
-        for phrase in sorted(self._names, key=len, reverse=True):
-            lengths.setdefault(phrase[0], {})[len(phrase)] = None
-        mentions, first = [], 0
-        while first < len(self.keys):
-            ends = (first + length for length in lengths.get(self.keys[first], ()))
-            after = next((end for end in ends if end <= len(self.keys) and self.keys[first:end] in self._names), None)
-            if after is not None and not self._inside_word(first, after) and not self._is_language(first, after):
-                option, doubtful = self._option(first, after), self._is_doubtful(first, after)
-                mentions.append(Mention(option, first, after, doubtful, self._is_rejected(first, after)))
-            first = after or first + 1
-        return mentions
-
-    def _option(self, first: int, after: int) -> int | None:
-        """Names that differ only in case or decoration, such as `$5` and `5`, are told apart as written."""
-        names = self._names[self.keys[first:after]]
-        if len({option for _, option in names}) > 1:
-            written = self.text[max(self.words[first].start - 2, 0) : self.words[after - 1].end + 2]
-            longest = max((len(name) for name, _ in names if name in written), default=0)
-            names = [(name, option) for name, option in names if name in written and len(name) == longest]
-        options = {option for _, option in names}
-        return options.pop() if len(options) == 1 else None
-
-    def _gap(self, index: int) -> str:
-        """What lies between a word and the one before it."""
-        return self.text[self.words[index - 1].end : self.words[index].start] if 0 < index < len(self.words) else " "
-
-    def _inside_word(self, first: int, after: int) -> bool:
-        """`refund_policy` is not `refund`, and `I'm` is not `I`; but `option_B` is `B`."""
-        joins = ("_", "\\_", "-", "'", "\u2019")
-        before = self.is_prose(first - 1) and self._gap(first) in joins and self.key(first - 1) not in NOUNS
-        return before or (self.is_prose(after) and self._gap(after) in joins and self.key(after) != "s")
-
-    def _is_set_off(self, first: int) -> bool:
-        """Whether a bracket, a star, punctuation or a word such as `because` follows the word."""
-        follows = not self.is_prose(first + 1) or not self.key(first + 1).isascii() or self.key(first + 1) in _LINKS
-        return follows or self._gap(first + 1).strip() != ""
-
-    def _precedes_verb(self, first: int) -> bool:
-        """Neither the article nor the pronoun comes before a word such as `fits`."""
-        word = self.key(first + 1)
-        return word.endswith("s") and not word.endswith(("ss", "us", "is")) and word not in _NOT_VERBS
-
-    def _is_language(self, first: int, after: int) -> bool:
-        """Whether what looks like a letter is surely a word: `a`, `I`, `an AI`, or part of `e.g.`."""
-        written = self.text[self.words[first].start : self.words[first].end]
-        is_letter = len(written) == 1 or (self.prompt.kind == "letter" and written.upper() in self.prompt.answers)
-        if after - first > 1 or not (is_letter and written.isascii() and written.isalpha()):
+    def could_grow(self, text: str, option: int) -> bool:
+        """Whether more text could turn this into the name of another option."""
+        if not (start := _letters(text)):
             return False
-        for dot in (first - 1, after):
-            if self.key(dot) == "." and self._gap(dot) == self._gap(dot + 1) == "" and self.is_prose(dot + 1):
-                return len(self.key(dot - 1)) == len(self.key(dot + 1)) == 1
-        if not written.isupper():
-            return not self._is_set_off(first) or (len(written) > 1 and self.is_prose(after))
-        if written == "I" and self.key(first - 1) not in NOUNS:
-            return not (self._is_set_off(first) or self._precedes_verb(first)) or self.key(after).endswith("ould")
-        return written == "AI" and self.key(first - 1) == "an"
+        names = self._marks if self._marks and len(start) == 1 else self._options  # a lone letter starts no text
+        others = (_letters(name) for name in names if self._options[name][1] != option and self._options[name][0] < 2)
+        return any(name != start and name.startswith(start) for name in others)
 
-    def _is_doubtful(self, first: int, after: int) -> bool:
-        if after - first > 1 or self._is_set_off(first) or self.key(first - 1) in NOUNS:
-            return False
-        if self.key(first) == "a":
-            return not self.is_prose(first - 1) and not self._precedes_verb(first)
-        return self.key(first).isdigit() and self.prompt.kind == "number"
+    def find(self, text: str) -> list[str | Mention]:
+        """The text's words, with a mention in place of those that name an option."""
+        words = split(text)
+        found: list[str | Mention] = []
+        first = 0
+        while first < len(words):
+            node, after, names = self._root, first + 1, None
+            for index in range(first, len(words)):
+                if (node := node.get(words[index].key)) is None:
+                    break
+                if None in node:
+                    after, names = index + 1, node[None]
+            mention = names and self._mention(text, words, first, after, names)
+            if mention:
+                _add(found, mention)
+            else:
+                found.extend(word.key for word in words[first:after])
+            first = after
+        return found
 
-    def _is_rejected(self, first: int, after: int) -> bool:
-        before = first - 1 - (self.key(first - 1) in NOUNS or self.key(first - 1) == "a")
-        outdone = self.key(before) == "than" and self.key(before - 1) in ("rather", "better")
-        denied = self.key(after) == "isn" or (self.key(after) in ("is", "does") and self.key(after + 1) in _REJECTIONS)
-        return self.key(before) in _NEGATIONS or outdone or denied
+    @cached_property
+    def _root(self) -> Any:
+        return _trie(frozenset(self._options))
+
+    def _mention(self, text: str, words: list[Word], first: int, after: int, names: list[str]) -> Mention | None:
+        start, end = words[first].start, words[after - 1].end
+        rank = min(self._options[name][0] for name in names)
+        before = words[first - 1] if first else Word("", 0, 0)
+        behind = words[after] if after < len(words) else Word("", end, end)
+        named = before.key in NOUNS
+        if before.key.isalnum() and text[before.end : start] in _JOINS and not named:
+            return None  # `non-refund` is not `refund`, but `option_B` is `B`
+        if behind.key.isalnum() and text[end : behind.start] in _JOINS:
+            return None  # nor is `refund_policy`, and `I'm` is not `I`
+        written = text[start:end]
+        runs_on = behind.key[:1].isalnum() and text[end : behind.start].isspace() and behind.key not in _AFTER_A_NAME
+        if rank == 0:
+            is_article = written == "A" and not before.key.isalpha()
+            if runs_on and not named and (is_article or written == "I" or not written.isupper()):
+                return None
+        elif written.lower() in _EVERYDAY and (runs_on or (written.lower() != "no" and behind.key in (":", "is"))):
+            return None
+        names = [name for name in names if self._options[name][0] == rank]
+        if len(names) > 1:  # those that differ only in case or decoration, such as `$5` and `5`, go as written
+            names = [name for name in names if name in text[max(start - 2, 0) : end + 2]]
+        options = {self._options[name][1] for name in names if len(name) == max(map(len, names))}
+        return Mention(options.pop() if len(options) == 1 else None, "text" if rank == 1 else "mark", start)
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text[:LONGEST_NAME].casefold()))
+
+
+def _add(found: list[str | Mention], mention: Mention) -> None:
+    """`B. refund` and `refund (B)` are one mention."""
+    back = 2 if found and found[-1] in (".", ":", ",", "-", "<end>") else 1
+    last = found[-back] if len(found) >= back else None
+    if isinstance(last, Mention) and last.option == mention.option and {last.by, mention.by} == {"mark", "text"}:
+        found[-back:] = [Mention(last.option, "both", last.start if last.by == "mark" else mention.start)]
+    else:
+        found.append(mention)

@@ -2,7 +2,8 @@
 
 import re
 
-from primacy.models.replies import after_thinking
+from primacy.models.replies import shortened
+from primacy.models.thinking import after_thinking
 
 _WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
 _NUMBER = r"(?<![\w.])(\d{1,3}(?:,\d{3}){1,4}|\d{1,15})(?:\.0+)?(?![\w]|[.,]\d)"
@@ -25,7 +26,7 @@ _MARKED = [
 
 def read_number(reply: str, *, truncated: bool = False) -> int | None:
     """Of a reply that was cut off, only a finished first line with nothing but a number counts."""
-    text = (after_thinking(reply) or "").strip()
+    text = shortened(after_thinking(reply) or "").strip()
     first, broken, _ = text.partition("\n")
     bare = first.strip(" \t\r.*`'\"").lower()
     if (bare.isdecimal() or bare in _WORDS.split()) and len(bare) < 16 and (broken or not truncated):

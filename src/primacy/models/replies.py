@@ -4,18 +4,22 @@ import json
 import re
 from collections.abc import Callable
 
+import regex
 from pydantic import JsonValue
 
 from primacy.design.prompt import Prompt
 from primacy.errors import InputError
-from primacy.models.base import Answer
-from primacy.models.choosing import FIELDS, choose
+from primacy.models import cues
+from primacy.models.base import Answer, Status
+from primacy.models.choosing import Reading, choose
 from primacy.models.fingerprint import fingerprint, name_of
-from primacy.models.mentions import TIE, could_grow, exactly
+from primacy.models.mentions import TIE, Mention, Names
+from primacy.models.thinking import after_thinking, answer_span
 
 Rule = str | Callable[[str], str | None] | None
 
-_THINKING = r"(?i)<(/?)(?:think|thinking|thought|reasoning)>"
+LONGEST_READ = 40_000  # characters, not counting reasoning; of a longer reply, half from each end
+PATTERN_SECONDS = 2
 
 
 class Reader:
@@ -26,14 +30,14 @@ class Reader:
     """
 
     def __init__(self, rule: Rule = None) -> None:
-        self._extract: Callable[[str], object] | None = None
+        self._pattern: _Pattern | None = None
+        self._function: Callable[[str], object] | None = None
         self._identity: dict[str, JsonValue] = {"rule": "default"}
         if isinstance(rule, str | re.Pattern):
-            pattern = _compile(rule)
-            self._extract = lambda reply: _last_match(pattern, reply)
-            self._identity = {"rule": "pattern", "pattern": pattern.pattern, "flags": pattern.flags}
+            self._pattern = _Pattern(rule)
+            self._identity = {"rule": "pattern", "pattern": self._pattern.text, "flags": self._pattern.flags}
         elif callable(rule):
-            self._extract = rule
+            self._function = rule
             self._identity = {"rule": "function", "name": name_of(rule), "hash": fingerprint(rule)}
         elif rule is not None:
             raise InputError(f"The reader must be a regular expression or a function, not {type(rule).__name__}.")
@@ -48,90 +52,138 @@ class Reader:
         """
         if not prompt.answers:
             return Answer(status="cut_off" if truncated or after_thinking(reply) is None else "ok", reply=reply)
-        text = reply if exactly(reply, prompt) is not None else after_thinking(reply)
+        names = Names(prompt)
+        text = reply if names.exactly(reply) is not None else after_thinking(reply)
         if text is None:
             return Answer(status="cut_off", reply=reply)
-        if self._extract is None:
-            option = _read(text, prompt, truncated)
-        else:
+        contested = False
+        if self._pattern:
+            found = self._pattern.matches(shortened(text))
+            reading = _match(found[-1], text, names, truncated) if found else None
+            contested = reading is not None and _disagree(found, reading.option, names)
+        elif self._function:
             try:
-                found = self._extract(text)
+                value = self._function(text)
             except Exception as error:
                 return Answer(status="error", reply=reply, error=f"The reader raised {type(error).__name__}: {error}")
-            option = None if found is None else _match(str(found), text, prompt, truncated)
-        if option is None:
+            reading = None if value is None else _match(str(value), text, names, truncated)
+        else:
+            reading = _read(text, names, truncated)
+        if reading is None:
             return Answer(status="cut_off" if truncated else "unparsed", reply=reply)
-        return Answer(status="tie", reply=reply) if option == TIE else Answer(status="ok", choice=option, reply=reply)
+        choice = None if reading.option == TIE else reading.option
+        status: Status = "tie" if choice is None else "ok"
+        return Answer(status=status, choice=choice, reply=reply, read=reading.read, contested=contested or None)
 
 
-def _compile(rule: str | re.Pattern[str]) -> re.Pattern[str]:
-    try:
-        return re.compile(rule)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise InputError(
-            f"The pattern {rule!r} is not a valid regular expression ({error}). "
-            "Give one whose first group is the answer, such as 'Answer: (\\w+)'."
-        ) from None
+class _Pattern:
+    """The user's pattern. Its syntax and flags are those of `re`; `regex` runs it, because that has a time-out."""
+
+    def __init__(self, rule: str | re.Pattern[str]) -> None:
+        try:
+            checked = re.compile(rule)
+            flags = sum(getattr(regex, name) for name in "AIMSX" if checked.flags & getattr(re, name))
+            self._compiled = regex.compile(checked.pattern, flags | regex.VERSION0)
+        except (re.error, regex.error, OverflowError, RecursionError) as error:
+            raise InputError(
+                f"The pattern {rule!r} is not a valid regular expression ({error}). "
+                "Give one whose first group is the answer, such as 'Answer: (\\w+)'."
+            ) from None
+        self.text, self.flags = checked.pattern, checked.flags
+
+    def matches(self, text: str) -> list[str]:
+        """Each match's first group, or else all of it."""
+        try:
+            found = [match for match in self._compiled.finditer(text, timeout=PATTERN_SECONDS) if match[0]]
+        except TimeoutError:
+            raise InputError(
+                f"The pattern {self.text!r} took over {PATTERN_SECONDS} seconds on a reply of {len(text):,} "
+                "characters. Give one with no repeat inside a repeat and no leading .*, such as 'Answer: (\\w+)'."
+            ) from None
+        return [next((group for group in match.groups() if group is not None), match[0]) for match in found]
 
 
-def _last_match(pattern: re.Pattern[str], reply: str) -> str | None:
-    matches = [match for match in pattern.finditer(reply) if match[0]]
-    if not matches:
+def named_at(answer: Answer, prompt: Prompt) -> int | None:
+    """Where in its reply an answer was given, if that is certain."""
+    reply, option = answer.reply or "", TIE if answer.choice is None else answer.choice
+    span, names = answer_span(reply), Names(prompt)
+    if span is None or len(text := reply[span]) > LONGEST_READ:
         return None
-    return next((group for group in matches[-1].groups() if group is not None), matches[-1][0])
+    starts = [word.start for word in names.find(text) if isinstance(word, Mention) and word.option == option]
+    if len(starts) > 1 and (reading := choose(text, names, truncated=False)) and reading.option == option:
+        return span.start + (reading.start or 0)
+    return span.start + starts[0] if len(starts) == 1 else None
 
 
-def after_thinking(reply: str) -> str | None:
-    """None where the thinking never ended. A chat template may have written the opening tag, so none is needed."""
-    tags = list(re.finditer(_THINKING, reply))
-    if not tags:
-        return reply
-    if not tags[-1][1]:
-        return None
-    # Some models answer first and give their reasons in tags afterwards.
-    return reply[tags[-1].end() :].strip() or ("" if tags[0][1] else reply[: tags[0].start()])
+def shortened(text: str) -> str:
+    """The two ends of a text that is too long to read. Neither keeps the sentence that was cut."""
+    if len(text) <= LONGEST_READ:
+        return text
+    head, tail = text[: LONGEST_READ // 2], text[-LONGEST_READ // 2 :]
+    start = min((at + 1 for stop in ("\n", ". ") if (at := tail.find(stop)) >= 0), default=0)
+    return f"{head[: max(head.rfind(chr(10)), head.rfind('. ')) + 1]}\n{tail[start:]}"
 
 
-def _match(found: str, text: str, prompt: Prompt, truncated: bool) -> int | None:
+def _match(found: str, text: str, names: Names, truncated: bool) -> Reading | None:
     """The option that the user's rule found, unless the reply broke off in what may be a longer name."""
-    option = _read(found, prompt, truncated=False)
-    if truncated and option is not None and found in text and could_grow(text[text.rfind(found) :], prompt, option):
+    reading = _read(found, names, truncated=False)
+    if reading is None or (truncated and found in text and names.could_grow(text[text.rfind(found) :], reading.option)):
         return None
-    return option
+    return _in_field(reading)
 
 
-def _read(text: str, prompt: Prompt, truncated: bool) -> int | None:
-    if not truncated and (option := exactly(text, prompt)) is not None:
-        return option
-    values = _json_values(text)
-    if values is None:
-        return choose(text, prompt, truncated=truncated)
-    options = {_read_value(value, prompt) for value in values} - {None}
-    return options.pop() if len(options) == 1 else None
+def _in_field(reading: Reading) -> Reading:
+    """A field or a rule says where the answer is, but a guess at what is written there is still a guess."""
+    return Reading(reading.option, "inferred" if reading.read == "inferred" else "exact")
 
 
-def _read_value(value: object, prompt: Prompt) -> int | None:
-    if isinstance(value, list) and len(value) == 1:
-        value = value[0]
-    if not isinstance(value, str | bool):
-        return None
-    option = exactly(str(value), prompt)
-    return option if option is not None else choose(str(value), prompt, truncated=False)
+def _disagree(found: list[str], option: int, names: Names) -> bool:
+    readings = (_read(other, names, truncated=False) for other in set(found) - {found[-1]})
+    return any(reading and reading.option != option for reading in readings)
 
 
-def _json_values(text: str) -> list[object] | None:
-    """What may be the answer in a reply that is one JSON object: the field named so, or else every field."""
+def _read(text: str, names: Names, truncated: bool) -> Reading | None:
+    if not truncated and (option := names.exactly(text)) is not None:
+        return Reading(option, "exact")
+    if len(text) > LONGEST_READ:
+        reading = choose(shortened(text), names, truncated=truncated)
+        return reading and Reading(reading.option, "inferred")  # the part left out may say otherwise
+    fields = _json_fields(text)
+    return choose(text, names, truncated=truncated) if fields is None else _read_fields(fields, names)
+
+
+def _json_fields(text: str) -> dict[str, object] | None:
+    """The fields of a reply that is one JSON object, by their names in lower-case words."""
     body = text.strip().strip("`").removeprefix("json").strip()
     if not body.startswith("{"):
         return None
     try:
-        fields = json.loads(body, parse_int=str, parse_float=str)
+        fields = json.loads(body, parse_float=str)
     except (ValueError, RecursionError):
         return None
     while len(fields) == 1 and isinstance(inner := next(iter(fields.values())), dict):
         fields = inner
-    named = {re.sub("[^a-z]", "", key.lower()): value for key, value in fields.items()}
-    for field in ("finalanswer", *FIELDS, "option", "result"):
-        if field in named:
-            return [named[field]]
-    return list(fields.values())
+    return {" ".join(re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\\W_]+", key)).lower(): fields[key] for key in fields}
+
+
+def _read_fields(fields: dict[str, object], names: Names) -> Reading | None:
+    """The field that is named as the answer; or else those that hold an option's name alone, which have to agree."""
+    for field in ("final answer", *cues.FIELDS, "option", "result"):
+        if field in fields:
+            return _read_value(fields[field], names)
+    readings = {
+        _read_value(value, names, alone=len(fields) > 1)
+        for field, value in fields.items()
+        if not cues.ANY_DOUBT.search(f" {field} ") and (len(fields) == 1 or type(value) is not int)  # nor is a score
+    } - {None}
+    return readings.pop() if len(readings) == 1 else None
+
+
+def _read_value(value: object, names: Names, *, alone: bool = False) -> Reading | None:
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if not isinstance(value, str | int):
+        return None
+    option = names.exactly(str(value))
+    reading = choose(str(value), names, truncated=False) if option is None else Reading(option, "exact")
+    return None if reading is None or (alone and reading.read != "exact") else _in_field(reading)
