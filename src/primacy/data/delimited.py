@@ -9,20 +9,20 @@ from itertools import chain, islice
 from pathlib import Path
 
 from primacy.data.header import MAX_TITLE_ROWS, Cells, count_names
+from primacy.data.limits import MAX_LINE, first_of
 from primacy.data.rows import find_column
 from primacy.data.text_files import open_lines, suffix_of
 from primacy.errors import InputError
 
-MAX_CELL = 50_000_000  # characters
 _SEPARATORS = "\t;,|"  # where two fit equally well, the one that is rarer in prose is meant
 _HINT = re.compile(r'"?sep=(\\t|.)"?[,;\t]*\n?', re.IGNORECASE)
 
 
 def read_cells(path: Path, encoding: str, names: Collection[str]) -> Iterator[tuple[int, Cells]]:
     """Each record's trimmed cells, with the line that it starts on."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
     with open_lines(path, encoding) as lines:
-        sample = list(islice(lines, 500))
+        sample = first_of(lines, 500, len)
     hint = _HINT.fullmatch(sample[0]) if sample else None
     separator = hint[1].replace("\\t", "\t") if hint else _find_separator(sample, names, suffix_of(path))
     if separator is None or separator == "\t":
@@ -39,8 +39,9 @@ def _split(path: Path, encoding: str, separator: str, *, skip: bool) -> Iterator
         rest, line = islice(lines, skip, None), 1 + skip
         try:
             for text in rest:
-                if '"' in text or separator == " " or not 1 < len(text) <= MAX_CELL:
-                    reader = csv.reader(chain([text], rest), delimiter=separator, skipinitialspace=True, strict=True)
+                if '"' in text or separator == " " or len(text) <= 1:
+                    row = _row_lines(chain([text], rest), path, line)
+                    reader = csv.reader(row, delimiter=separator, skipinitialspace=True, strict=True)
                     cells, length = next(reader), reader.line_num
                 else:  # the same cells, far sooner on a long line
                     cells, length = text.split(separator), 1
@@ -51,6 +52,18 @@ def _split(path: Path, encoding: str, separator: str, *, skip: bool) -> Iterator
                 f"{path}, line {line}: a quoted cell is not closed properly ({error}). Put double quotes around the "
                 'whole cell, and write a quote mark inside it twice ("").'
             ) from error
+
+
+def _row_lines(lines: Iterator[str], path: Path, line: int) -> Iterator[str]:
+    """The lines that one row goes on to, while it is within the limit."""
+    length = 0
+    for text in lines:
+        if (length := length + len(text)) > MAX_LINE + 1:
+            raise InputError(
+                f"{path}, line {line}: the row that starts here has over {MAX_LINE:,} characters, which is the limit. "
+                "Shorten it, or close its quote if that was left open."
+            )
+        yield text
 
 
 def _split_plainly(path: Path, encoding: str, separator: str | None, *, skip: bool) -> Iterator[tuple[int, Cells]]:

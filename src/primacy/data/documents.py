@@ -28,7 +28,7 @@ def blocks(sources: Sequence[str]) -> Iterator[tuple[str, bool]]:
         for path in _files(source):
             with reading(path):
                 if encoding := prose_encoding(path, []):
-                    with open_lines(path, encoding) as lines:
+                    with open_lines(path, encoding, cut=True) as lines:
                         yield from _cut(lines)
                 else:
                     yield from _from_rows((row.values for row in stream_rows(path)), str(path))

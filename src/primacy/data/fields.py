@@ -8,10 +8,10 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from primacy.data.limits import MAX_DEPTH
 from primacy.data.rows import cell_text, find_column
 from primacy.errors import InputError
 
-MAX_DEPTH = 100
 MAX_LIST_TEXT = 5_000_000  # characters of a list written in one cell
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")

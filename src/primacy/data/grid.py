@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 
 from primacy.data.header import Cells, find_start
+from primacy.data.limits import MAX_COLUMNS, first_of, too_wide
 from primacy.data.rows import Row, is_usual_name
 from primacy.errors import InputError
 
@@ -17,11 +18,11 @@ def name_cells(
     grid: Iterable[tuple[int, Cells]], *, where: str, names: Collection[str], notes: list[str]
 ) -> Iterator[Row]:
     """Rows from numbered lists of trimmed cells, less titles, empty rows and empty unnamed columns."""
-    rest = iter(grid)
+    rest = _within_width(grid, where)
     first = next(((line, cells) for line, cells in rest if any(cells)), None)
     if first is None:
         return
-    sample = [first, *islice(rest, SAMPLE_ROWS)]
+    sample = [first, *first_of(rest, SAMPLE_ROWS, lambda row: sum(map(len, row[1])) + 10 * len(row[1]))]
     start = find_start([cells for _, cells in sample], names, where)
     line, top = sample[start.row]
     if start.row:
@@ -40,11 +41,19 @@ def name_cells(
     yield from _rows(chain(body, rest), columns, width, top if start.is_header else None, where)
 
 
+def _within_width(grid: Iterable[tuple[int, Cells]], where: str) -> Iterator[tuple[int, Cells]]:
+    for line, cells in grid:
+        if len(cells) > MAX_COLUMNS:
+            raise too_wide(len(cells), f"{where}, line {line}")
+        yield line, cells
+
+
 def _header_columns(header: Cells, body: list[Cells], where: str) -> dict[int, str]:
     """Each column's name by its position. One with values but no name goes by its number."""
     columns: dict[int, str] = {}
+    firsts: dict[str, int] = {}
     for at, name in enumerate(header):
-        if name and name in header[:at]:
+        if name and firsts.setdefault(name, at) < at:
             if is_usual_name(name):
                 raise InputError(f"{where} has two columns named {name!r}. Rename or remove one.")
             columns[at] = f"{name} ({at + 1})"

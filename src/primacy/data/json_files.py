@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -10,38 +11,45 @@ from typing import Any
 from pydantic_core import from_json
 
 from primacy.data.grid import name_cells
-from primacy.data.rows import OPTION_NAMES, TEXT_NAMES, Row, cell_text, find_column, is_usual_name
+from primacy.data.limits import MAX_DECODING, MAX_LINE, first_of
+from primacy.data.rows import BEFORE_NAMES, OPTION_NAMES, TEXT_NAMES, Row, cell_text, find_column, is_usual_name
 from primacy.data.text_files import open_lines, suffix_of
 from primacy.errors import InputError
 
+_MAX_VALUES = 1_000_000  # in a line
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _OPENING = re.compile(r'\[\s*(?:[{\[\]]|"[^\n]*"\s*[,\]]|//)|\{\s*(?:["}]|//)')
 _TEXT_LINE = re.compile(r'"(?:[^"\\\n]|\\.)*"?$', re.MULTILINE)
 _COMMENT = ("//", "#")
-_STRING_OR_SLIP = re.compile(r'("[^"\\\n]*(?:\\.[^"\\\n]*)*")|//[^\n]*|^#[^\n]*|,(?=\s*(?:[\]}]|\Z))', re.MULTILINE)
+_STRING_OR_SLIP = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?)|//[^\n]*|^#[^\n]*|,(?=\s*(?:[\]}]|\Z))', re.MULTILINE)
 _SPACE = re.compile(r"\s*")
 _WRAPPERS = ("data", "items", "rows", "records", "examples", "questions", "samples", "results")
 
 
 def is_json(path: Path, encoding: str) -> bool:
     """Go by the content, since extensions are often wrong."""
-    with open_lines(path, encoding) as lines:
+    with open_lines(path, encoding, cut=True) as lines:
         start = "".join(text[:2000] for _, text in islice(_content(lines), 3)).lstrip()
     by_name = suffix_of(path) in _SUFFIXES and (start.startswith(("[", "{")) or _TEXT_LINE.match(start))
     return bool(by_name or _OPENING.match(start))
 
 
-def read_json(path: Path, encoding: str, names: Collection[str], notes: list[str]) -> Iterator[Row]:
+def read_json(
+    path: Path, encoding: str, names: Collection[str], notes: list[str], split: str | None = None
+) -> Iterator[Row]:
     """JSON Lines is streamed; any other JSON is read whole."""
-    with open_lines(path, encoding) as lines:
+    with open_lines(path, encoding, cut=True) as lines:
         content = _content(lines)
         head = list(islice(content, 2))
-        values: Iterator[tuple[int, Any]]
         if len(head) == 2 and _is_whole(head[0][1]):
             values = ((line, _parse_line(text, path, line)) for line, text in chain(head, content))
-        else:
-            values = enumerate(_records(read_document(path, encoding), path, names), 1)
-        yield from as_rows(values, where=str(path), names=names, notes=notes)
+            yield from as_rows(values, where=str(path), names=names, notes=notes)
+            return
+    del head, content, lines
+    records = _records(read_document(path, encoding), path, names, split)[::-1]
+    # Each is let go as it is taken, so that the document and the table are not both held whole.
+    taken = (records.pop() for _ in range(len(records)))
+    yield from as_rows(enumerate(taken, 1), where=str(path), names=names, notes=notes)
 
 
 def as_rows(
@@ -74,8 +82,28 @@ def _cells(value: object, where: str, line: int) -> list[str]:
 
 def read_document(path: Path, encoding: str) -> Any:
     """The file's JSON value; several in a row make a list."""
-    with open_lines(path, encoding) as lines:
-        return _parse("".join(lines), path, 1)
+    with open_lines(path, encoding, cut=True) as lines:
+        text = "".join(_blocks(lines, path))
+    return _parse(text, path, 1)
+
+
+def _blocks(lines: Iterator[str], path: Path) -> Iterator[str]:
+    """The text in long pieces, while the memory that decoding it can take is within the limit."""
+    length, width, values = 0, 1, 0
+    while block := "".join(first_of(lines, 10_000, len)):
+        length, values = length + len(block), values + _values_size(block)
+        width = max(width, round(sys.getsizeof(block) / (len(block) + 100)))  # one wide character widens them all
+        if 3 * width * length + values > MAX_DECODING:  # the text, its copy without slips, and the strings in it
+            raise InputError(
+                f"{path} is one JSON document that would take over {MAX_DECODING // 10**6} MB of memory to decode, "
+                "which is the limit. Save it as JSON Lines, one record a line, or save a part of it."
+            )
+        yield block
+
+
+def _values_size(text: str) -> int:
+    """About the most bytes that Python's objects can take for this JSON, apart from their characters."""
+    return 70 * (text.count(",") + text.count(":")) + 100 * text.count("[") + 200 * text.count("{")
 
 
 def _content(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
@@ -85,11 +113,17 @@ def _content(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
 
 
 def _is_whole(text: str) -> bool:
+    if _is_too_large(text):
+        return False
     try:
         json.loads(_forgive(text))
     except (ValueError, RecursionError):
         return False
     return True
+
+
+def _is_too_large(line: str) -> bool:
+    return len(line) - line.endswith("\n") > MAX_LINE or sum(map(line.count, ",[{")) > _MAX_VALUES
 
 
 def _forgive(text: str) -> str:
@@ -98,6 +132,11 @@ def _forgive(text: str) -> str:
 
 
 def _parse_line(text: str, path: Path, line: int) -> Any:
+    if len(text) > MAX_LINE // 10 and _is_too_large(text):
+        raise InputError(
+            f"{path}, line {line}: the record has over {MAX_LINE:,} characters or {_MAX_VALUES:,} values, which is the "
+            "limit. Shorten it or remove it."
+        )
     try:
         return from_json(text)  # faster than json.loads; whatever it refuses gets a second reading
     except ValueError:
@@ -129,7 +168,7 @@ def _each_value(text: str) -> Iterator[Any]:
         yield value
 
 
-def _records(document: Any, path: Path, names: Collection[str]) -> list[Any]:
+def _records(document: Any, path: Path, names: Collection[str], split: str | None) -> list[Any]:
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     parts = list(document.values())
@@ -137,6 +176,8 @@ def _records(document: Any, path: Path, names: Collection[str]) -> list[Any]:
         return [dict(zip(map(str, document["columns"]), cells, strict=False)) for cells in document["data"]]
     has_columns = any(is_usual_name(key) for key in document) or find_column(document, *names) is not None
     lists = [key for key, part in document.items() if _is_list_of(part, dict)]
+    if split and (named := find_column(lists, split)):
+        return [{**record, "split": split} for record in document[named]]
     wrapper = find_column(lists, *_WRAPPERS)
     if wrapper is None and not lists and len(parts) == 1 and isinstance(parts[0], list):
         return [{key: value} for key in document for value in parts[0]] if has_columns else parts[0]
@@ -144,7 +185,7 @@ def _records(document: Any, path: Path, names: Collection[str]) -> list[Any]:
         return [dict(zip(document, cells, strict=True)) for cells in zip(*parts, strict=True)]
     if _is_list_of(parts, dict):
         if any(_is_list_of(value, dict) for value in parts[0].values()) and len(parts) == 1:
-            return _records(parts[0], path, names)
+            return _records(parts[0], path, names, split)
         if has_columns:  # pandas' default: column -> row -> value
             return [{key: part.get(row) for key, part in document.items()} for row in parts[0]]
         return [{"id": key, **part} for key, part in document.items()]
@@ -152,8 +193,14 @@ def _records(document: Any, path: Path, names: Collection[str]) -> list[Any]:
     if wrapper is None and (not lists or own_text):
         return [document]
     if wrapper is None and len(lists) > 1:
-        raise InputError(f"{path} holds several lists of records ({', '.join(lists[:8])}). Save the one to use alone.")
-    return list(document[wrapper or lists[0]])
+        raise InputError(
+            f"{path} holds several lists of records ({', '.join(lists[:8])}). Name one with --split, or save it alone."
+        )
+    # A passage or an instruction that is written once belongs to every record, as BIG-bench's task_prefix does.
+    shared = {
+        key: part for key, part in document.items() if isinstance(part, str) and find_column([key], *BEFORE_NAMES)
+    }
+    return [shared | record if shared else record for record in document[wrapper or lists[0]]]
 
 
 def _is_list_of(value: object, kind: type) -> bool:

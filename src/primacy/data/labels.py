@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from primacy.data.binary_files import read_sheets
 from primacy.data.fields import text_of, tidy
 from primacy.data.json_files import is_json, read_document
-from primacy.data.options import check_options
+from primacy.data.limits import MAX_LINE, MAX_OPTIONS, first_of
+from primacy.data.options import check_count, check_options
 from primacy.data.rows import CLASS_NAMES, find_column
 from primacy.data.tables import WORKBOOK_MARKS
 from primacy.data.text_files import find_encoding, open_bytes, open_lines, reading, suffix_of
+from primacy.data.workbooks import read_sheets
 from primacy.errors import InputError
 
 
@@ -25,6 +26,7 @@ def read_labels(source: str | Path | Sequence[str], notes: list[str]) -> tuple[s
         where, values = "The labels", sorted(source, key=str)
     else:
         where, values = "The labels", list(source)
+    check_count(len(values), where, noun="label")
     labels = tuple(text_of(value, f"{where}: a label") for value in tidy(values))
     if len(labels) < 2:
         raise InputError(
@@ -37,12 +39,18 @@ def read_labels(source: str | Path | Sequence[str], notes: list[str]) -> tuple[s
 def _read_file(path: Path, notes: list[str]) -> list[Any]:
     with open_bytes(path) as file:
         if file.read(4) in WORKBOOK_MARKS:
-            return _one_column(next(iter(read_sheets(path).values()), []), path)
+            return _one_column((cells for _, cells in next(iter(read_sheets(path).values()), [])), path)
     encoding = find_encoding(path, notes)
     if is_json(path, encoding):
         return _from_json(read_document(path, encoding), path)
     with open_lines(path, encoding) as lines:
-        texts = [line.strip() for line in lines if line.strip()]
+        rest = filter(None, map(str.strip, lines))
+        texts = first_of(rest, MAX_OPTIONS + 1, len)  # one may be a header
+        if next(rest, None):
+            raise InputError(
+                f"{path} has over {MAX_OPTIONS:,} labels or {MAX_LINE:,} characters, which is the limit. "
+                "Check --labels."
+            )
     if suffix_of(path) not in (".csv", ".tsv"):
         return texts
     try:

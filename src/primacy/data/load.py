@@ -91,7 +91,7 @@ def load_table(source: Any, names: list[str], split: str | None = None) -> Table
         return _keep_split(object_table(source, names), split)
     path = os.path.expanduser(source)  # noqa: PTH111 (never raises)
     if os.path.lexists(path):
-        return _keep_split(file_table(Path(path), names), split)
+        return _keep_split(file_table(Path(path), names, split), split)
     if path.startswith("hf:"):
         repository, _, config = path.removeprefix("hf:").partition(":")
         remedy = (
@@ -112,6 +112,7 @@ def _keep_split(table: Table, split: str | None) -> Table:
     rows = [row for row in table.rows if column and cell_text(row.values.get(column)) == split]
     if not rows:
         raise InputError(
-            f"{table.where} has no row with {split!r} in a column named split or partition. Check --split."
+            f"{table.where} has no row with {split!r} in a column named split or partition, and no sheet of that name. "
+            "Check --split."
         )
     return replace(table, rows=rows)

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from primacy.data.fields import look_up, text_of, tidy_text, unpack
+from primacy.data.limits import MAX_OPTIONS
 from primacy.data.rows import find_column
 from primacy.errors import InputError
-
-MAX_OPTIONS = 10_000
 
 _SOME = r"(?:all|none|both|any|neither|either|each|some|one|two|three)"
 _ELSEWHERE = re.compile(
@@ -46,6 +45,7 @@ def read_options(values: dict[str, Any], columns: Sequence[str], at: str, *, kee
         keys = [text_of(label, f"{at}: an option's label") for label in labels]
     while len(texts) > keep_empty and not texts[-1]:
         texts.pop()
+    check_count(len(texts), at)
     return Options(tuple(texts), tuple(keys[: len(texts)]))
 
 
@@ -91,10 +91,14 @@ def _pick(fields: dict[str, Any], *names: str) -> Any:
     return None if key is None else fields[key]
 
 
+def check_count(count: int, at: str, *, noun: str = "option") -> None:
+    if count > MAX_OPTIONS:
+        raise InputError(f"{at}: {count:,} {noun}s, and the limit is {MAX_OPTIONS:,}. Check the columns chosen.")
+
+
 def check_options(options: Sequence[str], at: str, *, noun: str = "option") -> None:
     """Refuse options that a reply could not tell apart."""
-    if len(options) > MAX_OPTIONS:
-        raise InputError(f"{at}: {len(options):,} {noun}s, and the limit is {MAX_OPTIONS:,}. Check the columns chosen.")
+    check_count(len(options), at, noun=noun)
     seen: dict[str, int] = {}
     for number, option in enumerate(options, 1):
         if not option:

@@ -16,6 +16,12 @@ TEXT_NAMES = (
     "text", "question.stem", "question", "input", "instruction", "prompt", "query", "message", "utterance", "utt",
     "sentence", "stem", "content", "body", "review", "comment", "tweet", "ticket", "document", "description",
 )  # fmt: skip
+# What comes before a question and is needed to answer it, in the order shown.
+BEFORE_NAMES = (
+    "system", "system_prompt", "task_prefix", "instruction", "instructions", "activity_label", "background", "context",
+    "contexts", "article", "passage", "flores_passage", "paragraph", "story", "narrative", "dialogue", "scenario",
+    "support", "premise",
+)  # fmt: skip
 ANSWER_NAMES = (
     "gold", "gold_label", "gold_answer", "answer", "answer_key", "correct_answer", "correct_option", "answer_index",
     "answer_idx", "correct", "label", "true_label", "ground_truth", "target", "expected",

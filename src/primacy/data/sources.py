@@ -8,11 +8,10 @@ from typing import Any
 
 from primacy.data.fields import tidy
 from primacy.data.json_files import as_rows
+from primacy.data.limits import MAX_COLUMNS, MAX_ROWS, Budget, too_wide
 from primacy.data.rows import Row
 from primacy.data.tables import stream_rows
 from primacy.errors import InputError
-
-MAX_ROWS = 2_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,10 +34,15 @@ class Table:
 def tidy_rows(rows: Iterable[Row], where: str) -> list[Row]:
     """The rows that hold anything, tidied."""
     kept: list[Row] = []
+    budget, names = Budget(where), dict[str, str]()
     for row in rows:
-        values = tidy(row.values)
+        budget.spend(row.values, row.line)
+        # The rows share their columns' names, which JSON would make anew for each.
+        values = {names.setdefault(name, name): value for name, value in tidy(row.values).items()}
         if any(value is not None and value != "" for value in values.values()):
             kept.append(Row(values, row.line))
+        if len(names) > MAX_COLUMNS:
+            raise too_wide(len(names), where)
         if len(kept) > MAX_ROWS:
             raise InputError(f"{where} has more than {MAX_ROWS:,} rows. Save a random sample of it, and use that.")
     if not kept:
@@ -46,9 +50,9 @@ def tidy_rows(rows: Iterable[Row], where: str) -> list[Row]:
     return kept
 
 
-def file_table(path: Path, names: Collection[str] = ()) -> Table:
+def file_table(path: Path, names: Collection[str] = (), split: str | None = None) -> Table:
     notes: list[str] = []
-    rows = tidy_rows(stream_rows(path, names=names, notes=notes), str(path))
+    rows = tidy_rows(stream_rows(path, names=names, notes=notes, split=split), str(path))
     name = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
     return Table(name=name, where=str(path), rows=rows, notes=notes)
 

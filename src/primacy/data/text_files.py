@@ -7,10 +7,12 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
+from primacy.data.limits import MAX_LINE, check_swelling, too_long
 from primacy.errors import InputError
 
 _CHUNK = 1 << 20
@@ -24,7 +26,7 @@ _MARKS = (
 _LEGACY = ("cp1252", "cp1251", "cp1250", "cp932", "gb18030", "cp949", "cp950", "cp1253", "cp1254", "cp1255", "cp1256")
 # The marks of a wrong code page: a symbol inside a word, or an accented capital after small letters.
 _GARBLED = re.compile(r"[A-Za-z][\xa1-\xac\xaf\xb1-\xb3\xb5\xb6\xb8-\xbf\u0192][a-z]|[a-z]{2}[\u0160\u017d]")
-_FENCE = re.compile(r"\s*```\w*\s*")
+_FENCE = re.compile(r"\s*+```\w*+\s*+")
 
 
 @contextmanager
@@ -50,7 +52,14 @@ def open_bytes(path: Path) -> BinaryIO:
         raise InputError(f"{path} is a pipe or a device, and can be read only once. Save it to a file first.")
     with path.open("rb") as file:
         zipped = file.read(2) == b"\x1f\x8b"
-    return cast(BinaryIO, gzip.open(path)) if zipped else path.open("rb")
+    return cast(BinaryIO, io.BufferedReader(_Unzipping(path))) if zipped else path.open("rb")
+
+
+class _Unzipping(gzip.GzipFile, io.RawIOBase):  # type: ignore[misc]
+    def readinto(self, buffer: Any) -> int:
+        count = super().readinto(buffer)
+        check_swelling(self.tell(), self.myfileobj.tell() if self.myfileobj else 0, self.name)
+        return count
 
 
 def suffix_of(path: Path) -> str:
@@ -92,7 +101,7 @@ def _is_utf8(path: Path) -> bool:
 def _guess_legacy(path: Path) -> str:
     sample = bytearray()
     with open_bytes(path) as file:
-        for line in file:
+        for line in iter(partial(file.readline, MAX_LINE), b""):
             if not line.isascii():
                 sample += line
                 if len(sample) > _CHUNK:
@@ -116,7 +125,7 @@ def _refuse_mixed(path: Path, sample: bytes) -> None:
     if sum(not letter.isascii() for letter in text) - bad < 2 * bad:
         return
     with io.TextIOWrapper(open_bytes(path), encoding="utf-8", errors="replace") as file:
-        number = next((number for number, line in enumerate(file, 1) if "\ufffd" in line), 1)
+        number = next((number for number, line in enumerate(_lines(file, path), 1) if "\ufffd" in line), 1)
     raise InputError(f"{path}, line {number}: the file is UTF-8, but this line is not. Retype it and save as UTF-8.")
 
 
@@ -131,17 +140,28 @@ def _is_western(sample: bytes) -> bool:
 
 
 @contextmanager
-def open_lines(path: Path, encoding: str) -> Iterator[Iterator[str]]:
-    """The file's lines, each ending in a plain newline. A code fence around them becomes two empty lines."""
+def open_lines(path: Path, encoding: str, *, cut: bool = False) -> Iterator[Iterator[str]]:
+    """The file's lines, each ending in a plain newline. A code fence around them becomes two empty lines.
+
+    A line that is too long is refused, or with `cut` comes in pieces.
+    """
     with io.TextIOWrapper(open_bytes(path), encoding=encoding) as file:
-        first = file.readline().lstrip("\ufeff")
-        yield _without_closing_fence(file) if _FENCE.fullmatch(first) else chain([first], file)
+        lines = _lines(file, path, cut=cut)
+        first = next(lines, "").lstrip("\ufeff")
+        yield _without_closing_fence(lines) if _FENCE.fullmatch(first) else chain([first], lines)
+
+
+def _lines(file: io.TextIOBase, path: Path, *, cut: bool = False) -> Iterator[str]:
+    for number, line in enumerate(iter(partial(file.readline, MAX_LINE + 1), ""), 1):
+        if len(line) > MAX_LINE and not cut and not line.endswith("\n"):
+            raise too_long(f"{path}, line {number}: the line")
+        yield line
 
 
 def _without_closing_fence(lines: Iterable[str]) -> Iterator[str]:
     held = ["\n"]
     for line in lines:
-        if line.strip():
+        if line.strip() or len(held) > 100:
             yield from held
             held = []
         held.append(line)
