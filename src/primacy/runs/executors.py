@@ -49,7 +49,7 @@ class ExecutorSettings(TypedDict, total=False):
 
 class Where(BaseModel):
     executor: Literal["local", "ray"] | None = None
-    workers: int | None = Field(None, ge=1, le=10_000)
+    workers: int | None = Field(None, ge=1, le=1000)
     worker_gpus: float | None = Field(None, ge=0, le=1024)
     ray_address: str | None = None
 
@@ -67,5 +67,7 @@ def executing(where: Where) -> Iterator[Executor]:
 
     with closing(Cluster(where.ray_address)) as cluster:
         require("ray", extra="ray", purpose="--executor ray")
+        if "://" in (where.ray_address or ""):
+            require("grpc", extra="ray", purpose="A ray:// address")
         with closing(RayExecutor(cluster, where.workers, where.worker_gpus)) as executor:
             yield executor

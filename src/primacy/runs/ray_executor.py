@@ -1,44 +1,34 @@
-"""Answer a run's prompts on Ray's workers. Each keeps its model, and a lost one's share goes to another."""
+"""Answer a run's prompts on Ray's workers. Each keeps its model, and what a lost one still owed goes to another."""
 
 import itertools
 import logging
 import os
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from pydantic import JsonValue
+from typing import Any
 
 from primacy.design.plan import Trial
 from primacy.design.prompt import Prompt
-from primacy.errors import InputError, ModelError, PrimacyError
-from primacy.models.base import Answer, Model
-from primacy.models.keeping import Kept
-from primacy.models.opening import ModelSettings, open_model
+from primacy.errors import InputError, ModelError
+from primacy.models.base import Answer
+from primacy.models.opening import ModelSettings
 from primacy.models.redaction import Redactor, keys_in_environment
+from primacy.models.window import Streak, checked_concurrency
 from primacy.runs.execute import Answers
 from primacy.runs.executors import Job, Prompting
 from primacy.runs.ray_cluster import Cluster
+from primacy.runs.ray_worker import News, Portable, Worker
 
 log = logging.getLogger("primacy")
 
 FEWEST, MOST = 16, 512  # trials in a share
-TRIES = 3  # workers that one share may lose
+TRIES = 3  # workers that one trial may lose
 PATIENCE = 120  # seconds between warnings that nothing has started
 CORES = 4  # for each worker, by default
-
-
-class _Share(NamedTuple):
-    trials: range
-    tries: int = 0
-
-
-class _Done(NamedTuple):
-    answers: list[tuple[int, Answer]]
-    observed: dict[str, JsonValue]
-    error: PrimacyError | None
+LEAST_CORES = 0.25  # for each worker, so that no number of them can swamp a node
 
 
 def shares(trials: Sequence[Trial], *, shared: bool) -> Iterator[range]:
@@ -52,87 +42,102 @@ def shares(trials: Sequence[Trial], *, shared: bool) -> Iterator[range]:
             start = end
 
 
-class Worker:
-    def __init__(self) -> None:
-        self._kept, self._number, self._model = Kept(), -1, None
+class _Work:
+    """The trials of one run that no worker holds."""
 
-    def ready(self) -> None:
-        """It returns once the worker has found a place."""
+    def __init__(self, trials: Sequence[Trial], prompt: Prompting, *, shared: bool) -> None:
+        self.waiting = deque[Sequence[int]](shares(trials, shared=shared))
+        self.losses = Counter[int]()
+        self._trials, self._prompt = trials, prompt
 
-    def answer(self, number: int, job: list[Any], prompts: list[Prompt]) -> _Done:
-        """`job` holds a reference, so that a model in memory is fetched only when it is new."""
-        import ray
+    def deal(self, stream: "_Stream") -> list[Prompt]:
+        """The next share, or nothing if there is none."""
+        share = self.waiting.popleft() if self.waiting else ()
+        stream.owed.update(enumerate(share, stream.dealt))
+        stream.dealt += len(share)
+        return [self._prompt(self._trials[index]) for index in share]
 
-        answered = list[tuple[int, Answer]]()
-        try:
-            if number != self._number or self._model is None:
-                self._model = None
-                self._model, self._number = self._opened(*ray.get(job[0])), number
-            with closing(self._model.answer(prompts)) as answers:
-                for one in answers:
-                    answered.append(one)  # those before a failure are kept
-            return _Done(answered, self._model.observed(), None)
-        except PrimacyError as error:
-            return _Done(answered, {}, type(error)(str(error)))  # without its cause, which may hold a key
 
-    def _opened(self, model: Any, settings: Mapping[str, Any], identity: Mapping[str, JsonValue]) -> Any:
-        with self._kept.keeping():
-            opened: Model = open_model(model, settings)
-        if identity["kind"] != "function" and opened.identity() != identity:
-            raise ModelError(f"A worker has another {identity['name']} than this machine. Give every node the same.")
-        return opened
+@dataclass
+class _Stream:
+    """The prompts given to a worker. One with none is a worker that is starting."""
+
+    worker: Any
+    dealt: int = 0
+    owed: dict[int, int] = field(default_factory=dict)  # from a place in the stream to the trial there
 
 
 class RayExecutor:
     def __init__(self, cluster: Cluster, workers: int | None, gpus: float | None) -> None:
         self._cluster, self._wanted, self._gpus = cluster, workers, gpus
         self._idle: list[Any] = []
-        self._busy: dict[Any, tuple[Any, _Share | None]] = {}  # by what it will return; None if that is not wanted
+        self._busy: dict[Any, _Stream] = {}  # by the news that it will bring
         self._jobs, self._failed_starts = itertools.count(), 0
         self._start: Callable[[], Any] | None = None
+        self._count = 0
 
     def answer(self, job: Job, trials: Sequence[Trial], prompt: Prompting, *, shared: bool) -> Answers:
-        ray, number = self._cluster.ray, next(self._jobs)
-        self._hire()
+        sent, streak = _portable(job), Streak(checked_concurrency(job.settings.get("concurrency")))
         try:
-            stored = [ray.put((*_portable(job), job.opened.identity()))]
+            for index, answer in self._spread(job, sent, _Work(trials, prompt, shared=shared)):
+                yield index, streak.check(answer) if sent.makes_calls and not _is_too_long(answer) else answer
+        except ConnectionError as error:  # a ray:// server has gone
+            raise self._cluster.failure(error) from error
+        finally:
+            # A stream that is left midway may be making calls, or waiting to make one again.
+            self._dismiss(
+                [self._busy.pop(result).worker for result, stream in list(self._busy.items()) if stream.dealt]
+            )
+
+    def _spread(self, job: Job, sent: Portable, work: _Work) -> Iterator[tuple[int, Answer]]:
+        ray, number = self._cluster.ray, next(self._jobs)
+        self._plan_workers()
+        try:
+            stored = [ray.put(sent)]
         except TypeError as error:
             raise InputError(f"Ray cannot send the model: {str(error)[:200]}. Use --executor local.") from None
-        waiting = deque(map(_Share, shares(trials, shared=shared)))
-        self._busy = {result: (worker, None) for result, (worker, _) in self._busy.items()}  # a failed run's
-        while waiting or any(share for _, share in self._busy.values()):
-            while waiting and self._idle:
-                worker, share = self._idle.pop(), waiting.popleft()
-                prompts = [prompt(trials[index]) for index in share.trials]
-                self._busy[worker.answer.remote(number, stored, prompts)] = worker, share
-            yield from self._collect(job, waiting)
+        while work.waiting or any(stream.dealt for stream in self._busy.values()):
+            self._hire()
+            while work.waiting and self._idle:
+                prompts = work.deal(stream := _Stream(self._idle[-1]))
+                self._busy[self._idle.pop().begin.remote(number, stored, prompts)] = stream
+            result, news = self._next_news()
+            stream = self._busy[result]
+            job.observed.update(news.observed if stream.dealt else {})
+            for level, message in news.logged:
+                log.log(level, message)
+            yield from ((stream.owed.pop(place), answer) for place, answer in news.answers)
+            if news.crash:
+                self._replace(self._busy.pop(result), work, news.crash)
+            elif news.ended:
+                self._idle.append(self._busy.pop(result).worker)
+            else:
+                self._busy[stream.worker.news.remote(work.deal(stream) if news.hungry else [])] = stream
+                del self._busy[result]
+            if news.error:
+                raise news.error
 
-    def _collect(self, job: Job, waiting: deque[_Share]) -> Iterator[tuple[int, Answer]]:
+    def _next_news(self) -> tuple[Any, News]:
         ray = self._cluster.ray
         while not (ready := ray.wait(list(self._busy), timeout=PATIENCE)[0]):
-            if not self._idle and not any(share for _, share in self._busy.values()):
+            if not any(stream.dealt for stream in self._busy.values()):
                 log.warning("No worker has started yet. Ray may have no room for one: see `ray status`.")
-        worker, share = self._busy.pop(result := ready[0])
         try:
-            found = ray.get(result)
+            return ready[0], ray.get(ready[0])
         except ray.exceptions.RayError as error:
-            ray.kill(worker)
-            self._add()
-            cause = Redactor(keys_in_environment()).message(str(error).strip().splitlines()[-1])
-            self._failed_starts += share is None
-            if (share and share.tries + 1 >= TRIES) or self._failed_starts > TRIES * len(self._busy):
-                raise ModelError(f"Ray's workers keep failing: {cause}\nResume with fewer --workers.") from None
-            log.warning("A worker was lost. Another takes its place, and its share is redone.")
-            waiting.extendleft([share._replace(tries=share.tries + 1)] if share else [])
-            return
-        self._idle.append(worker)
-        if share:
-            job.observed.update(found.observed)
-            yield from ((share.trials[index], answer) for index, answer in found.answers)
-            if found.error:
-                raise found.error
+            return ready[0], News(crash=Redactor(keys_in_environment()).message(str(error).strip().splitlines()[-1]))
 
-    def _hire(self) -> None:
+    def _replace(self, stream: _Stream, work: _Work, cause: str) -> None:
+        self._dismiss([stream.worker])
+        owed = list(stream.owed.values())
+        work.losses.update(owed)
+        self._failed_starts += not stream.dealt
+        if any(work.losses[index] >= TRIES for index in owed) or self._failed_starts > TRIES * self._count:
+            raise ModelError(f"Ray's workers keep failing: {cause}\nResume with fewer --workers.")
+        log.warning("A worker was lost. Another takes its place, and its unanswered trials.")
+        work.waiting.extendleft([owed] if owed else [])
+
+    def _plan_workers(self) -> None:
         """By default there is a worker a GPU, or else one for every few cores."""
         if self._start:
             return
@@ -142,31 +147,42 @@ class RayExecutor:
         largest, most = (max(int(node["Resources"].get(name, 0)) for node in ray.nodes()) for name in ("CPU", "GPU"))
         if each > most or (each > 1 and each % 1):
             raise InputError(f"--worker-gpus takes a fraction of one, or whole GPUs. No node has over {most} GPUs.")
-        count = self._wanted or (int(gpus / each) if each else max(cores // CORES, min(cores, 2), 1))
-        threads = min(cores // count, largest, CORES if each else largest)
+        self._count = self._wanted or (int(gpus / each) if each else max(cores // CORES, min(cores, 2), 1))
+        threads = min(cores // self._count, largest, CORES if each else largest)
         environment = {"env_vars": {"OMP_NUM_THREADS": str(max(threads, 1))}}
-        self._start = ray.remote(num_cpus=threads, num_gpus=each, runtime_env=environment)(Worker).remote
-        log.info(f"Ray: {count:,} workers")
-        for _ in range(count):
-            self._add()
+        self._start = ray.remote(num_cpus=threads or LEAST_CORES, num_gpus=each, runtime_env=environment)(Worker).remote
+        log.info(f"Ray: {self._count:,} workers")
 
-    def _add(self) -> None:
+    def _hire(self) -> None:
         """A worker gets no share until it is ready, so one that finds no room holds nothing up."""
         assert self._start
-        worker = self._start()
-        self._busy[worker.ready.remote()] = worker, None
+        for _ in range(self._count - len(self._idle) - len(self._busy)):
+            worker = self._start()
+            self._busy[worker.ready.remote()] = _Stream(worker)
+
+    def _dismiss(self, workers: list[Any]) -> None:
+        with suppress(ConnectionError):
+            for worker in workers:
+                self._cluster.ray.kill(worker)
 
     def close(self) -> None:
-        for worker in (*self._idle, *(worker for worker, _ in self._busy.values())):
-            self._cluster.ray.kill(worker)
+        self._dismiss([*self._idle, *(stream.worker for stream in self._busy.values())])
 
 
-def _portable(job: Job) -> tuple[Any, dict[str, Any]]:
-    """A worker must not choose another dtype or revision than the run records, or look in another folder."""
+def _is_too_long(answer: Answer) -> bool:
+    """That is the prompt's doing, and no sign of an outage."""
+    return (answer.error or "").startswith("The prompt is too long")
+
+
+def _portable(job: Job) -> Portable:
+    """A worker must not choose another server, dtype or revision than the run records, or look in another folder."""
     settings = {name: value for name, value in job.settings.items() if name in ModelSettings.__annotations__}
-    identity = job.opened.identity()
-    if identity["kind"] != "local" or not isinstance(job.model, str | os.PathLike):
-        return job.model, settings
-    folder = Path(job.model).expanduser()
-    settings |= {"dtype": identity["dtype"]} | ({} if folder.is_dir() else {"revision": identity["revision"]})
-    return str(folder.resolve()) if folder.is_dir() else job.model, settings
+    identity, model, environment = job.opened.identity(), job.model, {}
+    if "base_url" in identity and settings.get("base_url") is None:
+        variable = f"{identity['kind']}_BASE_URL".upper()
+        environment[variable] = os.environ.get(variable, "")
+    if identity["kind"] == "local" and isinstance(model, str | os.PathLike):
+        folder = Path(model).expanduser()
+        settings |= {"dtype": identity["dtype"]} | ({} if folder.is_dir() else {"revision": identity["revision"]})
+        model = str(folder.resolve()) if folder.is_dir() else model
+    return Portable(model, settings, identity, environment)
