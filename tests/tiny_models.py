@@ -28,6 +28,14 @@ FAMILIES = {
     "bloom": {"hidden_size": 32, "n_layer": 2, "n_head": 4},
     "bart": {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32},
 }
+_LATENT = {"q_lora_rank": 8, "kv_lora_rank": 8, "qk_rope_head_dim": 8, "qk_nope_head_dim": 8, "v_head_dim": 8}
+_SPARSE = {"num_key_value_heads": 4, "index_topk": 16, "index_head_dim": 16, "index_n_heads": 2}
+_UNUSUAL = {
+    "granite": _SIZE | {"logits_scaling": 4.0},
+    "cohere2": _SIZE | _MIXED | {"sliding_window": 9, "logit_scale": 0.25},
+    "deepseek_v32": _SIZE | _LATENT | _SPARSE,
+    "bert-generation": _SIZE,
+}
 
 
 def tokenizer(wrap="$A", chat=None):
@@ -45,7 +53,8 @@ def tokenizer(wrap="$A", chat=None):
 def tiny(family="llama", *, seed=0, chat=None, **changes):
     """A model and its tokenizer. Weights are large enough that a wrong position or mask shows."""
     torch.manual_seed(seed)
-    config = transformers.AutoConfig.for_model(family, **_IDS | {"initializer_range": 0.3} | FAMILIES[family] | changes)
+    settings = _IDS | {"initializer_range": 0.3} | (FAMILIES | _UNUSUAL)[family] | changes
+    config = transformers.AutoConfig.for_model(family, **settings)
     auto = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
     eager = {"attn_implementation": "eager"} if family == "gemma2" else {}  # only eager applies its softcap
     wrap = "$A </s>" if config.is_encoder_decoder else "<s> $A"
@@ -63,7 +72,7 @@ def stock_score(model, tok, text, option, marker=True):
         whole = tok(f"{text} {option}\n").input_ids
         answer = whole[len(prompt) :]
         logits = model(torch.tensor([whole])).logits[0, len(prompt) - 1 : -1]
-    return float(logits.log_softmax(-1)[range(len(answer)), answer][: None if marker else -1].sum())
+    return float(logits.double().log_softmax(-1)[range(len(answer)), answer][: None if marker else -1].sum())
 
 
 EDITABLE = ["gpt2", "llama", "gpt_neox", "qwen2", "qwen3", "mistral", "gemma", "gemma2", "gemma3_text", "t5"]

@@ -56,9 +56,13 @@ def test_the_paths_agree_when_each_prompt_has_its_list_elsewhere(family, budget,
 
 @pytest.mark.parametrize("family", ["llama", "t5"])
 def test_written_replies_agree_too(family):
-    how = {"labels": LABELS, "template": TEMPLATE, "edit": edits_for(family), "generate": True, "max_tokens": 4}
-    tuned, plain = (primacy.audit(rows(2), tiny(family), plain=plain, out=str(plain), **how) for plain in (False, True))
-    assert [one["reply"] for one in trials(tuned.folder)] == [one["reply"] for one in trials(plain.folder)]
+    def replies(plain):
+        how = {"labels": LABELS, "template": TEMPLATE, "edit": edits_for(family), "generate": True, "max_tokens": 4}
+        setup = set_up(rows(2), tiny(family), how | {"plain": plain})
+        planned = plan(setup.dataset.items, design="balanced", orders=2, seed=0, shared=True)
+        return dict(setup.model.answer([setup.prompt(trial.item, trial.order) for trial in planned]))
+
+    assert replies(False) == replies(True)
 
 
 def test_filler_in_a_run_is_filler_in_the_text():

@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from tiny_models import FAMILIES, stock_score, tiny
 
 import primacy
+from primacy.design.prompt import Prompt
 from primacy.models.base import TIE_TOLERANCE
 from primacy.models.local.packing import Request, packs, shared_prefix
 from primacy.models.local.trie import Search, Trie
+from primacy.models.opening import open_model
 
 NEED_PLAIN = {"bloom", "bart"}
 
@@ -83,10 +85,12 @@ def test_a_model_spread_by_a_device_map_scores_alike(tmp_path):
 def test_generated_replies_equal_stock_greedy_ones(family):
     model = tiny(family)
     model[0].generation_config.repetition_penalty = 5.0
-    tuned, _ = run(model, generate=True, max_tokens=6)
-    plain, _ = run(model, generate=True, max_tokens=6, plain=True, out="plain")
+    prompts = [Prompt(text=f"Go on: {row['text']}", options=(), answers=()) for row in rows(8)]
+    tuned, plain = (
+        dict(open_model(model, {"generate": True, "max_tokens": 6, "plain": plain}).answer(prompts))
+        for plain in (False, True)
+    )
     assert tuned == plain
-    assert all(record["status"] != "ok" and "reply" in record for record in tuned)
 
 
 def test_the_callers_model_is_left_as_it_was():

@@ -1,9 +1,13 @@
 """The layout of an ordinary forward pass: a padded batch, with transformers' own cache."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from primacy.attention import masks
 from primacy.attention.dense import Keys, attend_densely, pieces
@@ -11,6 +15,8 @@ from primacy.attention.editor import Editor, Site, site_of
 from primacy.attention.kernel import Terms
 from primacy.attention.recorder import Recorder
 from primacy.design.edits import Marks
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +48,8 @@ class Batch:
             recorder.see(layer, query, keys.key)
         outputs, matrix, total = [], [], keys.key.shape[2]
         wide = Keys(*(part.to(exact) for part in keys))
-        for rows in pieces(query, total):
+
+        def attend_rows(rows: slice) -> tuple[Tensor, Tensor, Site, Tensor]:
             sees, columns = view.sees(rows), torch.arange(total, device=query.device)
             if causal:  # leave out the keys that none of these queries sees, which makes a window cheap
                 hidden = editor.hidden(view.site(layer, rows, columns))
@@ -50,7 +57,11 @@ class Batch:
             seen = wide if len(columns) == total else Keys(*(part[:, :, columns] for part in wide))
             site, added = view.site(layer, rows, columns), None if bias is None else bias[:, :, rows][..., columns]
             asked = query[:, :, rows].to(exact)
-            output, weights = attend_densely(asked, [seen], sees[..., columns], added, site, terms, editor)
+            return *attend_densely(asked, [seen], sees[..., columns], added, site, terms, editor), site, columns
+
+        cut = pieces(query, total)
+        for rows in cut:
+            output, weights, site, columns = _recomputed(attend_rows, rows) if len(cut) > 1 else attend_rows(rows)
             outputs.append(output.to(query.dtype))
             if recorder:
                 recorder.add(layer, weights, site.queries[0, 0, :, 0], columns, total, causal=causal)
@@ -98,9 +109,20 @@ class _View:
 
 def _fused(query: Tensor, keys: Keys, view: _View, bias: Tensor | None, terms: Terms) -> Tensor:
     """A layer that nothing looks into goes to the stock kernel."""
-    mask = view.sees(slice(None)) if view.needs_mask or bias is not None else None
-    if mask is not None and bias is not None:
-        mask = torch.where(mask, bias, -torch.inf)
     key, value = (part.repeat_interleave(query.shape[1] // part.shape[1], dim=1) for part in keys)
-    causal = view.causal and mask is None and query.shape[2] > 1
-    return nn.functional.scaled_dot_product_attention(query, key, value, mask, is_causal=causal, scale=terms.scale)
+    attend = partial(nn.functional.scaled_dot_product_attention, key=key, value=value, scale=terms.scale)
+    if not view.needs_mask and bias is None:
+        return attend(query, is_causal=view.causal and query.shape[2] > 1)
+
+    def attend_rows(rows: slice) -> Tensor:
+        mask = view.sees(rows) if bias is None else torch.where(view.sees(rows), bias[:, :, rows], -torch.inf)
+        return attend(query[:, :, rows], attn_mask=mask)
+
+    cut = pieces(query[:, :1] if bias is None else query, key.shape[2])  # heads share a mask, but not a bias
+    return torch.cat([_recomputed(attend_rows, rows) for rows in cut], 2) if len(cut) > 1 else attend_rows(cut[0])
+
+
+def _recomputed(attend_rows: Callable[[slice], T], rows: slice) -> T:
+    """A backward pass computes a piece's scores again, since keeping every piece's would keep the whole matrix."""
+    found: T = checkpoint(attend_rows, rows, use_reentrant=False) if torch.is_grad_enabled() else attend_rows(rows)
+    return found

@@ -1,16 +1,16 @@
 """Attention with its weights written out, as edits and recorders need. Callers give it a few queries at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from primacy.attention.editor import Editor, Site
-from primacy.attention.kernel import Terms, weigh
+from primacy.attention.kernel import Terms, query_slices, weigh, widened
 from primacy.design.edits import PartialRope, Window
 
-MOST_SCORES = 2**22  # held at once
+MOST_SCORES = 2**22  # at once: an edit holds several copies of them
 
 
 class Keys(NamedTuple):
@@ -20,18 +20,19 @@ class Keys(NamedTuple):
     value: Tensor
 
 
-def pieces(query: Tensor, keys: int) -> Iterator[slice]:
-    """Cut [prompts, heads, queries, width] along its queries."""
-    step = max(1, MOST_SCORES // (query.shape[0] * query.shape[1] * keys))
-    return (slice(start, start + step) for start in range(0, query.shape[2], step))
+def pieces(query: Tensor, keys: int) -> list[slice]:
+    return query_slices(query, keys, MOST_SCORES)
 
 
 def attend_densely(
     query: Tensor, parts: Sequence[Keys], sees: Tensor, bias: Tensor | None, site: Site, terms: Terms, editor: Editor
 ) -> tuple[Tensor, Tensor]:
-    """The output, and the weights [prompts, heads, queries, keys] over the parts' keys laid end to end."""
-    scores = _products(query, [part.key for part in parts], site, editor)
-    scores = scores.to(torch.promote_types(scores.dtype, torch.float32)) * terms.scale
+    """The output, and the weights [prompts, heads, queries, keys] over the parts' keys laid end to end.
+
+    The parts must be `widened`, which a caller does once for all its pieces.
+    """
+    query = widened(query)
+    scores = _products(query, [part.key for part in parts], site, editor) * terms.scale
     if terms.softcap is not None:
         scores = torch.tanh(scores / terms.softcap) * terms.softcap
     scores = editor.scores(scores if bias is None else scores + bias, sees, site)

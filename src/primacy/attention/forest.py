@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from primacy.attention.dense import Keys, attend_densely, pieces
 from primacy.attention.editor import Editing, site_of
-from primacy.attention.kernel import HIDDEN, Part, Terms, attend_part, finish, merge
+from primacy.attention.kernel import HIDDEN, Part, Terms, attend_part, finish, merge, widened
 
 # Branches are padded in groups whose sizes lie within a factor of two. Below these, padding is the cheaper.
 SMALL_QUERIES, SMALL_BRANCH = 16, 64
@@ -98,16 +98,11 @@ class _Group:
                 sees[row, node.extra] = True
         known = [forest.nodes[branch][: _extent(nodes[rows[-1]])] for branch, rows in members.items()]
         known = [some + some[:1] * (cells - len(some)) for some in known]
-        key_positions = np.array([[[node.position for node in some]] for some in known])
         self.held = torch.tensor([node.row for some in known for node in some])
-        query_positions = np.array([node.position for node in padded]).reshape(*rows.shape, 1)
-        self.distance = torch.from_numpy(query_positions - key_positions)  # [branches, queries, cells]
-        self.sees = torch.from_numpy(sees).view_as(self.distance)
+        self.sees = torch.from_numpy(sees).view(*rows.shape, cells)  # [branches, queries, cells]
         self.rows, self.branches = torch.from_numpy(rows), list(members)
-        self.query_positions, self.key_positions = (
-            torch.tensor(query_positions[..., 0]),
-            torch.tensor(key_positions[:, 0]),
-        )
+        self.query_positions = torch.tensor([node.position for node in padded]).view(rows.shape)
+        self.key_positions = torch.tensor([[node.position for node in some] for some in known])
         self.kept, self.tokens = torch.from_numpy(np.flatnonzero(real)), torch.from_numpy(rows[real])
         self._biases: dict[tuple[object, ...], Tensor] = {}
 
@@ -119,8 +114,8 @@ class _Group:
         """An edit sees a whole row of scores, so here the trunk and the branch are attended to together."""
         assert forest.editing is not None
         marks, before = [forest.editing.marks[branch] for branch in self.branches], len(forest.trunk.tokens)
-        parts = [Keys(*forest.trunk.layers[layer].unsqueeze(1))] if before else []
-        parts.append(self._keys(held))
+        parts = [Keys(*widened(forest.trunk.layers[layer]).unsqueeze(1))] if before else []
+        parts.append(Keys(*map(widened, self._keys(held))))
         key_positions = torch.cat([torch.arange(before).expand(len(marks), -1), self.key_positions], 1).to(query.device)
         query, outputs = query[self.rows].transpose(1, 2), []
         for rows in pieces(query, key_positions.shape[1]):
@@ -148,9 +143,10 @@ class _Group:
             sees = self.sees if allowed is None else self.sees & allowed
             bias = torch.where(sees, 0.0, HIDDEN).unsqueeze(1).to(device)
             if owns_table:
-                depth = int(self.distance.max()) + 1
+                distance = self.query_positions[..., None] - self.key_positions[:, None]
+                depth = int(distance.max()) + 1
                 by_distance = relative_bias(module, depth)[0, :, -1].flip(-1).to(device)  # [heads, distance]
-                bias = bias + by_distance[:, self.distance.clamp(min=0)].transpose(0, 1)
+                bias = bias + by_distance[:, distance.clamp(min=0)].transpose(0, 1)
             self._biases[kind] = bias.repeat_interleave(fold, dim=2)
         return self._biases[kind].to(device)
 

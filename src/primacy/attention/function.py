@@ -73,7 +73,8 @@ def attention(
     )
     dtype = torch.float64 if is_ill_conditioned(getattr(module, "config", None), query) else query.dtype
     if isinstance(layout, Batch):
-        output, weights = layout.attend(module, query, Keys(key, value), position_bias, terms, dtype)
+        exact = torch.promote_types(dtype, torch.float32)
+        output, weights = layout.attend(module, query, Keys(key, value), position_bias, terms, exact)
         return _gated(output.transpose(1, 2).contiguous(), terms.variant), weights
     flat_query, flat_key, flat_value = (part.transpose(1, 2).flatten(0, 1).to(dtype) for part in (query, key, value))
     output = layout.attend(module, flat_query, flat_key, flat_value, terms).to(query.dtype)

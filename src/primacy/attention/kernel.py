@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from primacy.attention import masks
 from primacy.graphs.patterns import Pattern
 
+MOST_SCORES = 2**24  # written out at once
 HIDDEN = -1e30  # finite, so that a query that sees nothing in one part gets no weight there instead of NaN
 
 
@@ -56,31 +57,51 @@ class Terms:
 
 
 class Part(NamedTuple):
+    """Both are in float32 at least."""
+
     output: Tensor  # [..., queries, width]
-    log_mass: Tensor  # [..., queries], in float32 at least
+    log_mass: Tensor  # [..., queries]
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """In float32 at least. Half precision would round a product of queries and keys, which stock kernels do not."""
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
+def query_slices(query: Tensor, keys: int, most: int) -> list[slice]:
+    """Cut [prompts, heads, queries, width] along its queries, so that a piece has at most so many scores."""
+    step = max(1, most // (query.shape[0] * query.shape[1] * keys))
+    return [slice(start, start + step) for start in range(0, query.shape[2], step)]
 
 
 def attend_part(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, terms: Terms) -> Part:
-    """Attend with [batch, heads, length, width] tensors and a bias that broadcasts to the scores."""
-    on_cpu = query.device.type == "cpu" and query.dtype in (torch.float32, torch.float64)
-    exact = torch.promote_types(query.dtype, torch.float32)
-    bias = None if bias is None else bias.to(exact)
-    if on_cpu and terms.are_plain and key.shape[-1] == value.shape[-1]:
+    """Attend with [batch, heads, length, width] tensors and a bias that has a row for each query."""
+    query, key, value = map(widened, (query, key, value))
+    bias = None if bias is None else bias.to(query.dtype)
+    if query.device.type == "cpu" and terms.are_plain and key.shape[-1] == value.shape[-1]:
         # The kernel behind scaled_dot_product_attention, which unlike that function returns the denominator.
         fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
         return Part(*fused(query, key, value, attn_mask=bias, scale=terms.scale))
-    scores = (query @ key.mT).to(exact) * terms.scale
+    parts = [
+        _attend_rows(query[:, :, rows], key, value, None if bias is None else bias[:, :, rows], terms)
+        for rows in query_slices(query, key.shape[2], MOST_SCORES)
+    ]
+    return Part(*(torch.cat(some, 2) for some in zip(*parts, strict=True)))
+
+
+def _attend_rows(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, terms: Terms) -> Part:
+    scores = query @ key.mT * terms.scale
     if terms.softcap is not None:
         scores = torch.tanh(scores / terms.softcap) * terms.softcap
     if bias is not None:
         scores = scores + bias
     scores = _log_weights(scores, terms)
-    return Part(scores.softmax(-1).to(value.dtype) @ value, scores.logsumexp(-1))
+    return Part(scores.softmax(-1) @ value, scores.logsumexp(-1))
 
 
-def merge(one: Part, other: Part) -> Part:
-    share = torch.sigmoid(other.log_mass - one.log_mass).unsqueeze(-1).to(one.output.dtype)
-    return Part(torch.lerp(one.output, other.output, share), torch.logaddexp(one.log_mass, other.log_mass))
+def merge(first: Part, second: Part) -> Part:
+    share = torch.sigmoid(second.log_mass - first.log_mass).unsqueeze(-1).to(first.output.dtype)
+    return Part(torch.lerp(first.output, second.output, share), torch.logaddexp(first.log_mass, second.log_mass))
 
 
 def finish(part: Part, query: Tensor, terms: Terms) -> Tensor:
@@ -88,7 +109,7 @@ def finish(part: Part, query: Tensor, terms: Terms) -> Tensor:
     if not terms.variant.normalised:
         share = part.log_mass.exp()
     elif terms.variant.key is not None:
-        share = torch.sigmoid(part.log_mass - (query * terms.variant.key).sum(-1) * terms.scale)
+        share = torch.sigmoid(part.log_mass - (widened(query) * terms.variant.key).sum(-1) * terms.scale)
     elif terms.sinks is not None:
         share = torch.sigmoid(part.log_mass - terms.sinks)
     else:

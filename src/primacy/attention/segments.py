@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from primacy.attention.dense import Keys, attend_densely, pieces
 from primacy.attention.editor import Editing, site_of
 from primacy.attention.forest import Forest, Node, Step, relative_bias
-from primacy.attention.kernel import HIDDEN, Terms
+from primacy.attention.kernel import HIDDEN, Terms, widened
 from primacy.attention.lists import ListShape, encoder_view
 
 
@@ -23,7 +23,7 @@ def _attend_edited(
     tensors: Sequence[Tensor], bias: Tensor | None, terms: Terms, layer: int, positions: Tensor, editing: Editing
 ) -> Tensor:
     """One prompt's queries, at the given positions, on its keys and values."""
-    query, key, value = (tensor.transpose(0, 1).unsqueeze(0) for tensor in tensors)
+    query, key, value = (widened(tensor).transpose(0, 1).unsqueeze(0) for tensor in tensors)
     keys, outputs = torch.arange(key.shape[2], device=key.device)[None], []
     for rows in pieces(query, key.shape[2]):
         site = site_of(layer, positions[None, rows].to(key.device), keys, editing.marks, key.shape[2])

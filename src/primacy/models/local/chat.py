@@ -1,11 +1,11 @@
 """What a tokenizer's chat template writes around a question and its answer, learnt by rendering a few short chats."""
 
 import datetime
-import os
 import re
 from typing import Any
 
 from primacy.errors import InputError
+from primacy.models.local.packing import common_length
 
 # Noncharacters, which no real text holds.
 _ASKED, _ANSWERED = "\ufdd1asked\ufdd1", "\ufdd1answered\ufdd1"
@@ -50,7 +50,7 @@ class Chat:
     def scored(self, text: str) -> str:
         """The chat up to where the answer itself stands."""
         asked = self._render(text, **self._switch)
-        common = len(os.path.commonprefix([self._invitation, self.opening]))
+        common = common_length(self._invitation, self.opening)
         return asked.removesuffix(self._invitation[common:]) + self.opening[common:]
 
     def _opening(self) -> str:

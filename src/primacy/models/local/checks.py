@@ -11,14 +11,16 @@ WRAPPING = 16  # tokens that a tokenizer may add beyond one a byte
 T5_TRAINED_LENGTH = 512
 
 
+def window_of(config: Any) -> int | None:
+    text = config if config.is_encoder_decoder else config.get_text_config()
+    return getattr(text, "max_position_embeddings", None) or getattr(text, "max_seq_len", None)
+
+
 class Checks:
     def __init__(self, encoder: Encoder, config: Any, *, reply_tokens: int | None, inserted: int) -> None:
         self._inserted = inserted  # tokens that edits add to each prompt
         self._encoder, self._reply_tokens, self._seq2seq = encoder, reply_tokens, config.is_encoder_decoder
-        text_config = config if self._seq2seq else config.get_text_config()
-        self._window: int | None = getattr(text_config, "max_position_embeddings", None) or getattr(
-            text_config, "max_seq_len", None
-        )
+        self._window = window_of(config)
         self._trained = getattr(config, "n_positions", T5_TRAINED_LENGTH) if self._seq2seq else None
         self._longest, self._has_unknown = 0, False
         self._alike = lru_cache(maxsize=16)(self._find_alike)

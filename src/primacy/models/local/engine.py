@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
 from typing import Any, TypeVar
 
 import torch
@@ -39,8 +40,18 @@ class Engine:
         """Tokens computed so far."""
         return self.plain.tokens + (self.tuned.passes.tokens if self.tuned else 0)
 
+    @cached_property
+    def _reads_ahead(self) -> bool:
+        """The tuned path is causal, so a model that agreed with it is too."""
+        return self.tuned is None and self.plain.reads_ahead()
+
     def score(self, pack: Sequence[Request], *, every: bool, editor: Editor | None = None) -> list[Scored]:
         with self._running():
+            if self._reads_ahead:
+                raise ModelError(
+                    f"This {self.model.config.model_type} model looks at later tokens, so it would see the answer that "
+                    "it is scored on. Add --generate, or give a causal model."
+                )
             if tuned := self._path_for(pack):
                 return tuned.score(pack, every=every, editor=editor)
             return [self._plainly(self.plain.score, request, editor) for request in pack]

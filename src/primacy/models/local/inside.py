@@ -52,16 +52,13 @@ class Inside:
 
     def losses(self, row: Ints, marks: Marks | None = None) -> Floats:
         """A decoder's loss on each token after the first, in nats."""
-        head, config = self._model.get_output_embeddings(), self._model.config.get_text_config()
-        cap, step = getattr(config, "final_logit_softcapping", None), max(1, LOGITS // config.vocab_size)
-        found = []
+        step = max(1, LOGITS // self._model.config.get_text_config().vocab_size)
         with self._pass(marks, None):
             tokens = self._tensor(row[None])
-            states = self._model.base_model(input_ids=tokens, use_cache=False).last_hidden_state[0, :-1]
-            for some, targets in zip(states.split(step), tokens[0, 1:].split(step), strict=True):
-                logits = head(some).float()
-                found.append(_losses(torch.tanh(logits / cap) * cap if cap else logits, targets))
-        return np.concatenate(found)
+            states = self._model.base_model(input_ids=tokens, use_cache=False).last_hidden_state[:, :-1]
+        with running(self._model, self._budget), torch.inference_mode():
+            pairs = zip(states.split(step, 1), tokens[0, 1:].split(step), strict=True)
+            return np.concatenate([_losses(logits_of(self._model, some)[0], targets) for some, targets in pairs])
 
     def continuation_losses(self, row: Ints, target: Ints, marks: Marks) -> Floats:
         """An encoder-decoder's loss on each token of a target."""
@@ -89,6 +86,19 @@ def sink_weights(model: Any, tokenizer: Any) -> Tensor:
     rows, _ = passages(shipped_corpus(), Encoder(tokenizer, seq2seq=seq2seq, chat=False), PASSAGE_TOKENS, PASSAGES)
     mean = Inside(model).attention(np.stack(list(rows.values())), answer=True).mean.mean(0)
     return torch.from_numpy(mean.max(-1) if seq2seq else mean[..., 0])
+
+
+def logits_of(model: Any, states: Tensor) -> Tensor:
+    """A decoder's logits for some final states. Its own forward pass makes them, as many scale or cap the head's."""
+
+    def swap(base: Any, inputs: Any, output: Any) -> None:
+        output.last_hidden_state = states
+
+    with model.base_model.register_forward_hook(swap):
+        logits: Tensor = model(
+            input_ids=torch.zeros(1, 1, dtype=torch.long, device=model.device), use_cache=False
+        ).logits
+    return logits.float()
 
 
 def _losses(logits: Tensor, targets: Tensor) -> Floats:

@@ -30,9 +30,9 @@ class Scored(NamedTuple):
     partial: Callable[[int, int], float]  # (an answer that was scored whole, a count) -> the score of its first tokens
 
 
-def common_length(one: Sequence[int], other: Sequence[int]) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
+def common_length(first: Sequence[object], second: Sequence[object]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
 def shared_prefix(pack: Sequence[Request]) -> Tokens:

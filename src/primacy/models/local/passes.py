@@ -16,6 +16,8 @@ from primacy.models.local.prefixes import Prefixes
 Forward = Callable[[Forest, Sequence[Node], Tensor, Tensor], Tensor]
 """Run (forest, nodes, their tokens) and return the logits of the given rows."""
 
+MASK_WIDTH = 4096  # past so many positions, a pass takes fewer tokens
+
 
 class Pack:
     """Prompts being continued together."""
@@ -43,8 +45,9 @@ class Pack:
         """Yield, in pieces, the logits after each queued token: at first the roots, then those added."""
         queue, self._queue = self._queue, []
         start = cost = 0
-        for end, (_, _, wanted) in enumerate(queue, 1):
-            cost += 4 if wanted else 1  # a row of logits is as wide as the vocabulary
+        for end, (node, _, wanted) in enumerate(queue, 1):
+            # A row of logits is as wide as the vocabulary, and a row of a mask as the prompt so far.
+            cost += max(4 if wanted else 1, -(-node.position // MASK_WIDTH))
             if cost >= self._pass_size or end == len(queue):
                 nodes, tokens, scored = zip(*queue[start:end], strict=True)
                 rows = torch.tensor(scored).nonzero()[:, 0]
@@ -85,9 +88,10 @@ class DecoderPasses:
         return Pack(self._forward, Forest(trunk, len(stems), self._pool, editing), stems, self._pass_size)
 
     def _forward(self, forest: Forest, nodes: Sequence[Node], tokens: Tensor, rows: Tensor) -> Tensor:
-        return self._run(Step(forest, nodes), tokens, rows if len(rows) else 1)
+        # A list, since accelerate moves a tensor to the first GPU, where it cannot index the states on the last.
+        return self._run(Step(forest, nodes), tokens, rows.tolist() or 1)
 
-    def _run(self, layout: Step | ListPass, tokens: Tensor, rows: Tensor | int) -> Tensor:
+    def _run(self, layout: Step | ListPass, tokens: Tensor, rows: list[int] | int) -> Tensor:
         self.tokens += len(tokens)
         logits: Tensor = self._model(
             input_ids=tokens[None].to(self._model.device),

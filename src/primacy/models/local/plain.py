@@ -1,21 +1,24 @@
 """The plain path: the stock model on one whole sequence an answer. It is the tuned path's oracle and fallback."""
 
 import inspect
+import itertools
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import torch
+from torch import Tensor
 from transformers import GenerationConfig
 
 from primacy.attention.precision import WideAttention, is_ill_conditioned
+from primacy.models.local.checks import window_of
 from primacy.models.local.kernels import Kernels
 from primacy.models.local.packing import Request, Scored, Tokens
 
 
 class PlainPath:
     def __init__(self, model: Any, token_budget: int) -> None:
-        self._model, self._budget = model, token_budget
+        self._model, self._budget, self._window = model, token_budget, window_of(model.config)
         self._keeps = "logits_to_keep" in inspect.signature(model.forward).parameters
         self._kernels = Kernels(model, fast=False)
         self._precision = WideAttention if is_ill_conditioned(model.config, next(model.parameters())) else nullcontext
@@ -23,27 +26,45 @@ class PlainPath:
 
     @torch.inference_mode()
     def score(self, request: Request) -> Scored:
-        size = max(1, self._budget // 4 // (len(request.prompt) + max(map(len, request.answers))))
-        batches = (request.answers[start : start + size] for start in range(0, len(request.answers), size))
+        """Answers of one length share a pass. None is padded, which would change the keys that sparse models pick."""
+        rows: dict[Tokens, list[float]] = {}
         with self._kernels.lent(), self._precision():
-            rows = [row for batch in batches for row in self._logprobs(request.prompt, batch)]
+            for length, group in itertools.groupby(sorted(request.answers, key=len), len):
+                size = max(1, self._budget // 4 // (len(request.prompt) + length))
+                while batch := list(itertools.islice(group, size)):
+                    rows.update(zip(batch, self._logprobs(request.prompt, batch), strict=True))
+        found = [rows[answer] for answer in request.answers]
         searched = sum(len(request.prompt) + len(answer) for answer in request.answers) - len(request.prompt)
-        return Scored(list(map(sum, rows)), searched, lambda answer, count: sum(rows[answer][:count]))
+        return Scored(list(map(sum, found)), searched, lambda answer, count: sum(found[answer][:count]))
 
     def _logprobs(self, prompt: Tokens, answers: Sequence[Tokens]) -> list[list[float]]:
-        model, longest = self._model, max(map(len, answers))
-        # Padding goes on the right, where no real token can see it and no position moves.
-        targets = torch.tensor([answer + (0,) * (longest - len(answer)) for answer in answers], device=model.device)
+        model = self._model
+        targets = torch.tensor(answers, device=model.device)
         prompts = torch.tensor([prompt] * len(answers), device=model.device)
         if model.config.is_encoder_decoder:
             logits = model(input_ids=prompts, labels=targets, use_cache=False).logits
         else:
-            keep = {"logits_to_keep": longest} if self._keeps else {}
-            inputs = torch.cat([prompts, targets[:, :-1]], dim=1)
-            logits = model(input_ids=inputs, attention_mask=torch.ones_like(inputs), use_cache=False, **keep).logits
+            inputs = torch.cat([prompts, targets], dim=1)[:, : self._window]  # the last token need not fit
+            logits = self._last_logits(inputs, inputs.shape[1] - len(prompt) + 1)[:, : targets.shape[1]]
         self.tokens += prompts.numel() + targets.numel()
-        logprobs = logits[:, -longest:].float().log_softmax(-1).gather(-1, targets[..., None].to(logits.device))
-        return [row[: len(answer)] for row, answer in zip(logprobs[..., 0].tolist(), answers, strict=True)]
+        logprobs = logits.float().log_softmax(-1).gather(-1, targets[..., None].to(logits.device))
+        return list(logprobs[..., 0].tolist())
+
+    def _last_logits(self, inputs: Tensor, count: int) -> Tensor:
+        keep = {"logits_to_keep": count} if self._keeps else {}
+        output = self._model(input_ids=inputs, attention_mask=torch.ones_like(inputs), use_cache=False, **keep)
+        logits: Tensor = output.logits[:, -count:]
+        return logits
+
+    @torch.inference_mode()
+    def reads_ahead(self) -> bool:
+        """Whether a decoder's predictions change with the tokens after them, so that it would see the answer scored."""
+        if self._model.config.is_encoder_decoder:
+            return False
+        rows = torch.tensor([[5, 9, 4, 7, 6, 8, 3, 6], [5, 9, 4, 7, 9, 3, 5, 4]], device=self._model.device)
+        first, second = self._last_logits(rows, 8)[:, :4].float().log_softmax(-1)
+        rounding = 0.01 if torch.finfo(self._model.dtype).bits >= 32 else 0.25
+        return bool((first - second).abs().nanmean() > rounding)
 
     @torch.inference_mode()
     def generate(self, request: Request, stops: Collection[int]) -> Tokens:

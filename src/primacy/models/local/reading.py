@@ -1,5 +1,6 @@
 """One recorded pass of a decoder, whatever its family."""
 
+import math
 from typing import Any
 
 import torch
@@ -8,6 +9,8 @@ from primacy.attention.context import editing
 from primacy.attention.editor import Editor
 from primacy.attention.recorder import Recorder
 from primacy.errors import NotApplicableError
+
+MOST_WEIGHTS = 2**27
 
 
 def idle_editor(model: Any) -> Editor | None:
@@ -18,6 +21,16 @@ def idle_editor(model: Any) -> Editor | None:
         return None
 
 
+def _check_size(model: Any, matrices: int, tokens: int) -> None:
+    """Refuse to hold whole matrices of weights that would outgrow both a fixed bound and the model itself."""
+    longest = math.isqrt(max(MOST_WEIGHTS, model.num_parameters()) // matrices)
+    if tokens > longest:
+        raise NotApplicableError(
+            f"A {model.config.model_type} model gives its attention weights only all at once, so it can be recorded on "
+            f"{longest:,} tokens at most, and this text has {tokens:,}. Give a shorter one."
+        )
+
+
 def read(model: Any, part: Any, editor: Editor | None, recorder: Recorder | None, **inputs: Any) -> Any:
     """The output of `part`, which is the model or its base."""
     if editor:
@@ -25,6 +38,10 @@ def read(model: Any, part: Any, editor: Editor | None, recorder: Recorder | None
             return part(**inputs, use_cache=False)
     if recorder is None:
         return part(**inputs, use_cache=False)
+    config = model.config.get_text_config()
+    layers, heads = (getattr(config, name, None) or 1 for name in ("num_hidden_layers", "num_attention_heads"))
+    prompts, tokens = inputs.get("input_ids", inputs.get("inputs_embeds")).shape[:2]
+    _check_size(model, prompts * layers * heads, tokens)
     before = model.config._attn_implementation
     model.set_attn_implementation("eager")  # another family must give its weights itself, which only this does
     try:
@@ -32,9 +49,9 @@ def read(model: Any, part: Any, editor: Editor | None, recorder: Recorder | None
     finally:
         model.set_attn_implementation(before)
     places = torch.arange(output[0].shape[1])
-    layers = [one for one in getattr(output, "attentions", None) or () if one is not None]
-    if not layers or any(one.shape[-2:] != (len(places), len(places)) for one in layers):
+    matrices = [weights for weights in getattr(output, "attentions", None) or () if weights is not None]
+    if not matrices or any(weights.shape[-2:] != (len(places), len(places)) for weights in matrices):
         raise NotApplicableError(f"This {model.config.model_type} model does not give its attention weights.")
-    for layer, weights in enumerate(layers):
+    for layer, weights in enumerate(matrices):
         recorder.add(layer, weights, places, places, len(places), causal=True)
     return output

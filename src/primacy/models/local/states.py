@@ -54,7 +54,7 @@ class States:
         The squared norm is estimated without bias along some random orthonormal directions. With as many as the state
         is wide, it is exact.
         """
-        watcher, own = Watcher(), self.own(len(row))
+        watcher, own = Watcher(by_layer=True), self.own(len(row))
         with torch.inference_mode(False), torch.enable_grad(), running(self._model, self._budget):
             embedded = self._model.get_input_embeddings()(self._tokens(row)).detach().requires_grad_()
             last = self._read(watcher, inputs_embeds=embedded).last_hidden_state[0, -1]
@@ -75,8 +75,8 @@ class States:
 
     @torch.inference_mode()
     def attended(self, row: Sequence[int]) -> Attended:
-        self._read(watcher := Watcher(), input_ids=self._tokens(row))
-        matrix = _array(sum(watcher.matrices.values(), torch.zeros(()))) / len(watcher.matrices)
+        self._read(watcher := Watcher(by_layer=False), input_ids=self._tokens(row))
+        matrix = _array(watcher.matrices[0]) / len(watcher.layers)
         if self._editor is None or not self._editor.body.rotary:
             return Attended(matrix, None)
         lengths = []
