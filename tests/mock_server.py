@@ -11,6 +11,7 @@ import random
 import sys
 import threading
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -22,7 +23,7 @@ SOON = {"retry-after": "0.01", "retry-after-ms": "10"}  # spares the tests the c
 class Response:
     """What a reply function returns to set the whole response."""
 
-    body: object  # bytes, or anything JSON can hold
+    body: object  # bytes, an iterator of bytes to send one by one, or anything JSON can hold
     status: int = 200
     headers: dict = field(default_factory=dict)
 
@@ -137,16 +138,18 @@ class _Handler(BaseHTTPRequestHandler):
         if response is None:
             self.close_connection = True
             return
-        body = response.body if isinstance(response.body, bytes) else json.dumps(response.body).encode()
+        if isinstance(response.body, Iterator):
+            chunks, framing = response.body, {"connection": "close"}
+        else:
+            body = response.body if isinstance(response.body, bytes) else json.dumps(response.body).encode()
+            chunks, framing = [body], {"content-length": len(body)}
         self.send_response(response.status)
-        for name, value in {
-            "content-type": "application/json",
-            "content-length": len(body),
-            **response.headers,
-        }.items():
+        for name, value in {"content-type": "application/json", **framing, **response.headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(body)
+        for chunk in chunks:
+            self.wfile.write(chunk)
+            self.wfile.flush()
 
     def log_message(self, *_):
         """The requests are recorded, so the terminal can stay quiet."""

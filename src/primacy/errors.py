@@ -28,6 +28,10 @@ class ModelChangedError(ModelError):
     """Further answers would not be from the model that gave the run's earlier ones, so the run is at its end."""
 
 
+class PromptCutError(ModelChangedError):
+    """The server answers prompts that it has not read whole, so the run's answers cannot be built on."""
+
+
 def require(module: str, *, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:

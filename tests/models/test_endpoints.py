@@ -6,6 +6,7 @@ import threading
 import traceback
 
 import pytest
+from endpoints import KEY, both, clock, model, no_real_settings, one_answer, prompts  # noqa: F401 (fixtures)
 from mock_server import FAULTS, MockServer, Response, completion, error, message
 
 from primacy.design.prompt import Prompt
@@ -15,31 +16,6 @@ from primacy.models.anthropic import AnthropicModel
 from primacy.models.endpoint import find_key
 from primacy.models.openai import ChatCompletions, OpenAIModel
 from primacy.models.replies import Reader
-
-KEY = "made-up-key-0123456789"
-both = pytest.mark.parametrize("kind", [OpenAIModel, AnthropicModel])
-
-
-@pytest.fixture(autouse=True)
-def no_real_settings(monkeypatch):
-    for name in ("API_KEY", "AUTH_TOKEN", "BASE_URL"):
-        monkeypatch.delenv(f"OPENAI_{name}", raising=False)
-        monkeypatch.delenv(f"ANTHROPIC_{name}", raising=False)
-
-
-def prompts(texts, tie=None):
-    texts = map(str, range(texts)) if isinstance(texts, int) else texts
-    return [Prompt(text=text, options=("x", "y", "z"), answers=tuple("ABC"), kind="letter", tie=tie) for text in texts]
-
-
-def model(server, kind=OpenAIModel, **settings):
-    url = server.openai_url if kind is OpenAIModel else server.anthropic_url
-    return kind("mock", reader=Reader(), base_url=url, **settings)
-
-
-def one_answer(response, kind=OpenAIModel, **settings):
-    with MockServer(lambda _: response) as server:
-        return dict(model(server, kind, **settings).answer(prompts(1)))[0]
 
 
 @both
@@ -266,7 +242,7 @@ def test_anthropic_marks_each_shared_list_at_one_place():
     lists = [f"{name}\n" * 600 for name in ("first", "second")]
     items = ["Text: a\nb\nLabel:", "Text: a\nb\nLabel:", "Text: c\nd\nLabel:", "Text: c\ne\nLabel:"]
     texts = [start + item for start in lists for item in items] + ["short\none", "short\ntwo"]
-    with MockServer() as server:
+    with MockServer(lambda _: message([{"type": "text", "text": "A"}])) as server:
         endpoint = model(server, AnthropicModel, concurrency=1)
         list(endpoint.answer(prompts(texts)))
     contents = [request.body["messages"][0]["content"] for request in server.requests]

@@ -16,7 +16,7 @@ class Address:
     url: str  # without user, password or query
     query: dict[str, str] = field(repr=False)
     headers: dict[str, str] = field(repr=False)
-    secrets: tuple[str, ...] = field(repr=False)
+    secrets: tuple[str, ...] = field(repr=False)  # of the login, the path and the query
 
     @classmethod
     def parse(cls, base_url: str) -> "Address":
@@ -30,6 +30,7 @@ class Address:
         login, _, host = parts.netloc.rpartition("@")
         query = dict(parse_qsl(parts.query, keep_blank_values=True))
         secrets = [value or name for name, value in query.items() if name != "api-version"]
+        secrets += [parts.path.strip("/"), *parts.path.split("/"), *unquote(parts.path).split("/")]
         headers = {}
         if login:
             user, password = unquote(parts.username or ""), unquote(parts.password or "")

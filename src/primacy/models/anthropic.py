@@ -12,10 +12,15 @@ from primacy.models.endpoint import EndpointModel
 from primacy.models.service import Reply, Request, Service, count
 
 CACHEABLE = 2048  # characters. The least that is cached depends on the model, and a mark on less is just ignored.
+SHORTEST_LIMIT = 256  # tokens
+
+# Stop reasons. After any other, such as `pause_turn` or `schema_enforcement_failed`, the text is not the answer.
+_FINISHED = ("end_turn", "stop_sequence", "tool_use", "refusal", "stop", None)  # the last two from other servers
+_TRUNCATED = ("max_tokens", "model_context_window_exceeded")
 
 
 class AnthropicModel(EndpointModel):
-    """`anthropic:NAME`. The current API has no temperature, so one is sent only when the user gives it."""
+    """`anthropic:NAME`. Newer models take no temperature, so one is sent only when the user gives it."""
 
     def _make_service(self, name: str, *, system: str | None, temperature: float | None, logprobs: bool) -> Service:
         if logprobs:
@@ -28,6 +33,7 @@ class Messages(Service):
     default_url = "https://api.anthropic.com"
     route = "/v1/messages"
     key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    default_temperature = None
 
     def client(self, package: ModuleType, variable: str, key: str, **settings: Any) -> Any:
         return package.Anthropic(**{variable.removeprefix("ANTHROPIC_").lower(): key}, **settings)
@@ -45,12 +51,16 @@ class Messages(Service):
                 start = shared
             yield from (Request(prompt, len(start)) for prompt in group)
 
-    def body(self, request: Request, max_tokens: int) -> dict[str, Any]:
+    def body(self, request: Request, max_tokens: int | None) -> dict[str, Any]:
         text, cached = request.prompt.text, request.cached
         marked = {"type": "text", "text": text[:cached], "cache_control": {"type": "ephemeral"}}
         messages = [{"role": "user", "content": [marked, {"type": "text", "text": text[cached:]}] if cached else text}]
         system = {"system": self.system} if self.system else {}
         return {"model": self.name, "messages": messages, "max_tokens": max_tokens, **system, **self.parameters}
+
+    def shorter(self, max_tokens: int) -> list[int | None]:
+        """The limit cannot be left out, so it is halved."""
+        return [max_tokens >> times for times in range(1, (max_tokens // SHORTEST_LIMIT).bit_length())]
 
     def reply(self, response: Any) -> Reply:
         blocks, stop, usage = response["content"], response.get("stop_reason"), response.get("usage")
@@ -58,8 +68,9 @@ class Messages(Service):
         return Reply(
             text="".join(block["text"] for block in blocks if block["type"] == "text"),
             refused=stop == "refusal",
-            truncated=stop in ("max_tokens", "model_context_window_exceeded"),
+            truncated=stop in _TRUNCATED,
             reasoned=any("thinking" in block["type"] for block in blocks),
+            broken_off="" if stop in (*_FINISHED, *_TRUNCATED) else str(stop),
             prompt_tokens=sum(count(usage, name) for name in inputs),
             reply_tokens=count(usage, "output_tokens"),
             model=str(response.get("model") or ""),

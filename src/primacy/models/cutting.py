@@ -1,79 +1,121 @@
 """Notice a server that cuts long prompts and still answers.
 
-Cutting removes options from one end of the list, which would be measured as position bias. We do not have the
-server's tokenizer, so its token counts only raise a suspicion. One more call, with a longer prompt, settles it.
+Cutting removes options from one part of the list, which would be measured as position bias. We do not have the
+server's tokenizer, but its counts must add up: a prompt that it reads whole has as many tokens as its parts.
 """
 
-import re
+import math
+import secrets
 import threading
-import uuid
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from primacy.errors import ModelError
+from primacy.errors import PromptCutError
+from primacy.models.base import estimated_tokens
 
-SMALLEST_WINDOW = 16  # a count below this is a placeholder
-PINNED_SIZES = 5  # prompts of so many different sizes do not all have the highest count by chance
-PADDING_WORDS = 64
-
-_UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"
-
-
-def size(text: str) -> int:
-    """Words, and characters of scripts that have no spaces. No usual tokenizer needs far fewer tokens than this."""
-    return len(re.findall(r"\w\S*", text)) + (0 if text.isascii() else len(re.findall(_UNSPACED, text)) // 3)
+LEAST_COUNT = 16  # a count below this is a placeholder
+SMALLEST_WINDOW = 512  # tokens; a shorter prompt is checked only if it has far fewer tokens than words
+HEAD = 1500  # characters in a prompt's first part, which even a gateway that drops a share of every long one reads
+SLACK = 24  # tokens that splitting a prompt, and each call's fresh start, may add
+GROWTH, THINNING = 1.01, 0.9  # how far a prompt's length and its tokens a byte may pass those checked before
+ROUNDS = 3  # that must all show a loss, since a gateway's providers may wrap a prompt in different ways
 
 
-def _is_short(text: str, words: int, tokens: int) -> bool:
-    if tokens < 0.7 * words:
-        return True
-    # Long words count too, but not runs of spaces, marks or one letter, which can be single tokens.
-    return tokens < len(text) / 16 and tokens < len(re.sub(r"[\W_]+|(\w)\1{3,}", "", text)) / 16
+@dataclass
+class ContextWindow:
+    """What the prompts that a server read whole have shown. It outlives a stream of prompts."""
+
+    tokens: int = 0  # the most, by the server's count
+    estimated: int = 0  # and by ours
+    ratio: float = math.inf  # the lowest of its count to ours
+    wrapping: int | None = None  # the tokens of the chat template and the system message
+    failed: int = 0  # checks in a row that got no count
+    resting: int = 0  # prompts to pass over before the next try
+
+
+class _NoCountError(Exception):
+    """A call of the check failed."""
 
 
 class CutDetector:
     """`count(text)` makes a call and gives its prompt tokens, or 0 if it could not."""
 
-    def __init__(self, count: Callable[[str], int]) -> None:
-        self._count = count
+    def __init__(self, count: Callable[[str], int], window: ContextWindow, system: str | None) -> None:
+        self._call, self._window, self._system = count, window, system or ""
         self._lock = threading.Lock()
-        self._highest = 0
-        self._sizes: set[int] = set()  # of the prompts that got the highest count
-        self._cleared_tokens = self._cleared_words = 0  # the window is known to hold this much
-        self._omits_cached = False
         self._verdict: str | None = None
 
     def check(self, text: str, tokens: int) -> None:
-        if tokens < SMALLEST_WINDOW:
-            return
-        words = size(text)
-        with self._lock:
-            if tokens > self._highest:
-                self._highest, self._sizes = tokens, set()
-            if tokens == self._highest:
-                self._sizes.add(words)
-            pinned = tokens == self._highest > self._cleared_tokens and len(self._sizes) >= PINNED_SIZES
-            # A far longer prompt with no more tokens: a server may cut to well below its window.
-            outgrown = words > 1.5 * max(min(self._sizes), self._cleared_words) + PADDING_WORDS
-            short = not self._omits_cached and _is_short(text, words, tokens)
-            if self._verdict is None and (pinned or outgrown or short):
-                self._settle(text, words, tokens, short)
-            if self._verdict is not None:
-                raise ModelError(self._verdict)
+        """Call it before using the answer to `text`, in which the server counted `tokens`."""
+        if self._in_doubt(text, tokens):
+            with self._lock:
+                if self._verdict is None and self._in_doubt(text, tokens):
+                    self._settle(text, tokens)
+        if self._verdict is not None:
+            raise PromptCutError(self._verdict)
 
-    def _settle(self, text: str, words: int, tokens: int, short: bool) -> None:
-        # A start that was never sent before, so that no part of the count can be put down to a cache.
-        padded = f"{uuid.uuid4().hex} {'please ignore ' * (PADDING_WORDS // 2)}\n{text}"
-        longer = self._count(padded)
-        if longer < SMALLEST_WINDOW:
+    def _in_doubt(self, text: str, tokens: int) -> bool:
+        window, estimated = self._window, estimated_tokens(text)
+        if tokens < LEAST_COUNT or (max(tokens, estimated) < SMALLEST_WINDOW and not _too_few(text, tokens)):
+            return False
+        longer = tokens > GROWTH * window.tokens + SLACK or estimated > GROWTH * window.estimated + SLACK
+        return longer or tokens + SLACK < THINNING * window.ratio * estimated
+
+    def _settle(self, text: str, tokens: int) -> None:
+        window, estimated = self._window, estimated_tokens(text)
+        if window.resting:
+            window.resting -= 1
             return
-        if longer > tokens + PADDING_WORDS // 4 and not _is_short(padded, words, longer):
-            self._cleared_tokens = max(self._cleared_tokens, tokens)
-            self._cleared_words = max(self._cleared_words, words)
-            self._omits_cached |= short
+        try:
+            cut = self._is_cut(text, tokens)
+        except _NoCountError:  # an outage passes, but a server may also never answer such calls
+            window.resting = 4**window.failed - 1
+            window.failed += 1
             return
-        self._verdict = (
-            f"The server cuts prompts: it counted {tokens} tokens in one of {len(text):,} characters, and {longer} "
-            f"with {PADDING_WORDS} words added. The model does not see the whole prompt, so its answers would show "
-            "a false bias. Raise the server's context length (OLLAMA_CONTEXT_LENGTH for Ollama) or shorten the "
-            "prompt, then start again in a new run folder."
-        )
+        if cut:
+            self._verdict = (
+                f"The server cuts prompts: it counted {tokens:,} tokens in one of {len(text):,} characters, too few "
+                "for its parts. The model does not see the whole prompt, so its answers would show a false bias. "
+                "Raise the server's context length (OLLAMA_CONTEXT_LENGTH for Ollama), turn off a gateway's prompt "
+                "compression, or shorten the prompt. Then start again in a new run folder."
+            )
+            return
+        window.tokens, window.estimated = max(window.tokens, tokens), max(window.estimated, estimated)
+        window.ratio, window.failed = min(window.ratio, tokens / max(estimated, 1)), 0
+
+    def _is_cut(self, text: str, tokens: int) -> bool:
+        """Each further round can only lessen the loss, so noise in the counts does not raise an alarm."""
+        window, parts = self._window, _parts(text)
+        if window.wrapping is None:
+            window.wrapping = self._count("")
+        wrapping, whole, counts = window.wrapping, tokens, [math.inf] * len(parts)
+        for again in range(ROUNDS):
+            if again:
+                wrapping = max(wrapping, self._count(""))
+                whole = max(whole, self._count(text))  # some servers leave out of the count what they have cached
+            counts = [min(count, self._count(part)) for count, part in zip(counts, parts, strict=True)]
+            lost = sum(count - wrapping for count in counts) - (whole - wrapping)
+            # Counts that never move add up too. They do so when the window is full before the prompt begins.
+            full = {*counts, wrapping} == {whole} and (
+                estimated_tokens(self._system) > whole / 2 or _too_few(text, whole)
+            )
+            if lost <= SLACK and not full:
+                return False
+        return True
+
+    def _count(self, text: str) -> int:
+        # After a start that was never sent before, so that no part of the count can be put down to a cache.
+        if tokens := self._call(f"{secrets.randbelow(10**6):06}\n{text}"):
+            return tokens
+        raise _NoCountError
+
+
+def _parts(text: str) -> tuple[str, str, str]:
+    head = min(HEAD, len(text) // 3)
+    middle = (head + len(text)) // 2
+    return text[:head], text[head:middle], text[middle:]
+
+
+def _too_few(text: str, tokens: int) -> bool:
+    """No usual tokenizer needs far fewer tokens than there are words."""
+    return tokens < 0.7 * len(text.split())

@@ -14,19 +14,24 @@ from primacy.design.prompt import Prompt
 from primacy.errors import InputError, ModelError, require
 from primacy.models.address import Address, server_of
 from primacy.models.base import Answer
-from primacy.models.calls import Caller
+from primacy.models.calls import Caller, Learned
 from primacy.models.redaction import Redactor, keys_in_environment
 from primacy.models.replies import Reader
 from primacy.models.service import Service
+from primacy.models.transport import http_client
 from primacy.models.window import checked_concurrency, slide
 
 DEFAULT_TIMEOUT = 300.0  # seconds: a model that reasons, or a busy local server, is slow
 CONNECT_TIMEOUT = 10.0
 DEFAULT_RETRIES = 6
+SERVICE_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
 class EndpointModel(ABC):
-    """Making one, and asking for its identity, needs no key, no client library and no call."""
+    """Making one, and asking for its identity, needs no key, no client library and no call.
+
+    Without `max_tokens`, the limit on a reply is at least `least_tokens`, and rises for a model that reasons.
+    """
 
     def __init__(
         self,
@@ -36,6 +41,7 @@ class EndpointModel(ABC):
         base_url: str | None = None,
         concurrency: int | None = None,
         max_tokens: int | None = None,
+        least_tokens: int = 0,
         temperature: float | None = None,
         timeout: float | None = None,
         retries: int | None = None,
@@ -50,12 +56,13 @@ class EndpointModel(ABC):
         self._address = Address.parse(from_environment if base_url is None else base_url)
         self._concurrency, self._timeout = checked_concurrency(concurrency), timeout or DEFAULT_TIMEOUT
         self._retries = DEFAULT_RETRIES if retries is None else retries
-        self._reader, self._max_tokens = reader, max_tokens
-        self._observed: dict[str, JsonValue] = {}
+        self._reader, self._max_tokens, self._least_tokens = reader, max_tokens, least_tokens
+        self._learned = Learned()
+        keys = (os.environ.get(variable, "") for variable in SERVICE_KEYS)  # in the path, a new one is the same run
         self._identity: dict[str, JsonValue] = {
             "name": f"{service.package}:{name}",
             "kind": service.package,
-            **server_of(Redactor(key for key in keys_in_environment() if len(key) >= 16).text(self._address.url)),
+            **server_of(Redactor(key for key in keys if len(key) >= 16).text(self._address.url)),
             "query_hash": self._address.query_hash(),
             "max_tokens": max_tokens,
             "temperature": service.parameters.get("temperature"),
@@ -71,7 +78,7 @@ class EndpointModel(ABC):
         return dict(self._identity)
 
     def observed(self) -> dict[str, JsonValue]:
-        return {"deterministic": self._service.parameters.get("temperature") == 0} | self._observed
+        return {"deterministic": self._service.parameters.get("temperature") == 0} | self._learned.observed
 
     def answer(self, prompts: Iterable[Prompt]) -> Generator[tuple[int, Answer], None, None]:
         requests = enumerate(self._service.requests(prompts))
@@ -89,14 +96,16 @@ class EndpointModel(ABC):
         service, address = self._service, self._address
         variable, key = find_key(service, address)
         package = require(service.package, extra=service.package, purpose=f"The model {self._identity['name']}")
-        redactor = Redactor([*keys_in_environment(), *address.secrets])
+        # A path may name the model, as Azure's does, and the served model's name must stay whole.
+        redactor = Redactor([*keys_in_environment(), *(part for part in address.secrets if part not in service.name)])
         redactor.guard_logs()
         settings: dict[str, Any] = {
             "base_url": address.url,
             "default_query": address.query,
             "default_headers": address.headers,
             "timeout": package.Timeout(self._timeout, connect=min(self._timeout, CONNECT_TIMEOUT)),
-            "max_retries": self._retries,
+            "max_retries": 0,  # its own waits are silent, and may last for hours
+            "http_client": http_client(package, self._timeout),
         }
         return Caller(
             service=service,
@@ -106,8 +115,10 @@ class EndpointModel(ABC):
             redactor=redactor,
             title=f"{self._identity['name']} at {self._identity['base_url']}",
             max_tokens=self._max_tokens,
+            least_tokens=self._least_tokens,
             concurrency=self._concurrency,
-            observed=self._observed,
+            retries=self._retries,
+            learned=self._learned,
         )
 
 

@@ -6,6 +6,7 @@ import inspect
 import math
 import os
 import threading
+import traceback
 from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
@@ -19,6 +20,7 @@ from primacy.models.base import Answer, ranked
 from primacy.models.fingerprint import fingerprint, name_of
 from primacy.models.redaction import Redactor, keys_in_environment
 from primacy.models.replies import Reader
+from primacy.models.transport import MAX_RESPONSE
 from primacy.models.window import Streak, checked_concurrency, slide
 
 FIRST_CALLS = 5  # when the function fails on all of these, the fault is its own and not an item's
@@ -62,34 +64,47 @@ class _Calls:
         index, prompt = job
         try:
             reply = self._function(prompt.text)
-            answer = self._read(self._wait(reply) if inspect.isawaitable(reply) else reply, prompt)
+            outcome: str | Answer | Exception = _taken(
+                self._wait(reply) if inspect.isawaitable(reply) else reply, prompt
+            )
         except Exception as error:
-            message = self._redactor.message(f"{type(error).__name__}: {error}")
-            if index < FIRST_CALLS:
-                self._early_failures.add(index)
-                if len(self._early_failures) == FIRST_CALLS:
-                    raise ModelError(
-                        f"The function {name_of(self._function)} failed on its first {FIRST_CALLS} calls: {message}\n"
-                        "It must take the prompt's text and return the reply's. If it cannot be called from "
-                        "several threads, pass concurrency=1."
-                    ) from error
-            answer = Answer(status="error", error=message)
-        return self._streak.check(answer)
+            outcome = error
+        # Outside the handler: what reading raises ends the run, and an exception of ours must not be chained unseen.
+        if isinstance(outcome, Exception):
+            return self._streak.check(self._failed(index, outcome))
+        return self._streak.check(self._read(outcome, prompt) if isinstance(outcome, str) else outcome)
 
     def cancel(self) -> None:
         self._cancelled = True
         for future in self._awaited.copy():
             future.cancel()
 
-    def _read(self, reply: object, prompt: Prompt) -> Answer:
-        if reply is None:
-            return Answer(status="unparsed")
-        if isinstance(reply, Mapping) and prompt.answers:
-            return _scored(reply, prompt)
-        if not isinstance(reply, str) and not hasattr(reply, "__index__"):
-            raise TypeError(f"the function returned {type(reply).__name__}, not the reply's text")
-        text = str.__str__(reply) if isinstance(reply, str) else str(reply)  # the value, for an enum of strings
-        return replace(self._reader.read(text, prompt), reply=self._redactor.text(text))
+    def _read(self, text: str, prompt: Prompt) -> Answer:
+        if len(text) > MAX_RESPONSE:
+            raise InputError(
+                f"The function {name_of(self._function)} returned a reply of {len(text):,} characters, and the limit "
+                f"is {MAX_RESPONSE:,}. Have it return the answer alone."
+            )
+        answer = self._reader.read(text, prompt)
+        error = answer.error and self._redactor.message(answer.error)
+        return replace(answer, reply=self._redactor.reply(text, prompt.text), error=error)
+
+    def _failed(self, index: int, error: Exception) -> Answer:
+        message = self._redactor.message(f"{type(error).__name__}: {error}")
+        if index < FIRST_CALLS:
+            self._early_failures.add(index)
+            if len(self._early_failures) == FIRST_CALLS:
+                raise ModelError(
+                    f"The function {name_of(self._function)} failed on its first {FIRST_CALLS} calls: {message}\n"
+                    "It must take the prompt's text and return the reply's. If it cannot be called from "
+                    "several threads, pass concurrency=1."
+                ) from (None if self._holds_secret(error) else error)
+        return Answer(status="error", error=message)
+
+    def _holds_secret(self, error: Exception) -> bool:
+        """In its message or those of its causes, which a traceback would show."""
+        said = "".join(traceback.format_exception(error, limit=0))
+        return self._redactor.hide(said) != said
 
     def _wait(self, reply: Awaitable[object]) -> object:
         future = asyncio.run_coroutine_threadsafe(_outcome(reply), _event_loop(os.getpid()))
@@ -101,6 +116,17 @@ class _Calls:
         if error is not None:
             raise error
         return value
+
+
+def _taken(reply: object, prompt: Prompt) -> str | Answer:
+    """The text to read, or the answer where there is none."""
+    if reply is None:
+        return Answer(status="unparsed")
+    if isinstance(reply, Mapping) and prompt.answers:
+        return _scored(reply, prompt)
+    if not isinstance(reply, str) and not hasattr(reply, "__index__"):
+        raise TypeError(f"the function returned {type(reply).__name__}, not the reply's text")
+    return str.__str__(reply) if isinstance(reply, str) else str(reply)  # the value, for an enum of strings
 
 
 def _scored(reply: Mapping[object, Any], prompt: Prompt) -> Answer:

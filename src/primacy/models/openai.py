@@ -1,5 +1,6 @@
 """OpenAI's chat completions, and the servers that copy them: vLLM, Ollama, llama.cpp and others."""
 
+import re
 from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import Any
@@ -13,12 +14,17 @@ from primacy.models.service import Reply, Request, Service, count
 
 FEWER_TOP = 5  # what some servers allow
 
+# Finish reasons, with those that gateways pass on from Gemini, Mistral, vLLM and DeepSeek.
+_FILTERED = ("content_filter", "safety", "prohibited_content", "blocklist", "recitation", "spii")
+_TRUNCATED = ("length", "max_tokens", "model_length")
+_FAILED = ("error", "abort", "insufficient_system_resource")
+
 
 class OpenAIModel(EndpointModel):
     """`openai:NAME`."""
 
     def _make_service(self, name: str, *, system: str | None, temperature: float | None, logprobs: bool) -> Service:
-        return ChatCompletions(name, system=system, temperature=temperature or 0.0, logprobs=logprobs)
+        return ChatCompletions(name, system=system, temperature=temperature, logprobs=logprobs)
 
 
 class ChatCompletions(Service):
@@ -26,8 +32,9 @@ class ChatCompletions(Service):
     default_url = "https://api.openai.com/v1"
     route = "/chat/completions"
     key_variables = ("OPENAI_API_KEY",)
+    default_temperature = 0.0
 
-    def __init__(self, name: str, *, system: str | None, temperature: float, logprobs: bool) -> None:
+    def __init__(self, name: str, *, system: str | None, temperature: float | None, logprobs: bool) -> None:
         super().__init__(name, system=system, temperature=temperature)
         self._scores = logprobs
         self._limit_name = "max_tokens"  # the older name first, since some servers silently ignore the newer
@@ -40,39 +47,45 @@ class ChatCompletions(Service):
     def requests(self, prompts: Iterable[Prompt]) -> Iterator[Request]:
         return super().requests(map(check_scorable, prompts) if self._scores else prompts)
 
-    def body(self, request: Request, max_tokens: int) -> dict[str, Any]:
+    def body(self, request: Request, max_tokens: int | None) -> dict[str, Any]:
         system = [{"role": "system", "content": self.system}] if self.system else []
         messages = [*system, {"role": "user", "content": request.prompt.text}]
-        return {"model": self.name, "messages": messages, self._limit_name: max_tokens, **self.parameters}
+        limit = {} if max_tokens is None else {self._limit_name: max_tokens}
+        return {"model": self.name, "messages": messages, **limit, **self.parameters}
+
+    def shorter(self, max_tokens: int) -> list[int | None]:
+        """With no limit, a server gives the reply all the room that it has, which is less than was refused."""
+        return [None]
 
     def adapt(self, sent: dict[str, Any], failure: Failure) -> bool:
-        if "max_tokens" in sent and failure.refuses("max_tokens") and "too large" not in failure.message:
+        if "max_tokens" in sent and failure.refuses("max_tokens"):
             self._limit_name = "max_completion_tokens"
-        elif sent.get("top_logprobs") == MAX_TOP and failure.refuses("top_logprobs"):
-            if "top_logprobs" in self.parameters:
-                self.parameters = self.parameters | {"top_logprobs": FEWER_TOP}
         elif "logprobs" in sent and (failure.refuses("logprobs") or failure.refuses("top_logprobs")):
-            self.drop("logprobs", "top_logprobs")
+            if not 0 < (top := _allowed_top(failure)) < sent["top_logprobs"]:
+                self.drop("logprobs", "top_logprobs")
+            elif top < self.parameters.get("top_logprobs", 0):
+                self.parameters = self.parameters | {"top_logprobs": top}
         else:
             return super().adapt(sent, failure)
         return True
 
     def reply(self, response: Any) -> Reply:
         choice, usage = response["choices"][0], response.get("usage") or {}
-        message, finish = choice["message"], choice.get("finish_reason")
-        if finish == "error":
-            raise LookupError("a gateway's way to say that the model failed")
+        # Gemini leaves the message out when it filters one, and may add its cause after a colon.
+        message, finish = choice.get("message") or {}, str(choice.get("finish_reason")).partition(":")[0].lower()
         text = _text(message.get("content"))
         prompt_tokens, cached = (
             count(usage, "prompt_tokens"),
             count(usage.get("prompt_tokens_details"), "cached_tokens"),
         )
-        thought = message.get("reasoning") or message.get("reasoning_content") or "<think" in text or not text.strip()
+        thought = message.get("reasoning") or message.get("reasoning_content") or "<think" in text
+        unseen = count(usage.get("completion_tokens_details"), "reasoning_tokens") or not text.strip()
         return Reply(
             text=str(message.get("refusal") or text),
-            refused=bool(message.get("refusal")) or finish == "content_filter",
-            truncated=finish == "length",
-            reasoned=bool(thought or count(usage.get("completion_tokens_details"), "reasoning_tokens")),
+            refused=bool(message.get("refusal")) or finish in _FILTERED,
+            truncated=finish in _TRUNCATED,
+            reasoned=bool(thought or (unseen and finish in _TRUNCATED)),
+            broken_off=finish if finish in _FAILED else "",
             prompt_tokens=prompt_tokens + cached if cached > prompt_tokens else prompt_tokens,  # some count them apart
             reply_tokens=count(usage, "completion_tokens"),
             scores=(choice.get("logprobs") or {}).get("content") or [],
@@ -81,6 +94,13 @@ class ChatCompletions(Service):
 
     def rescore(self, answer: Answer, reply: Reply, prompt: Prompt) -> Answer:
         return rescored(answer, reply.scores, prompt) if self._scores else answer
+
+
+def _allowed_top(failure: Failure) -> int:
+    """How many log-probabilities to ask for after a refusal. vLLM says how many it allows."""
+    if allowed := re.search(r"max allowed: (\d{1,9})", failure.words):
+        return int(allowed[1])
+    return FEWER_TOP if failure.refuses("top_logprobs") else 0
 
 
 def _text(content: Any) -> str:

@@ -71,11 +71,7 @@ def settings_for(model: object) -> tuple[str, ...]:
 
 def open_model(model: object, settings: Mapping[str, Any]) -> Model:
     """Load no weights and make no call. A setting that this kind of model would ignore is refused."""
-    given = {
-        name: settings[name]
-        for name in ModelSettings.__annotations__
-        if settings.get(name) is not None and settings[name] != _DEFAULTS.get(name)
-    }
+    given = _given(settings)
     if kind_of(model) in ("openai", "anthropic"):
         return _endpoint(str(model), given)
     if kind_of(model) == "local":
@@ -107,20 +103,34 @@ def variants(opened: Model, model: object, settings: Mapping[str, Any]) -> Calla
             raise NotApplicableError("it needs log-probabilities, which Anthropic does not give")
         if kind == "function" or mode == Mode():
             return opened
-        longer = max(mode.write, settings.get("max_tokens") or 0) if mode.write else settings.get("max_tokens")
-        return open_model(model, {**settings, "scores": "all" if mode.scores else None, "max_tokens": longer})
+        given, least = _given({**settings, "scores": "all" if mode.scores else None}), mode.write or 0
+        if "max_tokens" in given:
+            given["max_tokens"] = max(given["max_tokens"], least)
+        return _endpoint(str(model), given, least_tokens=least)
 
     return variant
 
 
-def _endpoint(model: str, given: dict[str, Any]) -> Model:
+def _given(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: settings[name]
+        for name in ModelSettings.__annotations__
+        if settings.get(name) is not None and settings[name] != _DEFAULTS.get(name)
+    }
+
+
+def _endpoint(model: str, given: dict[str, Any], least_tokens: int = 0) -> Model:
     from primacy.models.anthropic import AnthropicModel
     from primacy.models.openai import OpenAIModel
 
     _allow(given, "an endpoint", *settings_for(model))
     service, _, name = model.partition(":")
     return (OpenAIModel if service == "openai" else AnthropicModel)(
-        name, reader=Reader(given.get("reader")), logprobs="scores" in given, **_pick(given, _ENDPOINT)
+        name,
+        reader=Reader(given.get("reader")),
+        logprobs="scores" in given,
+        least_tokens=least_tokens,
+        **_pick(given, _ENDPOINT),
     )
 
 

@@ -27,7 +27,7 @@ def slide(
 ) -> Generator[tuple[int, Answer], None, None]:
     """Start the jobs in order, `width` at a time, and yield each one's index and answer as it ends.
 
-    A width of 1 calls on this thread. If a call raises, the answers already received come first.
+    A width of 1 calls on this thread. If a call raises, or on Ctrl-C, the answers already received come first.
     """
     if width == 1:
         yield from ((index, call(job)) for index, job in jobs)
@@ -52,16 +52,18 @@ def slide(
             # Daemons, since an executor's threads are joined at exit, and one hung call would then hold up Ctrl-C.
             threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
         while running:
-            outcome = done.get()
-            if isinstance(outcome, BaseException):
-                received = [done.get() for _ in range(done.qsize())]
-                yield from (answer for answer in received if not isinstance(answer, BaseException))
+            if isinstance(outcome := done.get(), BaseException):
                 raise outcome
             yield outcome
             running -= 1
             for job in itertools.islice(waiting, 1):
                 todo.put(job)
                 running += 1
+    except (Exception, KeyboardInterrupt, SystemExit):
+        stopped.set()
+        received = [done.get() for _ in range(done.qsize())]
+        yield from (answer for answer in received if not isinstance(answer, BaseException))
+        raise
     finally:
         stopped.set()
         for _ in range(width):
@@ -82,6 +84,6 @@ class Streak:
             if self._length >= self._limit:
                 raise ModelError(
                     f"{self._limit} calls in a row failed. The last: {answer.error}\n"
-                    "When that is put right, run the same audit again to resume."
+                    "When that is put right, run the same command again to resume."
                 )
         return answer

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from primacy.errors import InputError, ModelChangedError
+from primacy.errors import InputError, ModelChangedError, PromptCutError
 from primacy.runs.config import RunConfig
 from primacy.runs.files import read_model
 from primacy.runs.folder import MEASURES, STUDY, SUMMARY, RunFolder
@@ -22,6 +22,8 @@ from primacy.runs.outputs import check_run, inputs_among
 from primacy.runs.study_figures import NOT_RUN, Grid
 
 log = logging.getLogger("primacy")
+
+CUT = "prompts_cut"
 
 
 def folder_for(config: RunConfig, out: Path | None, *, may_change: bool = False) -> RunFolder:
@@ -55,6 +57,11 @@ def open_run(
     check_run(config, folder)
     with folder.locked():
         if (stored := folder.claim(config)) and folder.has_answers():
+            if stored.observed.get(CUT):
+                raise InputError(
+                    f"The server was found to cut prompts during the run in {folder.path}, so new answers cannot be "
+                    "added to it. Choose another folder with --out."
+                )
             config = _resumed(config, stored, ended(folder))
         if config.ended and (may_change or config.may_change):
             folder.reused = config.ended
@@ -64,7 +71,9 @@ def open_run(
         folder.withdraw_report()
         try:
             yield
-        except ModelChangedError:
+        except ModelChangedError as error:
+            if isinstance(error, PromptCutError):
+                folder.observe({CUT: True})
             _end(folder)
             raise
         _end(folder)
