@@ -28,22 +28,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they can show local variables, which may hold a key
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (
-    demo,
-    audit,
-    analyze,
-    fix,
-    predict,
-    depth,
-    summaries,
-    study,
-    sinks,
-    explain,
-    twins,
-    probe,
-    graph,
-    report,
-):
+COMMANDS = (demo, audit, analyze, fix, predict, depth, summaries, study, sinks, explain, twins, probe, graph, report)
+for command in COMMANDS:
     app.command()(expected_failures(command))
 
 

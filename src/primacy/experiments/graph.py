@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Unpack
@@ -76,7 +77,7 @@ def graph(name: str | Pairs | Sequence[str | Pairs] = "model", **settings: Unpac
         called, patterns, depth = "+".join(one for one, _ in named), [p for _, some in named for p in some], DEPTH
     if not 0 < len(patterns) <= 6 * MAX_SCHEDULE:
         raise InputError(f"A schedule has from 1 to {6 * MAX_SCHEDULE:,} layers. Give one round of them.")
-    files = [part.rpartition(":")[0] for part in called.split("+")]  # of the user's own functions
+    files = re.findall(r"([^+]+?\.py):", called)  # of the user's own functions
     summary = _measured(called, patterns, wanted.nodes, wanted.layers or depth)
     config = RunConfig(
         command="graph",

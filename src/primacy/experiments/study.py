@@ -87,9 +87,10 @@ def study(config: Any, *, dry_run: bool = False, **settings: Unpack[StudySetting
         with open_run(folder, described, [config, *inputs], may_change=may_change):
             cells = [cell.listed.model_copy(update={"error": NOT_RUN}) for cell in read.cells]
             write_model(folder.path / STUDY, Grid(cells=cells))
+            taken: set[Path] = set()
             for number, cell in enumerate(read.cells):
                 log.info(f"Cell {number + 1:,} of {len(cells):,}: {cell.listed.title}")
-                cells[number] = _run(cell, folder, executor, wanted.progress)
+                cells[number] = _run(cell, folder, executor, wanted.progress, taken)
                 write_model(folder.path / STUDY, Grid(cells=cells))
             result = conclude_study(folder)
     if all(cell.error for cell in cells):
@@ -105,12 +106,15 @@ def _named(read: Study, config: RunConfig) -> RunConfig:
     return config.model_copy(update={"data_hash": origin, "model": {"kind": "function" if functions else ""}})
 
 
-def _run(cell: Cell, root: RunFolder, executor: Executor, progress: bool) -> Listed:
+def _run(cell: Cell, root: RunFolder, executor: Executor, progress: bool, taken: set[Path]) -> Listed:
     listed = cell.listed
 
     def place(config: RunConfig, out: Path | None) -> RunFolder:
-        keyed = config.model_copy(update={"settings": config.settings | {"cell": dict(Named(**dict(listed)))}})
-        return next(folders_for(root.path / CELLS, keyed, (Path(listed.data).stem, Path(listed.model).name)))
+        """Two cells that ask the same each get their own answers."""
+        folders = folders_for(root.path / CELLS, config, (Path(listed.data).stem, Path(listed.model).name))
+        folder = next(folder for folder in folders if folder.path not in taken)
+        taken.add(folder.path)
+        return folder
 
     try:
         settings, venue = cell.settings | {"progress": progress}, Venue(executor, place)

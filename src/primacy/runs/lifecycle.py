@@ -40,9 +40,11 @@ def folders_for(parent: Path, config: RunConfig, names: Iterable[str]) -> Iterat
     """The folders that hold this run, then free ones. An earlier format may have given it another hash."""
     digest = hashlib.sha256(json.dumps(config.determining(), sort_keys=True).encode()).hexdigest()[:8]
     stem = "".join(f"{part}-" for name in names if (part := re.sub(r"[^\w.]+", "-", name).strip("-.")[:40]))
+    own = re.compile(re.escape(stem) + r"([0-9a-f]{8})(-\d+)?")
     for folder in map(RunFolder, sorted(parent.glob(f"{stem}*"))):
         with suppress(InputError):
-            if folder.path.name.startswith(stem + digest) or folder.config().determining() == config.determining():
+            named = own.fullmatch(folder.path.name)
+            if named and (named[1] == digest or folder.config().determining() == config.determining()):
                 yield folder
     for ending in itertools.chain([""], (f"-{number}" for number in itertools.count(2))):
         yield RunFolder(parent / f"{stem}{digest}{ending}")
