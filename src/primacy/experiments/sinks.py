@@ -146,7 +146,11 @@ def _config(local: "LocalModel", texts: Corpus, wanted: _Plan) -> RunConfig:
         data=texts.name,
         data_hash=texts.fingerprint(),
         credit=texts.credit,
-        model={name: identity[name] for name in ("name", "kind", "revision", "dtype", "edits") if name in identity},
+        model={
+            name: identity[name]
+            for name in ("name", "kind", "revision", "dtype", "edits", "pinned")
+            if name in identity
+        },
         settings=wanted.model_dump(include={"tokens", "stream", "window"})
         | {"encoder": local.anatomy.encoder_layers > 0},
         seed=wanted.seed,

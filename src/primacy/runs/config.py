@@ -72,12 +72,14 @@ class RunConfig(BaseModel):
         """Whether the same configuration could give other answers tomorrow. A local model's weights are part of it."""
         reader = self.model.get("reader")
         own_reader = isinstance(reader, dict) and reader.get("rule") == "function"
-        return self.command != "analyze" and (own_reader or self.model.get("kind", "local") != "local")
+        pinned = self.model.get("kind", "local") == "local" and self.model.get("pinned", True)
+        return self.command != "analyze" and (own_reader or not pinned)
 
     def determining(self) -> dict[str, Any]:
         """What two runs must share to be the same run. Folders are named by its hash, whatever their format."""
         settings = self.model_dump(exclude={"model", "settings", *DESCRIPTIVE}) | self.settings | {"format": 1}
-        return settings | {"model" if name == "name" else f"model {name}": value for name, value in self.model.items()}
+        model = {name: value for name, value in self.model.items() if name != "pinned"}
+        return settings | {"model" if name == "name" else f"model {name}": value for name, value in model.items()}
 
 
 _FIELDS = list(RunConfig.model_fields)

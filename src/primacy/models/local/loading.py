@@ -1,8 +1,6 @@
 """Find a model on the Hub, in a folder or in memory; tell it from any other; load its weights when first needed."""
 
 import copy
-import hashlib
-import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,18 +15,19 @@ import transformers
 from primacy.attention.function import NAME
 from primacy.errors import InputError, ModelError, require
 from primacy.models.local import twin
+from primacy.models.local.revisions import hash_folder, hash_loaded, is_pinned, stamps
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "float64": torch.float64}
 _ALIASES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "half": "float16"}
 _T5 = frozenset({"t5", "mt5", "umt5", "longt5"})
 _MODELS = "--model takes a Hub id, a model's folder, openai:NAME or anthropic:NAME."
-_MODEL_FILES = frozenset({".safetensors", ".json", ".model", ".txt", ".jinja", ".tiktoken", ".py"})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
     name: str
     revision: str  # the Hub's commit, or a hash of the weights and the tokenizer
+    pinned: bool = True  # the revision covers all that decides its answers
     dtype: str
     config: Any
     tokenizer: Any
@@ -48,7 +47,7 @@ def folder_or_id(name: str, remedy: str) -> str:
 
 def revision_of(source: str, revision: str | None) -> str:
     if Path(source).is_dir():
-        return _hash_folder(Path(source))
+        return hash_folder(Path(source))
     return Path(transformers.utils.cached_file(source, "config.json", revision=revision)).parent.name
 
 
@@ -63,10 +62,13 @@ def find_config(name: str, *, revision: str | None, remote_code: bool) -> Any:
 
 def find(name: str, *, revision: str | None, dtype: str | None, device: str | None, remote_code: bool) -> Checkpoint:
     placement, source = placement_of(device), folder_or_id(name, _MODELS)
-    config = find_config(name, revision=revision, remote_code=remote_code)
-    where: dict[str, Any] = {"revision": revision, "trust_remote_code": remote_code}
     with loading(name):
-        tokenizer, found = transformers.AutoTokenizer.from_pretrained(source, **where), revision_of(source, revision)
+        hashed, found = stamps(Path(source)), revision_of(source, revision)
+    commit = None if Path(source).is_dir() else found  # a branch could move before the weights are read
+    config = find_config(name, revision=commit, remote_code=remote_code)
+    where: dict[str, Any] = {"revision": commit, "trust_remote_code": remote_code}
+    with loading(name):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **where)
     chosen, cautions = _dtype(dtype, config, placement)
 
     @cache
@@ -77,6 +79,11 @@ def find(name: str, *, revision: str | None, dtype: str | None, device: str | No
             model, report = auto.from_pretrained(
                 source, dtype=_DTYPES[chosen], use_safetensors=True, output_loading_info=True, **where, **spread
             )
+        if commit is None:  # weights stay mapped to their file, and copying over that would change them in mid-run
+            for tensor in (*model.parameters(), *model.buffers()):
+                tensor.data = tensor.data.clone()
+        if stamps(Path(source)) != hashed:
+            raise ModelError(f"The files in {name} changed while it was being opened. Run again once they are written.")
         if missing := sorted(report["missing_keys"]):
             raise ModelError(
                 f"{name} has no weights for {missing[0]} and {len(missing) - 1} more, so it would answer at random. "
@@ -110,18 +117,10 @@ def adopt(model: Any, tokenizer: Any) -> Checkpoint:
         raise InputError("This model is inside `edited`, whose edits a run would not record. Give them as edit=.")
     if model.config.model_type in _T5 and model.dtype == torch.float16:
         raise InputError("T5 overflows in float16. Load it in float32 or bfloat16.")
-    digest = hashlib.sha256(model.config.to_json_string().encode())
-    backend = getattr(tokenizer, "backend_tokenizer", None)
-    vocabulary = (
-        json.loads(backend.to_str()) | {"padding": None, "truncation": None} if backend else tokenizer.get_vocab()
-    )
-    digest.update(json.dumps([vocabulary, tokenizer.chat_template], sort_keys=True).encode())
-    for tensor in model.state_dict().values():
-        if isinstance(tensor, torch.Tensor) and not tensor.is_meta:
-            digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return Checkpoint(
         name=Path(model.name_or_path).name or type(model).__name__,
-        revision=digest.hexdigest(),
+        revision=hash_loaded(model, tokenizer),
+        pinned=is_pinned(model),
         dtype=str(model.dtype).removeprefix("torch."),
         config=model.config,
         tokenizer=tokenizer,
@@ -176,14 +175,6 @@ def _dtype(asked: str | None, config: Any, placement: str) -> tuple[str, tuple[s
     if name == "float16" and config.model_type in _T5:
         return "float32", ("T5 overflows in float16, so it was run in float32.",)
     return name, ()
-
-
-def _hash_folder(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILES and path.is_file()):
-        with path.open("rb") as file:
-            digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
 
 
 @contextmanager

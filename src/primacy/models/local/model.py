@@ -99,6 +99,8 @@ class LocalModel:
             how["turn"] = self.encoder.turn
         if settings.edits:
             how["edits"] = [str(edit) for edit in settings.edits]
+        if not checkpoint.pinned:
+            how["pinned"] = False
         return {
             "name": checkpoint.name,
             "kind": "local",
