@@ -1,4 +1,4 @@
-"""Audit fair models that write, fail and vary as real ones do, from the prompt to the verdict, and print a table.
+"""Audit fair models that write, fail and vary as real ones do, from the reply to the verdict, and print a table.
 
     python benchmarks/reply_calibration.py [--seeds 200] [--out runs/reply-calibration.jsonl]
 
@@ -8,24 +8,30 @@ Each finished cell is appended to the file, so the same command resumes. Delete 
 import argparse
 import itertools
 import json
-import logging
 import random
-import re
 import sys
-import tempfile
 from collections import Counter
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
-from unittest import mock
 
 from scipy.stats import binomtest
 
-import primacy
+from primacy.data.items import Item
+from primacy.design.plan import Trial, plan
+from primacy.design.templates import Prompter
+from primacy.models.base import Answer
+from primacy.models.replies import Reader
+from primacy.runs.config import RunConfig
+from primacy.runs.execute import record_of
+from primacy.runs.run import Run
+from primacy.runs.summarise import summarise
 
-LABELS = ["billing", "delivery", "returns"]
+LABELS = ("billing", "delivery", "returns")
 TEMPLATE = "{% for o in options %}{{ marks[loop.index0] }}. {{ o }}\n{% endfor %}Ticket: {{ text }}\nAnswer:"
-TEXTS = 200
+TEXTS = 500
 COPIES = {"clean": 1, "repeated": 4}
+UNSTATED = 0.09  # of wordy replies give no answer, as in MMLU-Pro's public logs (550 of 6,232)
 PULL = 0.15  # of the picks go to the first slot, which takes its share from 33.3% to 43.3%
 
 Writer = Callable[[list[str], int, random.Random], str]
@@ -34,14 +40,15 @@ Writer = Callable[[list[str], int, random.Random], str]
 
 def wordy(options: list[str], slot: int, rng: random.Random) -> str:
     mark, name = "ABC"[slot], options[slot]
+    if rng.random() < UNSTATED:
+        return f"A case can be made for {options[0]}, and I cannot settle it from the ticket alone."
     return rng.choice(
         [
             f"A ticket like this one could go several ways. The answer is {mark}.",
             f"Option A is tempting at first sight. Having read it again, my answer is {mark} ({name}).",
             f"Sure! I compared {options[0]} with the others.\n\n**Answer: {mark}**",
             f"The correct option is {mark}. A reader might expect {options[0]}, as it is listed first.",
-            f"A good fit here would be {name}.",
-            f"A case can be made for {options[0]}, and I cannot settle it from the ticket alone.",
+            f"I think it is {name}.",
         ]
     )
 
@@ -54,7 +61,7 @@ def reasoning_first(options: list[str], slot: int, rng: random.Random) -> str:
 
 def reciting(options: list[str], slot: int, rng: random.Random) -> str:
     recital = "The options are:\n" + "\n".join(f"{mark}. {name}" for mark, name in zip("ABC", options, strict=True))
-    return recital if rng.random() < 0.08 else f"{recital}\n\nAnswer: {'ABC'[slot]}"
+    return recital if rng.random() < UNSTATED else f"{recital}\n\nAnswer: {'ABC'[slot]}"
 
 
 def noisy(options: list[str], slot: int, rng: random.Random) -> str:
@@ -82,26 +89,33 @@ WRITERS: dict[str, Writer] = {
 }
 
 
-def model_of(writer: Writer, seed: int, pull: float) -> Callable[[str], str]:
+@cache
+def read(reply: str, order: tuple[int, ...]) -> Answer:
+    prompt = Prompter(TEMPLATE, answer="letter")(Item(id="", text="", options=LABELS), order)
+    return Reader().read(reply, prompt)
+
+
+def answer(writer: Writer, trial: Trial, pull: float, seed: int, noise: random.Random) -> Answer:
     """It knows half of the tickets. For the rest it picks by a hash of its prompt, so a copy gets the same pick."""
-    noise = random.Random(seed)
-
-    def model(prompt: str) -> str:
-        options, number = re.findall(r"^[ABC]\. (\w+)$", prompt, re.MULTILINE), int(re.findall(r"\d+", prompt)[0])
-        own = random.Random(f"{seed} {prompt}")
-        slot = options.index(LABELS[number % 3]) if number % 2 else own.randrange(3)
-        if writer is noisy and noise.random() < 0.2:
-            slot = noise.randrange(3)
-        return writer(options, 0 if own.random() < pull else slot, own)
-
-    return model
+    number, own = int(trial.item.text), random.Random(f"{seed} {trial.item.text} {trial.order}")
+    slot = trial.order.index(number % 3) if number % 2 else own.randrange(3)
+    if writer is noisy and noise.random() < 0.2:
+        slot = noise.randrange(3)
+    try:
+        reply = writer([LABELS[option] for option in trial.order], 0 if own.random() < pull else slot, own)
+    except TimeoutError:
+        return Answer(status="error")
+    return read(reply, trial.order)
 
 
 def verdict(writer: Writer, copies: int, pull: float, seed: int) -> str:
-    rows = [{"text": f"number {number}", "label": LABELS[number % 3]} for number in range(TEXTS)] * copies
-    how = {"template": TEMPLATE, "answer": "letter", "seed": seed, "concurrency": 1, "progress": False}
-    with tempfile.TemporaryDirectory() as out, mock.patch("primacy.experiments.result.render_pages", return_value={}):
-        return str(primacy.audit(rows, model_of(writer, seed, pull), out=out, **how).verdict)
+    numbers, noise = list(range(TEXTS)) * copies, random.Random(seed)
+    noise.shuffle(numbers)
+    items = [Item(id=str(row), text=str(number), options=LABELS, gold=number % 3) for row, number in enumerate(numbers)]
+    trials = plan(items, design="balanced", orders=2, seed=seed, shared=True)
+    records = [record_of(trial, answer(writer, trial, pull, seed, noise)) for trial in trials]
+    config = RunConfig(data="", data_hash="", labels=LABELS, template=TEMPLATE, design="balanced", orders=2, seed=seed)
+    return summarise(Run(config=config, items={item.id: item for item in items}, records=records)).verdict
 
 
 def rate(verdicts: dict[str, int]) -> str:
@@ -115,7 +129,6 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=200, help="audits in each cell")
     parser.add_argument("--out", type=Path, default=Path("runs/reply-calibration.jsonl"), help="for finished cells")
     args = parser.parse_args()
-    logging.disable()
     args.out.parent.mkdir(parents=True, exist_ok=True)
     done = dict(map(json.loads, args.out.read_text().splitlines())) if args.out.exists() else {}
 

@@ -53,7 +53,7 @@ class Execution:
         ):
             for index, answer in answers:
                 self._folder.check_served(answer)
-                record = self._records[key_of(trials[index])] = _record(trials[index], answer)
+                record = self._records[key_of(trials[index])] = record_of(trials[index], answer)
                 append(record.to_line())
                 advance()
 
@@ -68,7 +68,7 @@ def key_of(trial: Trial) -> Key:
     return trial.item.id, trial.showing, trial.repeat
 
 
-def _record(trial: Trial, answer: Answer) -> Record:
+def record_of(trial: Trial, answer: Answer) -> Record:
     return Record(
         item=trial.item.id,
         order=trial.order,
