@@ -94,7 +94,7 @@ def test_letters(reply, expected):
         (LABELS, "refund status", "refund status"),
         (LABELS, "This is about the Refund_Status of an order", "refund status"),
         (LABELS, "refund_policy", "unparsed"),
-        (LABELS, "refund\n\nText: hello\nLabel: fund", "unparsed"),
+        (LABELS, "refund\n\nText: hello\nLabel: fund", "refund"),
         (LABELS, "refund\n\nWait. Label: fund", "fund"),
         (LABELS, "refunded", "unparsed"),
         (LABELS, "fund, because no refund is asked for", "fund"),

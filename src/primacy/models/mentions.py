@@ -22,7 +22,8 @@ _BOX_TAG = r"(?:final_)?(?:answer|verdict|winner|choice|label|result|decision)>"
 _WORD = regex.compile(
     rf"(?iV1)(?P<box>\\boxed\b|\[\[|\[result\]|<{_BOX_TAG}|<\|begin_of_box\|>)"
     rf"|(?P<end>\}}|\]\]|</{_BOX_TAG}|<\|end_of_box\|>)"
-    r"|(?P<markup>\\(?:text|math)(?:bf|rm)?\b|</?(?:b|i|em|strong|code|response|output)>|<\|\w{1,30}\|>|(?<=\w)-)"
+    r"|(?P<markup>\\(?:text|math)(?:bf|rm)?\b|</?(?:b|i|s|em|strong|code|response|output)>|<end_of_turn>"
+    r"|<\|\w{1,30}\|>|(?<=\w)-)"
     r"|(?:[a-z]\.){2,9}(?![a-z])|-?\d++\.\d++|(?:-(?=\d))?"
     rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]++|\n|[^\s*_`$\\\"'()\[\]{{\p{{Pi}}\p{{Pf}}\u201e\u300c-\u3011\uff08\uff09]"
 )
@@ -32,9 +33,13 @@ _JOINS = ("_", "\\_", "-", "'", "\u2019")
 
 CANDIDATES = ("response", "assistant", "output", "candidate", "model")
 NOUNS = (*CANDIDATES, "option", "choice", "letter", "number", "label", "answer")
-# Options may be called by words that sentences need too. These name an option only where the sentence does not run on.
+# `A` is an article too, and `I` a pronoun. So that neither is treated unlike `B`, no letter or number names an option
+# where the sentence runs on from it, unless by a word that follows only names. The same goes for these labels.
 _EVERYDAY = frozenset({"a", "i", "an", "the", "is", "be", "it", "no", "not", "none", "or", "and", "so", "answer"})
-_AFTER_A_NAME = frozenset({"is", "fits", "wins", "because", "since", "as", "or", "and", "vs", "over", "if"})
+_RUNS_ON = regex.compile(
+    r"(?i) +(?!(?:is|isn|fits|wins|seems|appears|gives|provides|because|since|as|or|and|but|vs|over|than|if|which|given"
+    r"|based|due|here|in|for|with|to|porque|weil)\b)[\p{Latin}\d]"
+)
 
 
 class Word(NamedTuple):
@@ -130,11 +135,24 @@ class Names:
                     after, names = index + 1, node[None]
             mention = names and self._mention(text, words, first, after, names)
             if mention:
-                _add(found, mention)
+                self._add(found, mention)
+                if text.startswith(" (", words[after - 1].end):
+                    found.append("-")  # an aside ends the name, as a dash would
             else:
                 found.extend(word.key for word in words[first:after])
             first = after
         return found
+
+    def _add(self, found: list[str | Mention], mention: Mention) -> None:
+        """`B. refund`, `B refund` and `refund (B)` are one mention."""
+        back = 2 if found and found[-1] in (".", ":", ",", "-", "<end>") else 1
+        last = found[-back] if len(found) >= back else None
+        if isinstance(last, Mention) and last.option == mention.option and {last.by, mention.by} == {"mark", "text"}:
+            found[-back:] = [Mention(last.option, "both", last.start if last.by == "mark" else mention.start)]
+        elif isinstance(last, str) and back == 1 and self._marks.get(last.upper(), TIE) == mention.option != TIE:
+            found[-1] = mention._replace(by="both")
+        else:
+            found.append(mention)
 
     @cached_property
     def _root(self) -> Any:
@@ -150,13 +168,10 @@ class Names:
             return None  # `non-refund` is not `refund`, but `option_B` is `B`
         if behind.key.isalnum() and text[end : behind.start] in _JOINS:
             return None  # nor is `refund_policy`, and `I'm` is not `I`
-        written = text[start:end]
-        runs_on = behind.key[:1].isalnum() and text[end : behind.start].isspace() and behind.key not in _AFTER_A_NAME
-        if rank == 0:
-            is_article = written == "A" and not before.key.isalpha()
-            if runs_on and not named and (is_article or written == "I" or not written.isupper()):
-                return None
-        elif written.lower() in _EVERYDAY and (runs_on or (written.lower() != "no" and behind.key in (":", "is"))):
+        written, runs_on = text[start:end].lower(), _RUNS_ON.match(text, end)
+        if rank == 0 and runs_on and not named:
+            return None
+        if rank and written in _EVERYDAY and (runs_on or (written != "no" and behind.key in (":", "is"))):
             return None
         names = [name for name in names if self._options[name][0] == rank]
         if len(names) > 1:  # those that differ only in case or decoration, such as `$5` and `5`, go as written
@@ -167,13 +182,3 @@ class Names:
 
 def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, text[:LONGEST_NAME].casefold()))
-
-
-def _add(found: list[str | Mention], mention: Mention) -> None:
-    """`B. refund` and `refund (B)` are one mention."""
-    back = 2 if found and found[-1] in (".", ":", ",", "-", "<end>") else 1
-    last = found[-back] if len(found) >= back else None
-    if isinstance(last, Mention) and last.option == mention.option and {last.by, mention.by} == {"mark", "text"}:
-        found[-back:] = [Mention(last.option, "both", last.start if last.by == "mark" else mention.start)]
-    else:
-        found.append(mention)

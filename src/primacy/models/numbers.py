@@ -13,13 +13,14 @@ _ECHO = re.compile(
 _WORKING = re.compile(r"(?<!\d)\d{1,15}(?: ?[-+*] ?\d{1,15}){1,1000} ?(?==)")
 _LENGTH = re.compile(r"(?<!\d)\d{1,15} (?:digits|elements|numbers|terms)\b")  # perhaps only said in passing
 _LAST_WORD = re.compile(rf"\b(?:is|are) \W{{0,4}}({_WORDS.replace(' ', '|')})\W{{0,4}}$", re.IGNORECASE)
+_DENIAL = re.compile(r"(?:\bnot|\bcannot|n['\u2019]t|\bunable)\b", re.IGNORECASE)
 _DRESS = r"[\s*_`'\"$:=]{0,8}"
 _MARKED = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        rf"(?:\\boxed\{{|answer(?: is)?){_DRESS}{_NUMBER}",
+        rf"(?:\\boxed\{{|answer(?: is)?){_DRESS}{_NUMBER}(?! or \d)",
         rf"\*\*{_NUMBER}\.?\*\*",
-        rf"(?:\b(?:is|are|has|equals)\b|=){_DRESS}{_NUMBER}",
+        rf"(?:\b(?:is|are|has|equals)\b|=){_DRESS}{_NUMBER}(?! or \d)",
     )
 ]
 
@@ -41,7 +42,8 @@ def read_number(reply: str, *, truncated: bool = False) -> int | None:
         text = rest
     if answers := _MARKED[0].findall(text):
         return int(answers[-1].replace(",", ""))
-    for pattern in (*_MARKED[1:], re.compile(_NUMBER)):
+    unmarked = [] if _DENIAL.search(text) else [re.compile(_NUMBER)]
+    for pattern in (*_MARKED[1:], *unmarked):
         if found := {int(number.replace(",", "")) for number in pattern.findall(text)}:
             return found.pop() if len(found) == 1 else None
     return None

@@ -120,8 +120,9 @@ def shortened(text: str) -> str:
     if len(text) <= LONGEST_READ:
         return text
     head, tail = text[: LONGEST_READ // 2], text[-LONGEST_READ // 2 :]
+    end = max(head.rfind("\n"), head.rfind(". ")) + 1
     start = min((at + 1 for stop in ("\n", ". ") if (at := tail.find(stop)) >= 0), default=0)
-    return f"{head[: max(head.rfind(chr(10)), head.rfind('. ')) + 1]}\n{tail[start:]}"
+    return f"{head[:end]}\n{tail[start:]}"
 
 
 def _match(found: str, text: str, names: Names, truncated: bool) -> Reading | None:
@@ -145,11 +146,12 @@ def _disagree(found: list[str], option: int, names: Names) -> bool:
 def _read(text: str, names: Names, truncated: bool) -> Reading | None:
     if not truncated and (option := names.exactly(text)) is not None:
         return Reading(option, "exact")
-    if len(text) > LONGEST_READ:
-        reading = choose(shortened(text), names, truncated=truncated)
-        return reading and Reading(reading.option, "inferred")  # the part left out may say otherwise
-    fields = _json_fields(text)
-    return choose(text, names, truncated=truncated) if fields is None else _read_fields(fields, names)
+    if (fields := _json_fields(text)) is not None:
+        return _read_fields(fields, names)
+    reading = choose(ends := shortened(text), names, truncated=truncated)
+    if reading and not text.endswith(ends[reading.start :]):
+        return Reading(reading.option, "inferred")  # the part left out comes later, and may say otherwise
+    return reading
 
 
 def _json_fields(text: str) -> dict[str, object] | None:
@@ -167,16 +169,18 @@ def _json_fields(text: str) -> dict[str, object] | None:
 
 
 def _read_fields(fields: dict[str, object], names: Names) -> Reading | None:
-    """The field that is named as the answer; or else those that hold an option's name alone, which have to agree."""
-    for field in ("final answer", *cues.FIELDS, "option", "result"):
-        if field in fields:
-            return _read_value(fields[field], names)
-    readings = {
-        _read_value(value, names, alone=len(fields) > 1)
-        for field, value in fields.items()
-        if not cues.ANY_DOUBT.search(f" {field} ") and (len(fields) == 1 or type(value) is not int)  # nor is a score
-    } - {None}
-    return readings.pop() if len(readings) == 1 else None
+    """The fields that are named as the answer, or else those that hold an option's name alone. They have to agree."""
+    for answer_fields in (["final answer"], [*cues.FIELDS, "option", "result"]):
+        if readings := [_read_value(fields[field], names) for field in answer_fields if field in fields]:
+            break
+    else:
+        readings = [
+            _read_value(value, names, alone=len(fields) > 1)
+            for field, value in fields.items()
+            if not cues.ANY_DOUBT.search(f" {field} ") and (len(fields) == 1 or type(value) is not int)  # a score
+        ]
+    found = sorted(filter(None, readings))  # of two that agree, the exact one first
+    return found[0] if found and found[0].option == found[-1].option else None
 
 
 def _read_value(value: object, names: Names, *, alone: bool = False) -> Reading | None:
@@ -185,5 +189,5 @@ def _read_value(value: object, names: Names, *, alone: bool = False) -> Reading 
     if not isinstance(value, str | int):
         return None
     option = names.exactly(str(value))
-    reading = choose(str(value), names, truncated=False) if option is None else Reading(option, "exact")
+    reading = choose(shortened(str(value)), names, truncated=False) if option is None else Reading(option, "exact")
     return None if reading is None or (alone and reading.read != "exact") else _in_field(reading)

@@ -2,26 +2,29 @@
 
 import regex
 
-_TAG = r"(?i:(?:\w{1,12}[:_])?(?:think|thinking|thoughts?|reasoning|scratchpad)(?::\w{1,12})?)"
-_OPENS = (
-    rf"<{_TAG}>|\[THINK\]|◁think▷|<\|channel>thought"
-    r"|<\|(?:begin_of_thought\|>|START_THINKING\|>|inner_prefix\|>|open\|>think|channel\|>(?:analysis|commentary))"
+_TAG = r"(?i:(?:\w{1,12}[:_])?(?:think|thinking|thoughts?|reasoning|analysis|scratchpad)(?::\w{1,12})?)"
+# What opens reasoning, and what closes it. Marks that are ordinary words open it only at the very start.
+_MARKUPS = (
+    (rf"<{_TAG}>", rf"</{_TAG}>"),  # <think>, <seed:think>, <reasoning>
+    (r"\[THINK\]", r"\[/THINK\]"),  # Magistral
+    ("◁think▷", "◁/think▷"),  # Kimi
+    (r"<\|channel\|>(?:analysis|commentary)", r"<\|channel\|>final(?:.{0,30}?<\|message\|>)?"),  # gpt-oss
+    (r'^\s*+analysis\s?[\p{Lu}\d"]', "assistantfinal"),  # the same, from a server that drops special tokens
+    (r"<\|channel>thought|^\s*+thought\n\S++\s+\S", r"<channel\|>"),  # Gemma, with and without them
+    (r"<\|begin_of_thought\|>", r"<\|end_of_thought\|>"),  # OpenThinker
+    (r"<\|START_THINKING\|>", r"<\|END_THINKING\|>"),  # Command
+    (r"<\|inner_prefix\|>", r"<\|inner_suffix\|>"),  # Apertus
+    (r"<\|open\|>think", r"<\|close\|>think"),
+    (r"^\s*+Here(?: is|'s) my thought process:", "Here(?: is|'s) my response:"),  # Granite
+    (r"^\s*+Here are my reasoning steps:", r"\[BEGIN FINAL RESPONSE\]"),  # Apriel
+    (r"^\s*+Thinking\.\.\.\n", r"\.\.\.done thinking\."),  # Ollama's command
 )
-_CLOSES = (
-    rf"</{_TAG}>|\[/THINK\]|◁/think▷|<channel\|>|\[BEGIN FINAL RESPONSE\]"
-    r"|<\|(?:end_of_thought\|>|END_THINKING\|>|inner_suffix\|>|close\|>think|channel\|>final(?:.{0,30}?<\|message\|>)?)"
-    r"|assistantfinal|Here(?: is|'s) my response:"
-)
+_OPENS, _CLOSES = map("|".join, zip(*_MARKUPS, strict=True))
 _MARKS = regex.compile(rf"{_OPENS}|(?P<closes>{_CLOSES})")
-_LAST_MARK = regex.compile(_MARKS.pattern, regex.REVERSE)
-# Marks that are ordinary words count only at the very start. The last two are what is left of harmony's and Gemma's
-# channels where a server drops special tokens.
-_OPENING_WORDS = regex.compile(
-    r"\s*+(?:Here(?: is|'s) my thought process:|Here are my reasoning steps:"
-    r"|analysis\s?[\p{Lu}\d\"]|thought\n\S++\s+\S)"
-)
+
 _WRAPPING = r"(?:\s|<\|(?:open|close)\|>\w{1,12}(?=<)|<\|\w{1,30}\|>|<turn\|>|\[END FINAL RESPONSE\]){0,200}"
-_LEADING, _TRAILING = regex.compile(_WRAPPING), regex.compile(_WRAPPING, regex.REVERSE)
+_LEADING = regex.compile(rf"{_WRAPPING}(?:(?:</\w{{1,30}}>\s*+){{1,9}}$)?")
+_TRAILING = regex.compile(_WRAPPING, regex.REVERSE)
 
 
 def after_thinking(reply: str) -> str | None:
@@ -31,15 +34,22 @@ def after_thinking(reply: str) -> str | None:
 
 
 def answer_span(reply: str) -> slice | None:
-    """None where the reasoning never ended. A chat template may have written the opening mark, so none is needed."""
-    first, last = _MARKS.search(reply), None
-    if first:
-        last = _LAST_MARK.search(reply)
-    if not first or not last:
-        return None if _OPENING_WORDS.match(reply) else slice(0, len(reply))
-    if not last["closes"]:
+    """The last stretch outside the reasoning that holds any text, since some models answer before they reason.
+
+    A chat template may have written the opening mark, so all that comes before a closing one is reasoning.
+    """
+    start: int | None = 0  # of the stretch that is outside, or None inside
+    span = slice(0, 0)
+    for mark in _MARKS.finditer(reply):
+        if start is not None and not mark["closes"]:
+            span = _unwrapped(reply, start, mark.start()) or span
+        start = mark.end() if mark["closes"] else None
+    if start is None:
         return None
-    start = _LEADING.match(reply, last.end()).end()
-    if start < len(reply) or first["closes"] or _OPENING_WORDS.match(reply):
-        return slice(start, _TRAILING.match(reply, start).start())
-    return slice(0, first.start())  # some models answer first, and give their reasons in tags afterwards
+    return (_unwrapped(reply, start, len(reply)) or span) if start else slice(0, len(reply))
+
+
+def _unwrapped(reply: str, start: int, end: int) -> slice | None:
+    """Less the space and special tokens around it, if anything is left."""
+    start = _LEADING.match(reply, start, end).end()
+    return slice(start, _TRAILING.match(reply, start, end).start()) if start < end else None
