@@ -141,10 +141,10 @@ def test_a_log_saved_by_a_spreadsheet_and_split_in_two(tmp_path):
     assert by_name(run) == [("1", ["é", "b"], "é", None), ("1", ["b", "é"], "b", None)]
 
 
-def test_where_picks_one_model_and_pooling_is_noted():
+def test_where_picks_one_model_or_all():
     rows = [row(1, "a|b", "a", Model="small"), row(1, "a|b", "b", Model="large")]
-    pooled, large = read_log(rows), read_log(rows, where={"model": "large"})
-    assert "--where Model=" in pooled.config.notes[0]
+    pooled, large = read_log(rows, where={"model": "*"}), read_log(rows, where={"model": "large"})
+    assert [record.choice for record in pooled.records] == [0, 1]
     assert [record.choice for record in large.records] == [1]
     assert pooled.config.data_hash != large.config.data_hash
     with pytest.raises(InputError, match=r"No row .* 'large', 'small'"):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from samples.logs.make_logs import QUESTIONS
 
-from primacy.data.logs.questions import find_list
+from primacy.data.logs.lists import find_list
 from primacy.errors import InputError
 from primacy.experiments.analyze import read_log
 from primacy.runs.summarise import summarise
@@ -87,7 +87,7 @@ def test_a_target_among_numeric_options_is_settled_by_lm_evals_mark(target, acc,
     sample["filtered_resps"] = [[score, "False"] for score in ("-1", "-2", "-inf")]
     run = read_log([sample])
     assert run.items["0"].options[run.records[0].gold] == gold
-    assert "no lettered or numbered list" in run.config.notes[0]
+    assert "no list of the options" in run.config.notes[0]
 
 
 def test_nan_is_an_error_and_twin_options_are_skipped():
@@ -144,3 +144,38 @@ def test_another_model_and_a_damaged_log_are_refused(tmp_path):
     (tmp_path / "cut.eval").write_bytes(epochs.read_bytes()[:5000])
     with pytest.raises(InputError, match="Inspect could not read"):
         read_log(tmp_path / "cut.eval")
+
+
+def test_invalidated_samples_are_left_out_and_failed_ones_give_no_choice(tmp_path):
+    from inspect_ai.log import EvalError, EvalSampleLimit, ProvenanceData
+
+    def spoil(log):
+        log.samples[0].invalidation = ProvenanceData(author="me", reason="a wrong target")
+        log.samples[1].limit = EvalSampleLimit(type="time", limit=60)
+        log.samples[2].limit, log.samples[2].scores = EvalSampleLimit(type="token", limit=10), None
+        log.samples[3].error = EvalError(message="500", traceback="", traceback_ansi="")
+
+    run = read_log(edited(tmp_path, "inspect_shuffled_choices.json", spoil))
+    assert [record.status for record in run.records] == ["cut_off", "cut_off", "error", "ok", "unparsed"]
+    assert run.config.skipped == {"the sample was invalidated": 1}
+
+
+@pytest.mark.parametrize(("target", "answer"), [(["A", "C"], "A"), ("AC", "A"), ("A,C", "A"), ("A", "A, B")])
+def test_several_right_answers_are_refused_whatever_the_solver_is_called(tmp_path, target, answer):
+    def allow_several(log):
+        log.samples[1].target, log.samples[1].scores["choice"].answer = target, answer
+
+    with pytest.raises(InputError, match=r"row 2: .*several options"):
+        read_log(edited(tmp_path, "inspect_shuffled_choices.json", allow_several))
+
+
+def test_one_question_about_two_pictures_is_two_items(tmp_path):
+    from inspect_ai.model import ChatMessageUser, ContentImage, ContentText
+
+    def show_pictures(log):
+        log.samples = [log.samples[0].model_copy(update={"id": number}) for number in range(3)]
+        for sample, picture in zip(log.samples, ("AAAA", "AAAA", "BBBB"), strict=True):
+            parts = [ContentText(text="What is it?"), ContentImage(image=f"data:image/png;base64,{picture}")]
+            sample.input = [ChatMessageUser(content=parts)]
+
+    assert len(read_log(edited(tmp_path, "inspect_shuffled_choices.json", show_pictures)).items) == 2

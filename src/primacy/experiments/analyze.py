@@ -6,18 +6,28 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Final, Literal, get_args
 
-from primacy.data.logs.inspect_ai import inspect_format, read_inspect
-from primacy.data.logs.lm_eval import is_lm_eval, read_lm_eval
-from primacy.data.logs.long import REQUIRED, is_long, read_long
-from primacy.data.logs.questions import Questions
-from primacy.data.logs.source import Source, fingerprint, sources_of
-from primacy.data.logs.trial import Findings, quoted
-from primacy.data.logs.verdicts import Reading, read_verdicts, verdict_columns
+from primacy.data.logs.candidates import Reading
+from primacy.data.logs.formats import (
+    BENCHMARK_JUDGES,
+    QUIZZES,
+    TABLES,
+    Format,
+    Meanings,
+    format_of,
+    read_trials,
+    with_prefixes,
+)
+from primacy.data.logs.inspect_ai import inspect_format
+from primacy.data.logs.long import rows_by_item
+from primacy.data.logs.source import EVERY, Source, fingerprint, sources_of
+from primacy.data.logs.texts import whole_texts
+from primacy.data.logs.trial import Findings
 from primacy.errors import InputError
 from primacy.experiments.result import Result, conclude
 from primacy.runs.config import RunConfig, versions
+from primacy.runs.doubts import ORDER_ASSUMED
 from primacy.runs.folder import RunFolder
 from primacy.runs.imported import Importer
 from primacy.runs.imported_trials import config_beside, is_own, read_own
@@ -27,7 +37,8 @@ from primacy.runs.run import Run
 LogSource = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | Iterable[Mapping[str, Any]] | Any
 """A path, several paths, a list of dicts or a data frame."""
 
-_Format = Literal["an Inspect log", "a run's trials", "an lm-eval log", "in the long format", "a verdict table"]
+Own = Literal["a run's trials"]
+_OWN: Final = "a run's trials"
 
 
 def analyze(
@@ -37,18 +48,19 @@ def analyze(
     judge: bool = False,
     verdicts: Reading | None = None,
     first: str | None = None,
+    answered: str | Iterable[str] = (),
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> Result:
     """Measure position bias in a log made elsewhere, without a model, and store it as a run in `out`.
 
-    `where` keeps the rows that have these values. `judge` adds a judge's figures, which a verdict table always has.
+    `where` keeps the rows that have these values. `judge` adds a judge's figures, which a judge's log always has.
     For a verdict table, `verdicts` says whether the swapped column names the candidate or the slot, and `first` is
-    the candidate that the original order showed first, where names such as 1 and 2 do not tell. It shows no bar,
-    whatever `progress` is.
+    the candidate that the original order showed first, where names such as 1 and 2 do not tell. `answered` are the
+    values of a table's status column that mean an answer. It shows no bar, whatever `progress` is.
     """
     with _collector_paused():
-        run = read_log(log, where=where, judge=judge, verdicts=verdicts, first=first)
+        run = read_log(log, where=where, judge=judge, verdicts=verdicts, first=first, answered=answered)
         run = replace(run, config=run.config.model_copy(update={"versions": versions()}))
         folder = folder_for(run.config, None if out is None else Path(out))
         with open_run(folder, run.config, [log]):
@@ -64,6 +76,7 @@ def read_log(
     judge: bool = False,
     verdicts: Reading | None = None,
     first: str | None = None,
+    answered: str | Iterable[str] = (),
 ) -> Run:
     """Read a log as a run. The keywords are those of `analyze`."""
     sources = sources_of(source, where or {})
@@ -72,43 +85,33 @@ def read_log(
         raise InputError(f"--verdicts is {verdicts!r}. Give 'candidate' or 'slot'.")
     if kind != "a verdict table" and (verdicts or first):
         raise InputError(f"--verdicts and --first are for verdict tables, and {sources[0].name} is {kind}. Drop them.")
+    meanings = Meanings(verdicts, first, tuple(map(str, [answered] if isinstance(answered, str) else answered)))
+    if meanings.answered and kind not in TABLES:
+        raise InputError(f"--answered is for a table's status column, and {sources[0].name} is {kind}. Drop it.")
     findings = Findings()
-    if where:
-        findings.note(f"Only rows with {' and '.join(f'{name}={value}' for name, value in where.items())} were read.")
-    data_hash = fingerprint(sources, [dict(where or {}), verdicts, first])
-    if kind == "a run's trials":
+    if wanted := [f"{name}={value}" for name, value in (where or {}).items() if value != EVERY]:
+        findings.note(f"Only rows with {' and '.join(wanted)} were read.")
+    data_hash = fingerprint(sources, [dict(where or {}), verdicts, first, *sorted(meanings.answered)])
+    if kind == _OWN:
         return _own_run(sources, findings, data_hash, judge)
-    judge = judge or kind == "a verdict table"
-    return _foreign_run(sources, kind, findings, data_hash, judge=judge, verdicts=verdicts, first=first)
+    judge = judge or kind in ("a verdict table", *BENCHMARK_JUDGES)
+    return _foreign_run(sources, kind, meanings, findings, data_hash, judge)
 
 
 def _foreign_run(
-    sources: Sequence[Source],
-    kind: _Format,
-    findings: Findings,
-    data_hash: str,
-    *,
-    judge: bool,
-    verdicts: Reading | None,
-    first: str | None,
+    sources: Sequence[Source], kind: Format, meanings: Meanings, findings: Findings, data_hash: str, judge: bool
 ) -> Run:
-    importer, questions, models = Importer(findings), Questions(findings), set[str]()
-    for number, source in enumerate(sources, start=1):
-        if kind == "an Inspect log":
-            trials = read_inspect(source, findings, questions, models)
-        elif kind == "an lm-eval log":
-            trials = read_lm_eval(source, findings, questions)
-        elif kind == "a verdict table":
-            prefix = f"{number}:" if len(sources) > 1 else ""
-            trials = read_verdicts(source, findings, reading=verdicts, first=first, prefix=prefix)
-        else:
-            trials = read_long(source, findings)
+    importer = Importer(findings)
+    for source, trials in read_trials(sources, kind, meanings, findings):
         importer.add(source, trials)
     items, records, labels = importer.finish()
     if not records:
         raise InputError(f"Every sample of {sources[0].name} had to be left out ({'; '.join(findings.skipped)}).")
-    is_table = kind in ("in the long format", "a verdict table")
-    if not is_table and len({(record.item, record.order) for record in records}) == len(items):
+    if kind in TABLES:
+        rows = (row for source, prefix in with_prefixes(sources) for row in rows_by_item(source, prefix))
+        for name, text in whole_texts(items, rows, findings.columns.values(), judge=judge).items():
+            items[name] = replace(items[name], text=text)
+    if kind in QUIZZES and len({(record.item, record.order) for record in records}) == len(items):
         findings.note(
             "Each question was shown in one order. To see flips and separate slot from content, run the task again "
             "with its options shuffled, and analyse the logs together."
@@ -124,19 +127,32 @@ def _foreign_run(
         data_hash=data_hash,
         labels=labels,
         judge=judge,
-        candidates=labels if judge else None,
-        ties_offered=is_table,  # equal scores in lm-eval are a failure to choose, not an answer
+        candidates=_candidates(findings, labels) if judge else None,
+        ties_offered=kind not in QUIZZES,  # equal scores in lm-eval are a failure to choose, not an answer
         repeats=1 + max(record.repeat for record in records),
         columns=findings.columns,
         skipped=dict(findings.skipped),
         notes=_notes(sources, findings),
+        observed={ORDER_ASSUMED: True} if findings.order_assumed else {},
     )
     return Run(config=config, items=items, records=records)
 
 
+def _candidates(findings: Findings, labels: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    """The models' own names, where the log compares only two."""
+    if len(findings.contestants) > 1:
+        findings.note(
+            f"The log compares {len(findings.contestants):,} pairs of models, so a candidate is a side of the table. "
+            "For two models' own win rates, pick them with --where."
+        )
+        return labels
+    names = next(iter(findings.contestants), ())
+    return names if len(set(names) - {""}) == 2 else labels
+
+
 def _own_run(sources: Sequence[Source], findings: Findings, data_hash: str, judge: bool) -> Run:
     config = config_beside(sources, findings)
-    items, records = read_own(sources, config.labels if config else None)
+    items, records = read_own(sources, config.labels if config else None, findings)
     if config is None:
         lists = {item.options for item in items.values()}
         config = RunConfig(
@@ -151,7 +167,7 @@ def _own_run(sources: Sequence[Source], findings: Findings, data_hash: str, judg
     elif isinstance(origin := sources[0].origin, Path):
         for name, stored in (RunFolder(origin.parent).items(config) or {}).items():
             if name in items and len(stored.options) == len(items[name].options):
-                items[name] = replace(items[name], text=stored.text, options=stored.options)
+                items[name] = replace(items[name], text=stored.text, options=stored.options, row=stored.row)
     changes: dict[str, object] = {
         "command": "analyze",
         "data_hash": data_hash,
@@ -162,7 +178,7 @@ def _own_run(sources: Sequence[Source], findings: Findings, data_hash: str, judg
     return Run(config=config.model_copy(update=changes), items=items, records=records)
 
 
-def _common_format(sources: Sequence[Source]) -> _Format:
+def _common_format(sources: Sequence[Source]) -> Format | Own:
     kind, *others = map(_format, sources)
     for source, other in zip(sources[1:], others, strict=True):
         if other != kind:
@@ -170,23 +186,8 @@ def _common_format(sources: Sequence[Source]) -> _Format:
     return kind
 
 
-def _format(source: Source) -> _Format:
-    if inspect_format(source):
-        return "an Inspect log"
-    if is_own(source):
-        return "a run's trials"
-    if is_lm_eval(source):
-        return "an lm-eval log"
-    if is_long(source):
-        return "in the long format"
-    if verdict_columns(source):
-        return "a verdict table"
-    missing = [role for role, names in REQUIRED.items() if not source.column(*names)]
-    raise InputError(
-        f"{source.name} is no log that can be analysed: its columns are {quoted(source.columns, 20)}, without "
-        f"{quoted(missing)}. Give a table with item, order and choice; one with winner_original and winner_swapped; "
-        "lm-eval's samples_*.jsonl (from --log_samples); or an Inspect log."
-    )
+def _format(source: Source) -> Format | Own:
+    return _OWN if not inspect_format(source) and is_own(source) else format_of(source)
 
 
 def _name(sources: Sequence[Source]) -> str:
@@ -197,7 +198,11 @@ def _name(sources: Sequence[Source]) -> str:
 
 def _notes(sources: Sequence[Source], findings: Findings) -> tuple[str, ...]:
     guesses = [f"In {Path(source.name).name}, {note}." for source in sources for note in source.notes]
-    return tuple(dict.fromkeys(findings.notes + guesses))
+    fallbacks = [
+        f"{count:,} trials have a choice although {column!r} says that the call failed. They count as failures."
+        for column, count in findings.fallbacks.items()
+    ]
+    return tuple(dict.fromkeys(fallbacks + findings.notes + guesses))
 
 
 @contextmanager

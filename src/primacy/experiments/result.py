@@ -113,7 +113,7 @@ class Result(Stored[Summary]):
             failures.append(f"{summary.failed_share:.1%} of trials gave no usable answer, over {MOST_FAILED:.0%}.")
         if summary.failure_bias:
             failures.append("Whether a trial fails depends on the order.")
-        failures += [f"{doubt.reason.capitalize()}." for doubt in summary.doubts if doubt.kind == "pattern"]
+        failures += [f"{doubt.reason.capitalize()}." for doubt in summary.doubts if doubt.kind in ("pattern", "order")]
         if summary.trials < (self._run.config.planned or 0):
             failures.append("The run is unfinished.")
         for name, (estimate, limit) in limits.items():

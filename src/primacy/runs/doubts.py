@@ -18,6 +18,7 @@ from primacy.stats.missing import evening, failure_by_third
 from primacy.stats.slots import Picks
 from primacy.stats.trials import MISSING
 
+ORDER_ASSUMED = "order_assumed"  # observed of a log that does not hold its orders
 _ANSWERED = ("ok", "tie")
 _REMEDIES = {
     "unparsed": "Ask for the answer alone, or read the replies again with `primacy report --pattern`.",
@@ -38,13 +39,19 @@ def doubts(run: Run, arrays: Arrays, verdict: Verdict) -> Iterator[Doubt]:
             reason=f"the pattern matches several different answers in {contested:,} of {len(read):,} replies",
             remedy="Give one that matches only the answer: `primacy report --pattern` tries it with no call.",
         )
+    if verdict != "biased" and run.config.observed.get(ORDER_ASSUMED):  # a wrong order can only hide a bias
+        yield Doubt(
+            kind="order",
+            reason="no reply in the log confirms the orders, which were worked out from the tool's default seed",
+            remedy="Log the judge's replies too.",
+        )
     if verdict == "biased":
         sure = surely_read(run, read)
         if len(sure) < len(read) and not _biased(run, sure):
             yield Doubt(
                 kind="inferred",
                 reason=f"the bias does not show without the {len(read) - len(sure):,} replies that state no answer",
-                remedy=_REMEDIES["unparsed"],
+                remedy=_REMEDIES["unparsed"] if run.config.answer else "Ask for the answer alone.",
             )
     hides = verdict == "no_bias_found" and len(failed) > MOST_FAILED * len(drawn)
     if hides or (verdict == "biased" and failed and not _survives(run, arrays, read, failed)):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import string
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from types import MappingProxyType
@@ -9,13 +10,18 @@ from types import MappingProxyType
 import numpy as np
 
 from primacy.data.items import Gold, Item
+from primacy.data.limits import MAX_OPTIONS
 from primacy.data.logs.source import Source
-from primacy.data.logs.trial import CACHED_ORDERS, Findings, Trial, quoted
+from primacy.data.logs.trial import CACHED_ORDERS, LONGEST_CACHED, Findings, Trial, quoted
 from primacy.design.orders import Order
+from primacy.design.prompt import Prompt
+from primacy.models.base import Read
+from primacy.models.replies import Reader
 from primacy.runs.records import Record
 
 Names = tuple[str, ...]
 _SHORT_LIST = 10  # searching so few options is quicker than building a dict of them
+_NUMBERS = tuple(range(MAX_OPTIONS))  # for orders to share: Python makes a new object for each number over 256
 NO_ROW: Mapping[str, object] = MappingProxyType({})  # one for all items: a dict each would cost 64 MB a million
 
 
@@ -31,24 +37,28 @@ class Importer:
         self._records: list[Record] = []
         self._lists: dict[Names, Names] = {}
         self._orders: dict[Order, Order] = {}
+        self._misread = 0
 
     def add(self, source: Source, trials: Iterable[Trial]) -> None:
         items, append = self._items, self._records.append
         number = functools.lru_cache(CACHED_ORDERS)(self._number)
-        for line, name, shown, status, slot, gold, text, reply in trials:
-            options, order = number(shown)
+        for line, name, shown, status, slot, gold, text, reply, lettered in trials:
+            options, order = number(shown) if len(shown) <= LONGEST_CACHED else self._number(shown)
+            read = None
+            if lettered and reply is not None and slot is not None:
+                slot, read = self._checked(reply, shown, slot)
             if isinstance(gold, int):
                 gold = order[gold]
             item = items.get(name)
             if item is None:
                 item = items[name] = Item(id=name, text=text, options=options, gold=gold, row=NO_ROW)
-            elif item.options is not options or item.gold != gold or (text and not item.text):
+            elif item.options is not options or item.gold != gold or (text and text != item.text):
                 try:
                     item = items[name] = _merged(item, options, gold, text)
                 except ValueError as error:
                     raise source.error(line, error) from None
             choice = None if slot is None else order[slot]
-            append(Record(item=item.id, order=order, choice=choice, gold=gold, status=status, reply=reply))
+            append(Record(item=item.id, order=order, choice=choice, gold=gold, status=status, reply=reply, read=read))
 
     def finish(self) -> tuple[dict[str, Item], list[Record], Names | None]:
         """The items, the records, and the options if every item has the same."""
@@ -60,7 +70,22 @@ class Importer:
             if record.gold is None:
                 record.gold = self._items[record.item].gold
         count_repeats(self._records)
+        if self._misread:
+            self._findings.note(
+                f"The tool misread {self._misread:,} replies. They count as the answer that they clearly give."
+            )
         return self._items, self._records, labels
+
+    def _checked(self, reply: str, shown: Names, slot: int) -> tuple[int, Read | None]:
+        """A tool's filter may take the first letter that it meets, which makes a fair model look biased."""
+        if len(shown) > len(string.ascii_uppercase):
+            return slot, None
+        letters = tuple(string.ascii_uppercase[: len(shown)])
+        answer = Reader().read(reply, Prompt(text="", options=shown, answers=letters, kind="letter"))
+        if answer.choice is None or answer.read == "inferred":
+            return slot, "inferred"
+        self._misread += answer.choice != slot
+        return answer.choice, answer.read
 
     def _number(self, shown: Names) -> tuple[Names, Order]:
         options = self._findings.original or tuple(sorted(shown, key=_as_number if _are_numbers(shown) else None))
@@ -106,7 +131,7 @@ def count_repeats(records: list[Record]) -> None:
 def _places(wanted: Sequence[Hashable], among: Sequence[Hashable]) -> Order:
     if len(among) <= _SHORT_LIST:
         return tuple(map(among.index, wanted))
-    return tuple(map({one: place for place, one in enumerate(among)}.__getitem__, wanted))
+    return tuple(map(dict(zip(among, _NUMBERS, strict=False)).__getitem__, wanted))
 
 
 def _are_numbers(names: Names) -> bool:
@@ -130,11 +155,14 @@ def _merged(item: Item, options: Names, gold: Gold, text: str) -> Item:
             f"{quoted(sorted(set(options) ^ set(item.options)))} in only one of them. {remedy}"
         )
     if None not in (gold, item.gold) and gold != item.gold:
-        here, before = (options[one] if isinstance(one, int) else one for one in (gold, item.gold))
+        here, before = (options[each] if isinstance(each, int) else each for each in (gold, item.gold))
         raise ValueError(
             f"item {item.id!r:.80} has the gold {here!r:.80}, but {before!r:.80} on an earlier row. "
             f"The gold names an option, not a slot, so it is the same in every order. {remedy}"
         )
+    # A whole prompt has the same characters in every order.
+    if text and item.text and text != item.text and Counter(text) != Counter(item.text):
+        raise ValueError(f"item {item.id!r:.80} has the text {text!r:.60}, but another on an earlier row. {remedy}")
     if (gold is None or item.gold is not None) and (item.text or not text):
         return item
     return dataclasses.replace(item, gold=gold if item.gold is None else item.gold, text=item.text or text)

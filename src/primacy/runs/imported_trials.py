@@ -8,28 +8,33 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from primacy.data.items import Item
+from primacy.data.logs.pooling import Pooling
 from primacy.data.logs.source import Source, Values
 from primacy.data.logs.trial import Findings
 from primacy.design.orders import Order
 from primacy.errors import InputError
 from primacy.models.base import Status
 from primacy.runs.config import DESCRIPTIVE, RunConfig
+from primacy.runs.folder import TRIALS
 from primacy.runs.imported import NO_ROW
 from primacy.runs.records import Record
 
+_FIELDS = {field.name for field in dataclasses.fields(Record)}
+
 
 def is_own(source: Source) -> bool:
-    """Whether the first row is a record: options by number, and one of our statuses."""
+    """Whether the first row is a record: options by number, and one of our statuses, in a file that a run wrote."""
     row = source.first_row()
     order = row.get("order")
+    in_a_folder = isinstance(source.origin, Path) and source.origin.name == TRIALS
     return (
-        {"item", "choice"} <= row.keys()
+        ("showing" in row or "shipped" in row or (in_a_folder and row.keys() <= _FIELDS))
+        and {"item", "choice"} <= row.keys()
         and isinstance(row.get("status"), str)
         and row["status"] in get_args(Status)
         and isinstance(order, list | tuple)
         and all(type(option) is int for option in order)
         and sorted(order) == list(range(len(order)))
-        and (row["choice"] is None or row["status"] == "ok")
     )
 
 
@@ -54,14 +59,17 @@ def _config(source: Source, findings: Findings) -> RunConfig | None:
         return None
 
 
-def read_own(sources: Sequence[Source], labels: tuple[str, ...] | None) -> tuple[dict[str, Item], list[Record]]:
+def read_own(
+    sources: Sequence[Source], labels: tuple[str, ...] | None, findings: Findings
+) -> tuple[dict[str, Item], list[Record]]:
     """Without labels, an option's name is its number."""
     items: dict[str, Item] = {}
     records: list[Record] = []
     orders: dict[Order, Order] = {}
     lists = {len(labels): labels} if labels else {}
+    pooling = Pooling()
     for source in sources:
-        for line, record in _records(source):
+        for line, record in _records(source, findings, pooling):
             record.order = orders.setdefault(record.order, record.order)
             size = len(record.order)
             if size not in lists:
@@ -78,13 +86,19 @@ def read_own(sources: Sequence[Source], labels: tuple[str, ...] | None) -> tuple
                 raise source.error(line, f"{problem} Keep the trials of one run in a file.")
             record.item = item.id
             records.append(record)
+        pooling.check(source, findings)
     return items, _less_retried(records)
 
 
-def _records(source: Source) -> Iterator[tuple[int, Record]]:
+def _records(source: Source, findings: Findings, pooling: Pooling) -> Iterator[tuple[int, Record]]:
     for line, values in dataclasses.replace(source, may_be_torn=True).rows():
+        pooling.add(values)
+        stored = _as_stored(values)
+        if stored.get("status") not in ("ok", "tie") and stored.get("choice") is not None:
+            findings.fallbacks["status"] += 1
+            stored["choice"] = None
         try:
-            record = Record.from_dict(_as_stored(values))
+            record = Record.from_dict(stored)
             if len(record.order) < 2:
                 raise ValueError("the order needs two options or more")
         except (TypeError, ValueError) as error:

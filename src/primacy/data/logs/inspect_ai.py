@@ -1,5 +1,6 @@
 """Inspect's logs of multiple-choice tasks, `.eval` or `.json`, through Inspect's own reader."""
 
+import hashlib
 import re
 import string
 import zipfile
@@ -7,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from primacy.data.logs.questions import Questions, find_list
+from primacy.data.logs.lists import Listed, find_list
+from primacy.data.logs.questions import Questions, fields_shown, strings_in
 from primacy.data.logs.source import Source, select
 from primacy.data.logs.trial import Findings, Status, Trial
 from primacy.data.rows import cell_text
@@ -15,6 +17,7 @@ from primacy.errors import InputError, require
 
 _JSON_START = re.compile(rb'\s*\{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval":')
 _STOPS: dict[str, Status] = {"max_tokens": "cut_off", "model_length": "cut_off", "content_filter": "refused"}
+_SEVERAL = "lets a reply pick several options. Only single choices can be analysed."
 
 
 def inspect_format(source: Source) -> Literal["eval", "json"] | None:
@@ -32,13 +35,11 @@ def inspect_format(source: Source) -> Literal["eval", "json"] | None:
 
 
 def read_inspect(source: Source, findings: Findings, questions: Questions, models: set[str]) -> Iterator[Trial]:
-    """`models` gathers the logs' models, which must be one: two models' disagreements would pass for flips."""
+    """The log's model is added to `models`."""
     log = _open(source)
     models.add(log.eval.model)
-    if len(models) > 1:
-        raise InputError(f"{source.name} is a log of another model ({log.eval.model}). Analyse one model at a time.")
     if any(step.params.get("multiple_correct") for step in log.plan.steps):
-        raise InputError(f"{source.name} lets a reply pick several options. Only single choices can be analysed.")
+        raise InputError(f"{source.name} {_SEVERAL}")
     samples = _selected(source, log.samples or [])
     if not any(sample.choices for _, sample in samples):
         raise InputError(
@@ -50,9 +51,11 @@ def read_inspect(source: Source, findings: Findings, questions: Questions, model
         findings.note(f"{Path(source.name).name} has the status {log.status!r}, so it may lack samples.")
     rewritten = any(step.params.get("shuffle") for step in log.plan.steps)
     for number, sample in samples:
-        if len(sample.choices or ()) < 2:
+        if getattr(sample, "invalidation", None):  # older versions have none
+            findings.skipped["the sample was invalidated"] += 1
+        elif len(sample.choices or ()) < 2:
             findings.skipped["the sample has no choices"] += 1
-        elif joined := questions.join(_trial(source, number, sample, rewritten), source.name):
+        elif joined := questions.join(_trial(source, number, sample, rewritten, findings), source.name):
             yield joined
 
 
@@ -78,44 +81,71 @@ def _selected(source: Source, samples: list[Any]) -> list[tuple[int, Any]]:
     return [(number, samples[number - 1]) for number, _ in kept]
 
 
-def _trial(source: Source, number: int, sample: Any, rewritten: bool) -> Trial:
+def _trial(source: Source, number: int, sample: Any, rewritten: bool, findings: Findings) -> Trial:
     # The target and the score's answer are letters of `sample.choices`, whatever order the model was shown.
     options = tuple(choice.strip() for choice in sample.choices)
     labels = [*string.ascii_uppercase, *map(str, range(1, len(options)))][: len(options)]
+    failure: Status | None = "error" if sample.error else "cut_off" if sample.limit else None
     scores = list((sample.scores or {}).values())
-    if not scores and not sample.error:
+    if not scores and not failure:
         raise source.error(number, "the sample has no score, which holds the answer. Run 'inspect score' on the log.")
-    shown = _shown(sample, options, labels)
-    if shown is None and rewritten and not sample.error:
+    calls = [event for event in sample.events if event.event == "model"]
+    prompt, listed = _sent(calls, scores, options, labels)
+    if listed is None and rewritten and not failure:
         raise source.error(
             number,
             "the task ran multiple_choice(shuffle=True), which rewrites the log to the unshuffled order, and the log "
             "has no model event with the order that was shown. Run it again with shuffle_choices on the data set.",
         )
-    shown = shown or options
+    shown = listed.options if listed else options
     slots = {label: shown.index(option) for label, option in zip(labels, options, strict=True)}
-    answers = (cell_text(score.answer).upper() for score in scores)
-    choice = next((slots[answer] for answer in answers if answer in slots), None)
-    targets = [sample.target] if isinstance(sample.target, str) else sample.target
-    gold = slots.get(targets[0].strip().upper()) if len(targets) == 1 else None
-    calls = (event for event in sample.events if event.event == "model")
-    output = next((call.output for call in calls), sample.output) if rewritten else sample.output
+    target = _labels_in(" ".join(strings_in(sample.target)), labels)
+    answer = next(filter(None, (_labels_in(cell_text(score.answer), labels) for score in scores)), [])
+    if len(target) > 1 or len(answer) > 1 or "ANSWER: $LETTERS" in prompt:
+        raise source.error(number, f"the sample {_SEVERAL}")
+    if failure and answer:
+        findings.fallbacks["error" if sample.error else "limit"] += 1
+    choice = slots[answer[0]] if answer and not failure else None
+    output = sample.output if shown == options or not calls else calls[0].output
     stop = output.choices[0].stop_reason if output.choices else ""
-    status: Status = "ok" if choice is not None else "error" if sample.error else _STOPS.get(stop, "unparsed")
-    return Trial(number, cell_text(sample.id), shown, status, choice, gold, _text(sample.input), output.completion)
+    status = failure or ("ok" if choice is not None else _STOPS.get(stop, "unparsed"))
+    text = _text(sample.input)
+    extras = fields_shown(prompt, listed, strings_in(sample.metadata)) if listed else []  # a template may show them
+    text = "\n".join([*(extra for extra in extras if extra not in text), text])
+    gold, lettered = slots[target[0]] if target else None, shown == options and bool(output.completion)
+    return Trial(number, cell_text(sample.id), shown, status, choice, gold, text, output.completion, lettered)
 
 
-def _shown(sample: Any, options: tuple[str, ...], labels: list[str]) -> tuple[str, ...] | None:
-    """The order in the prompt that was really sent, else in the scorer's account of a shuffle."""
-    calls = (event for event in sample.events if event.event == "model")
+def _labels_in(text: str, labels: list[str]) -> list[str]:
+    """The labels in `B`, `A, C` or `AC`; none if it holds anything else."""
+    parts = re.findall(r"\d+|[^\s,]", text.upper())
+    is_word = len(parts) > 1 and text.isalpha() and not text.isupper()
+    return list(dict.fromkeys(parts)) if set(parts) <= set(labels) and not is_word else []
+
+
+def _sent(
+    calls: list[Any], scores: list[Any], options: tuple[str, ...], labels: list[str]
+) -> tuple[str, Listed | None]:
+    """The prompt that was really sent, else the scorer's account of a shuffle, and the list in it."""
     prompts = [message.text for call in calls for message in reversed(call.input) if message.role == "user"]
-    accounts = [score.explanation or "" for score in (sample.scores or {}).values()]
+    accounts = [score.explanation or "" for score in scores]
     for text in prompts + [account for account in accounts if account.startswith("Choices were shuffled")]:
         listed = find_list(text, labels, options)
         if listed and sorted(listed.options) == sorted(options):
-            return listed.options
-    return None
+            return text, listed
+    return "", None
 
 
 def _text(question: Any) -> str:
-    return question if isinstance(question, str) else "\n".join(message.text for message in question)
+    """A picture or a sound is part of the question, and stands in it as a hash."""
+    if isinstance(question, str):
+        return question
+    contents = (message.content for message in question)
+    parts = (part for content in contents for part in ([content] if isinstance(content, str) else content))
+    return "\n".join(
+        part if isinstance(part, str) else part.text if part.type == "text" else _hashed(part) for part in parts
+    )
+
+
+def _hashed(part: Any) -> str:
+    return f"[{part.type} {hashlib.sha256(part.model_dump_json().encode()).hexdigest()[:12]}]"

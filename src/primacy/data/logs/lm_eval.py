@@ -1,12 +1,16 @@
 """lm-eval's `samples_*.jsonl`, written with `--log_samples`: multiple choice, scored or generated."""
 
+import contextlib
+import json
 import math
 import re
 import string
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-from primacy.data.logs.questions import Listed, Questions, find_list
+from primacy.data.logs.lists import Listed, find_bullets, find_list
+from primacy.data.logs.questions import Questions, question_in, strings_in
 from primacy.data.logs.source import Source, Values
 from primacy.data.logs.trial import Findings, Status, Trial, quoted
 from primacy.data.rows import cell_text
@@ -15,8 +19,6 @@ _LETTERS = string.ascii_uppercase
 _NUMBERS = [str(number) for number in range(1000)]
 _LABELLINGS: tuple[Sequence[str], ...] = (_LETTERS, _LETTERS.lower(), _NUMBERS[1:], _NUMBERS)
 _LETTER = re.compile(r"\W*([A-Za-z])\W*|\(?([A-Z])[.):]\s.*", re.DOTALL)
-_SHORTEST_QUESTION = 4  # characters; a shorter field that turns up in the prompt is an answer key
-_DEEPEST_FIELD = 4
 
 
 class _UnfitError(Exception):
@@ -25,6 +27,16 @@ class _UnfitError(Exception):
 
 def is_lm_eval(source: Source) -> bool:
     return {"doc_id", "arguments", "filtered_resps"} <= set(source.columns)
+
+
+def lm_eval_model(source: Source) -> str | None:
+    """The samples do not name their model, but the results that lm-eval writes beside them do."""
+    if not isinstance(source.origin, Path):
+        return None
+    results = source.origin.with_name(f"results_{source.origin.stem.rpartition('_')[2]}.json")
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        return str(json.loads(results.read_bytes())["model_name"])
+    return None
 
 
 def read_lm_eval(source: Source, findings: Findings, questions: Questions) -> Iterator[Trial]:
@@ -56,32 +68,36 @@ def read_lm_eval(source: Source, findings: Findings, questions: Questions) -> It
 
 
 def _trial(line: int, sample: Values, findings: Findings) -> Trial:
-    requests, fields = _requests(sample["arguments"]), list(_strings(sample.get("doc")))
-    prompt = requests[0][0]
-    reply = None
-    if isinstance(requests[0][1], str):
-        # acc_mutual_info adds a request for each option after an empty prompt.
-        answers = [continuation.strip() for context, continuation in requests if context == prompt]
-        if len(answers) < 2:
-            raise _UnfitError("the prompt is not scored with several options")
-        listed, scored = _scored_list(prompt, answers, fields, findings)
-        scores = [float(sample["filtered_resps"][request][0]) for request in range(len(answers))]
-        status, best = _best(scores, findings)
-        gold = _gold(sample, answers, scores.index(max(scores)) if status != "error" else None)
-        choice, gold = (None if request is None else scored[request] for request in (best, gold))
-        if "acc_norm" in sample:
-            findings.note("The choice is the option with the highest summed log-likelihood, as in acc, not acc_norm.")
-    else:
-        if not (found := find_list(prompt, _LETTERS, fields)):
+    requests, fields = _requests(sample["arguments"]), list(strings_in(sample.get("doc")))
+    context, item = requests[0][0], cell_text(sample["doc_id"])
+    prompt = _prompt(context)
+    if not isinstance(requests[0][1], str):
+        if not (listed := find_list(prompt, _LETTERS, fields)):
             raise _UnfitError("the prompt has no lettered list of options")
-        listed, reply = found, next(_strings(sample.get("resps")), None)
-        choice = _named(next(_strings(sample["filtered_resps"]), ""), listed.options)
-        status, gold = "unparsed" if choice is None else "ok", _named(cell_text(sample.get("target")), listed.options)
-    text = _question(prompt[: listed.start], fields, listed.options)
-    return Trial(line, cell_text(sample["doc_id"]), listed.options, status, choice, gold, text, reply)
+        replies = list(strings_in(sample.get("resps")))
+        choice = _named(next(strings_in(sample["filtered_resps"]), ""), listed.options)
+        if replies and not any(map(str.strip, replies)) and choice is not None:
+            findings.fallbacks["resps"] += 1
+            choice = None
+        status: Status = "unparsed" if choice is None else "ok"
+        gold, text = _named(cell_text(sample.get("target")), listed.options), question_in(prompt, listed, fields)
+        reply = replies[0] if replies else None
+        return Trial(line, item, listed.options, status, choice, gold, text, reply, lettered=len(replies) == 1)
+    # acc_mutual_info adds a request for each option after an empty prompt.
+    answers = [continuation.strip() for before, continuation in requests if before == context]
+    if len(answers) < 2:
+        raise _UnfitError("the prompt is not scored with several options")
+    listed, slots = _scored_list(prompt, answers, fields, findings)
+    scores = [float(sample["filtered_resps"][request][0]) for request in range(len(answers))]
+    status, best = _best(scores[: len(slots)], findings)
+    right = _gold(sample, answers, None if any(map(math.isnan, scores)) else scores.index(max(scores)))
+    choice, gold = (None if request is None or request >= len(slots) else slots[request] for request in (best, right))
+    if "acc_norm" in sample:
+        findings.note("The choice is the option with the highest summed log-likelihood, as in acc, not acc_norm.")
+    return Trial(line, item, listed.options, status, choice, gold, question_in(prompt, listed, fields))
 
 
-def _requests(arguments: Any) -> list[tuple[str, Any]]:
+def _requests(arguments: Any) -> list[tuple[Any, Any]]:
     if isinstance(arguments, list):  # as older versions wrote them
         return [(request[0], request[1]) for request in arguments]
     # By number: once the keys have been sorted, gen_args_10 stands before gen_args_2.
@@ -89,30 +105,37 @@ def _requests(arguments: Any) -> list[tuple[str, Any]]:
     return [(request["arg_0"], request.get("arg_1", "")) for request in numbered]
 
 
-def _strings(value: Any, depth: int = 0) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list) and depth < _DEEPEST_FIELD:
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _strings(part, depth + 1)
+def _prompt(context: Any) -> str:
+    """A chat API's prompt is logged as its messages, or as a list that holds them as JSON."""
+    if isinstance(context, str):
+        return context
+    messages = json.loads(context[0]) if isinstance(context[0], str) else context
+    contents = (message["content"] for message in messages)
+    return "\n\n".join(
+        content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+        for content in contents
+    )
 
 
 def _scored_list(prompt: str, answers: list[str], fields: list[str], findings: Findings) -> tuple[Listed, list[int]]:
-    """The options as the prompt lists them, and the slot of each answer that was scored."""
-    lists = [found for labels in _LABELLINGS if (found := find_list(prompt, labels[: len(answers)], fields + answers))]
-    for listed in lists:
-        if sorted(listed.options) == sorted(answers):
+    """The options as the prompt lists them, and each scored answer's slot. Letters beyond the list have none."""
+    for labels in _LABELLINGS:
+        listed = find_list(prompt, labels[: len(answers)], answers)
+        if listed and sorted(listed.options) == sorted(answers):
             return listed, [listed.options.index(answer) for answer in answers]
-    bare, slots = [answer.strip("().:") for answer in answers], list(range(len(answers)))
+    bare = [answer.strip("().:") for answer in answers]
     if any(bare == list(labels[: len(bare)]) for labels in _LABELLINGS):
-        labelled = find_list(prompt, bare, fields)
-        if labelled and len(labelled.options) == len(answers):
-            return labelled, slots
+        if listed := find_list(prompt, bare, fields):
+            return listed, list(range(len(listed.options)))
+        if bare[0].isalpha():
+            raise _UnfitError("letters are scored, but the prompt has no lettered list of options")
+    if listed := find_bullets(prompt, answers):
+        return listed, [listed.options.index(answer) for answer in answers]
     findings.note(
-        "Some prompts have no lettered or numbered list of the options, so their slots are the order in which lm-eval "
-        "scored them. A model that was shown no list cannot favour a slot: what it favours there is the content."
+        "Some prompts have no list of the options, so their slots are the order in which lm-eval scored them. "
+        "A model that was shown no list cannot favour a slot: what it favours there is the content."
     )
-    return Listed(len(prompt), tuple(answers)), slots
+    return Listed(len(prompt), len(prompt), tuple(answers)), list(range(len(answers)))
 
 
 def _best(scores: list[float], findings: Findings) -> tuple[Status, int | None]:
@@ -145,10 +168,3 @@ def _named(answer: str, options: tuple[str, ...]) -> int | None:
     if letter and (slot := _LETTERS.index((letter[1] or letter[2]).upper())) < len(options):
         return slot
     return options.index(answer) if answer in options else None
-
-
-def _question(before: str, fields: list[str], options: tuple[str, ...]) -> str:
-    """The fields of the document that the prompt shows before its list. Worked examples may differ between logs."""
-    texts = {field.strip() for field in fields} - set(options)
-    shown = [text for text in texts if len(text) >= _SHORTEST_QUESTION and text in before]
-    return "\n".join(sorted(shown, key=lambda text: (before.rindex(text), text))) or before.strip()

@@ -5,11 +5,14 @@ import contextlib
 import functools
 import json
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any
 
 from primacy.data.items import Gold
-from primacy.data.logs.source import Source
-from primacy.data.logs.trial import CACHED_ORDERS, MAX_OPTIONS, Findings, Status, Trial, plain, quoted
+from primacy.data.limits import MAX_OPTIONS
+from primacy.data.logs.failures import Failures, failure_named
+from primacy.data.logs.pooling import Pooling
+from primacy.data.logs.source import Source, Values
+from primacy.data.logs.trial import CACHED_ORDERS, LONGEST_CACHED, Findings, Trial, plain, quoted
 from primacy.data.rows import cell_text
 
 ITEM = ("item", "item_id", "id", "question_id", "sample_id", "example_id", "pair_id")
@@ -21,8 +24,7 @@ REQUIRED = {
     "choice": ("choice", "chosen", "pick", "prediction", "winner"),
 }
 _OPTIONAL = {"gold": GOLD, "text": TEXT, "status": ("status",)}
-_RUN = ("model", "judge", "evaluator", "run", "run_id")
-_FAILURES: dict[str, Status] = {status: status for status in get_args(Status) if status != "ok"}
+_LONGEST_CACHED_CELL = 2000  # characters
 _LONGEST_LITERAL = 1_000_000  # characters; Python's parser is not made for more
 
 
@@ -30,39 +32,43 @@ def is_long(source: Source) -> bool:
     return all(source.column(*names) for names in REQUIRED.values())
 
 
-def read_long(source: Source, findings: Findings) -> Iterator[Trial]:
+def read_long(source: Source, findings: Findings, failures: Failures, pooling: Pooling) -> Iterator[Trial]:
     found = {role: source.column(*names) for role, names in (REQUIRED | _OPTIONAL).items()}
     findings.columns |= {role: column for role, column in found.items() if column}
     # A key that the first rows of JSON leave out may still come later, under its usual name.
-    item_key, order_key, choice_key, gold_key, text_key, status_key = (found[role] or role for role in found)
-    run_key, runs = source.column(*_RUN), set[str]()
-    parse = functools.lru_cache(CACHED_ORDERS)(_parse_order)
+    item_key, order_key, choice_key, gold_key, text_key, _ = (found[role] or role for role in found)
+    cached = functools.lru_cache(CACHED_ORDERS)(_parse_order)
     for line, values in source.rows():
+        pooling.add(values)
         try:
-            item, raw = cell_text(values.get(item_key)), values.get(order_key)
+            item, raw, named = cell_text(values.get(item_key)), values.get(order_key), cell_text(values.get(choice_key))
             if not item:
                 raise ValueError(f"{item_key!r} is empty. Give each row the id of its item.")
             try:
-                shown, slots = parse(raw if isinstance(raw, str) else tuple(raw))  # type: ignore[arg-type]
+                cell = raw if isinstance(raw, str) else tuple(raw)  # type: ignore[arg-type]
+                is_short = len(cell) <= (_LONGEST_CACHED_CELL if isinstance(cell, str) else LONGEST_CACHED)
+                shown, slots = cached(cell) if is_short else _parse_order(cell)
             except TypeError:
                 raise ValueError(f"the order is {raw!r:.80}. Give a list of the options' names, or a|b|c.") from None
-            choice = _slot(values.get(choice_key), slots, "choice")
+            failure = failures.of(values, named)
+            if not failure and named not in slots and plain(named) not in map(plain, shown):
+                failure = failure_named(named)
+            choice = None if failure else _slot(named, slots, "choice")
             gold = _slot(values.get(gold_key), slots, "gold")
         except ValueError as error:
             raise source.error(line, error) from None
-        if run_key:
-            runs.add(cell_text(values.get(run_key)))
         text = cell_text(values.get(text_key))
         if isinstance(choice, int):
             yield Trial(line, item, shown, "ok", choice, gold, text)
         else:
-            status = choice or _FAILURES.get(cell_text(values.get(status_key)).lower(), "unparsed")
-            yield Trial(line, item, shown, status, None, gold, text)
-    if len(runs) > 1:
-        findings.note(
-            f"The column {run_key!r} holds {quoted(sorted(runs))}, and their rows are pooled: where they disagree, "
-            f"that counts as a flip or as noise. Pick one with --where {run_key}=VALUE."
-        )
+            yield Trial(line, item, shown, failure or choice or "unparsed", None, gold, text)
+
+
+def rows_by_item(source: Source, prefix: str) -> Iterator[tuple[str, Values]]:
+    """A table's rows, each with its item's id. `prefix` goes before ids made from row numbers."""
+    column = source.column(*ITEM)
+    for number, (_, values) in enumerate(source.rows()):
+        yield cell_text(values.get(column)) if column else f"{prefix}{number}", values
 
 
 def _parse_order(raw: str | tuple[Any, ...]) -> tuple[tuple[str, ...], dict[str, int]]:

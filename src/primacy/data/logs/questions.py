@@ -1,51 +1,59 @@
-"""Multiple-choice questions in an evaluation tool's log: the list that a prompt showed, and which are one question."""
+"""Multiple-choice questions in an evaluation tool's log: what each asks, and which are one question."""
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
+from primacy.data.logs.lists import Listed, without_special_tokens
 from primacy.data.logs.trial import Findings, Trial
 
-_MARKERS = (
-    re.compile(r"^[ \t]*[(\[]?([A-Za-z]|\d{1,4})[.):\]][ \t]+", re.MULTILINE),  # A. one a line
-    re.compile(r"(?<!\S)\(([A-Za-z]|\d{1,4})\)[ \t]+"),  # (A) all (B) in (C) a line
-)
+_SHORTEST_FIELD = 4  # characters; a shorter one that turns up in the prompt may be an answer key
+_SHORTEST_RESPACED = 20
+_DEEPEST_FIELD = 4
+_HEADING = re.compile(r"\W*(\w+ ?){1,3}[:\uff1a]\W*")  # Options:
+_NOT_A_LETTER = re.compile(r"\W+")
 
 
-class Listed(NamedTuple):
-    start: int  # where in the prompt the list begins
-    options: tuple[str, ...]
+def strings_in(value: Any, depth: int = 0) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple) and depth < _DEEPEST_FIELD:
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(part, depth + 1)
 
 
-def find_list(prompt: str, labels: Sequence[str], known: Iterable[str]) -> Listed | None:
-    """The prompt's last list with these labels: earlier ones are worked examples.
+def question_in(prompt: str, listed: Listed, fields: Iterable[str]) -> str:
+    """All that the prompt asks, without the list, and without worked examples or a chat template, which may vary.
 
-    An option ends with its line, unless it is one of the `known` texts, which may run over several.
+    That is the fields of the document that it shows. The line before the list is added if it is none of them, for a
+    question that is very short or that the task put together.
     """
-    texts = sorted((text.strip() for text in known), key=len, reverse=True)
-    lists = [marks for marker in _MARKERS if (marks := _last_list(marker.finditer(prompt), labels))]
-    if not lists:
-        return None
-    marks = max(lists, key=lambda marks: (marks[0].start(), len(marks)))
-    options = []
-    for mark, end in zip(marks, [*(mark.start() for mark in marks[1:]), len(prompt)], strict=True):
-        rest = prompt[mark.end() : end].strip()
-        line = rest.partition("\n")[0].strip()
-        options.append(next((text for text in texts if len(text) >= len(line) and rest.startswith(text)), line))
-    return Listed(marks[0].start(), tuple(options))
+    shown = fields_shown(prompt, listed, fields)
+    lines = (line.strip() for line in reversed(without_special_tokens(prompt[: listed.start]).splitlines()))
+    nearest = next((line for line in lines if line and not (len(line) < 40 and _HEADING.fullmatch(line))), "")
+    parts = [_squeezed(part) for text in shown for part in text.splitlines()]
+    is_field = any(part and part in _squeezed(nearest) for part in parts)
+    has_list = listed.end > listed.start
+    return "\n".join([*shown, nearest] if not shown or (has_list and not is_field) else shown).strip()
 
 
-def _last_list(marks: Iterable[re.Match[str]], labels: Sequence[str]) -> list[re.Match[str]]:
-    last: list[re.Match[str]] = []
-    current: list[re.Match[str]] = []
-    for mark in marks:
-        if len(current) < len(labels) and mark[1] == labels[len(current)]:
-            current.append(mark)
-        elif mark[1] == labels[0]:
-            current = [mark]
-        if len(current) > 1:
-            last = current
-    return last
+def fields_shown(prompt: str, listed: Listed, fields: Iterable[str]) -> list[str]:
+    """The fields that the prompt shows around its list, in its order. A field may hold the list too."""
+    block, around = prompt[listed.start : listed.end].strip(), f"{prompt[: listed.start]}\n{prompt[listed.end :]}"
+    squeezed = _squeezed(around)
+    texts = {part.strip() for field in fields for part in (field.split(block) if block else [field])}
+    shown = [
+        text
+        for text in texts - set(listed.options)
+        if (len(text) >= _SHORTEST_FIELD and text in around)
+        or (len(letters := _squeezed(text)) >= _SHORTEST_RESPACED and letters in squeezed)
+    ]
+    return sorted(shown, key=lambda text: (squeezed.rfind(_squeezed(text)), text))
+
+
+def _squeezed(text: str) -> str:
+    """A task may tidy a field's spaces and punctuation."""
+    return _NOT_A_LETTER.sub("", text)
 
 
 class Questions:

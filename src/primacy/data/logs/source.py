@@ -22,6 +22,7 @@ Rows = Iterator[tuple[int, Values]]
 
 PEEKED_ROWS = 200  # rows of JSON may leave keys out, so the first alone does not give the columns
 SHOWN_VALUES = 50
+EVERY = "*"  # as a value for `where`
 
 
 @dataclass(frozen=True)
@@ -81,13 +82,14 @@ def select(rows: Rows, where: Mapping[str, str], columns: list[str], name: str) 
         column = wanted if wanted in columns else find_column(columns, wanted)
         if column is None:
             raise InputError(f"{name} has no column {wanted!r} for --where. Its columns are {quoted(columns, 30)}.")
-        tests.append((column, cell_text(value), set()))
+        if value != EVERY:
+            tests.append((column, cell_text(value), set()))
     kept = False
     for row in rows:
         for column, value, seen in tests:
             cell = row[1].get(column)
             text = cell_text(cell)
-            if text != value and not (isinstance(cell, bool | int | float) and plain(text) == plain(value)):
+            if text != value and not _holds(cell, value):
                 if len(seen) < SHOWN_VALUES:
                     seen.add(text)
                 break
@@ -98,6 +100,12 @@ def select(rows: Rows, where: Mapping[str, str], columns: list[str], name: str) 
         others = "; ".join(f"{column}: {quoted(sorted(seen), 12)}" for column, _, seen in tests if seen)
         asked = " and ".join(f"{column}={value}" for column, value, _ in tests)
         raise InputError(f"No row of {name} has {asked}. Give --where one of the values there ({others}).")
+
+
+def _holds(cell: object, value: str) -> bool:
+    if isinstance(cell, list | tuple):  # as MT-Bench's judge, which is a model and a prompt
+        return value in map(cell_text, cell)
+    return isinstance(cell, bool | int | float) and plain(cell_text(cell)) == plain(value)
 
 
 def sources_of(source: Any, where: Mapping[str, str]) -> list[Source]:

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 from primacy.data.items import Gold
 
-MAX_OPTIONS = 10_000
 CACHED_ORDERS = 8192  # all 5,040 orders of seven options fit, and a log of unshared orders cannot fill the memory
+LONGEST_CACHED = 100  # options
 
 Status = Literal["ok", "tie", "unparsed", "refused", "cut_off", "error"]
 
@@ -22,6 +22,7 @@ class Trial(NamedTuple):
     gold: Gold = None  # by slot
     text: str = ""
     reply: str | None = None
+    lettered: bool = False  # a tool took the choice from the reply, to a prompt that lettered the slots from A
 
 
 @dataclass(kw_only=True)
@@ -32,6 +33,9 @@ class Findings:
     skipped: Counter[str] = field(default_factory=Counter)  # reason -> number of rows left out
     columns: dict[str, str] = field(default_factory=dict)  # role -> the column taken for it
     original: tuple[str, ...] | None = None  # the candidates in their original order, where the log has one
+    contestants: set[tuple[str, str]] = field(default_factory=set)  # the models that those two stand for
+    fallbacks: Counter[str] = field(default_factory=Counter)  # what told of a failure -> such trials that had a choice
+    order_assumed: bool = False  # the log does not hold the orders shown, and nothing in it confirms them
 
     def note(self, text: str) -> None:
         if text not in self.notes:
