@@ -58,13 +58,23 @@ class MockServer:
 
     Whether a call fails depends on the seed, the prompt and how often it has been asked, never on timing.
     A `timeout` fault holds the call for `hang` seconds, so give the client a shorter time-out.
+    `prefix` starts every path, as a gateway's token does.
     """
 
     def __init__(
-        self, reply=lambda prompt: "A", *, check=None, delay=0.0, fault_rate=0.0, faults=FAULTS, seed=0, hang=30.0
+        self,
+        reply=lambda prompt: "A",
+        *,
+        check=None,
+        delay=0.0,
+        fault_rate=0.0,
+        faults=FAULTS,
+        seed=0,
+        hang=30.0,
+        prefix="",
     ):
         self.reply, self.check, self.delay, self.hang = reply, check, delay, hang
-        self.fault_rate, self.faults, self.seed = fault_rate, faults, seed
+        self.fault_rate, self.faults, self.seed, self.prefix = fault_rate, faults, seed, prefix
         self.requests = []
         self.faults_served = Counter()
         self.closing = threading.Event()
@@ -74,7 +84,7 @@ class MockServer:
     def __enter__(self):
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.mock = self
-        self.anthropic_url = f"http://127.0.0.1:{self._server.server_port}"
+        self.anthropic_url = f"http://127.0.0.1:{self._server.server_port}{self.prefix}"
         self.openai_url = f"{self.anthropic_url}/v1"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
@@ -87,7 +97,7 @@ class MockServer:
     def respond(self, received):
         """None closes the connection without a response."""
         fault = self._record(received)
-        route = received.path.partition("?")[0]
+        route = received.path.partition("?")[0].removeprefix(self.prefix)
         if route not in ("/v1/chat/completions", "/v1/messages"):
             return error(404, f"no route {received.path}")
         if self.check and (response := self.check(received)):

@@ -1,8 +1,8 @@
 """One exchange with a server, bounded in time and in bytes, that never leaves the host that the user named."""
 
-import time
 import zlib
 from contextlib import closing
+from time import monotonic
 from types import ModuleType
 from typing import Any
 
@@ -19,7 +19,7 @@ def http_client(package: ModuleType, timeout: float) -> Any:
 
     class Bounded(package.DefaultHttpxClient):  # type: ignore[misc, name-defined]
         def send(self, request: Any, **options: Any) -> Any:
-            deadline = time.monotonic() + timeout
+            deadline = monotonic() + timeout
             request.headers["accept-encoding"] = "gzip"
             for _ in range(MAX_REDIRECTS + 1):
                 with closing(super().send(request, **options | {"stream": True, "follow_redirects": False})) as sent:
@@ -47,7 +47,7 @@ def _content(response: Any, deadline: float) -> bytes:
         raw += chunk
         if len(raw) > MAX_RESPONSE:
             raise TooLargeError
-        if time.monotonic() > deadline:  # the library times each read alone
+        if monotonic() > deadline:  # the library times each read alone
             raise TimeoutError("the response did not end in time")
     if response.headers.get("content-encoding", "").lower() != "gzip":
         return bytes(raw)
