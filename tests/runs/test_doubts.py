@@ -100,3 +100,15 @@ def test_unreadable_replies_stop_the_run_and_are_read_again_with_no_call():
     assert (again.statuses, again.accuracy.value) == ({"ok": 20}, 1)
     assert CliRunner().invoke(app, ["report", "run", "--pattern", "#(.+)"]).exit_code == 0
     assert Path("run/trials.jsonl").read_bytes() == stored
+
+
+@pytest.mark.parametrize(("pull", "verdict"), [(0, "inconclusive"), (0.3, "biased")])
+def test_a_log_whose_written_order_puts_the_best_option_first_shows_no_bias_of_the_models(pull, verdict):
+    rng, log = random.Random(0), []
+    for item in range(200):
+        written = [f"{item}{letter}" for letter in "abcd"]
+        for order in (written, rng.sample(written, 4)):
+            usual = written[0] if rng.random() < 0.8 else rng.choice(written)
+            log.append({"item": item, "order": order, "choice": order[0] if rng.random() < pull else usual})
+    result = primacy.analyze(log, progress=False)
+    assert result.p_value < 0.05 and result.verdict == verdict

@@ -27,9 +27,9 @@ from primacy.models.opening import open_model
 from primacy.report.progress import no_progress, progress_bar
 from primacy.runs.config import RunConfig, versions
 from primacy.runs.files import read_model, write_model, writing
-from primacy.runs.folder import SIZES, differences
+from primacy.runs.folder import SIZES, TWINS, differences
 from primacy.runs.lifecycle import folder_for, open_run
-from primacy.runs.twin_records import PLAN, RECIPE, VARIANTS, Claim, Plan, Size, twin_folder
+from primacy.runs.twin_records import RECIPE, VARIANTS, Claim, Plan, Size, twin_folder
 from primacy.training.presets import recipe_of
 from primacy.training.recipe import BASELINE, UNTRAINED, Recipe
 from primacy.training.records import MODEL, Cost
@@ -123,7 +123,7 @@ def twins(*recipes: Any, dry_run: bool = False, **settings: Unpack[TwinsSettings
         with run.opened(inputs) if ranks.first else nullcontext(), writing(run.folder.path):
             sizes = [run.compared(recipe) if pairs else run.trained(recipe) for recipe in chosen]
             if ranks.first:
-                write_model(run.folder.path / PLAN, Plan.model_validate({"sizes": sizes}))
+                write_model(run.folder.path / TWINS, Plan.model_validate({"sizes": sizes}))
             ranks.wait()
             return conclude_twins(run.folder, write=ranks.first)
 

@@ -9,10 +9,10 @@ from primacy.report.export import flat_row, with_all_columns
 from primacy.report.findings import render_findings
 from primacy.report.twins import twins_findings
 from primacy.runs.files import read_model
-from primacy.runs.folder import RunFolder
+from primacy.runs.folder import TWINS, RunFolder
 from primacy.runs.summarise_twins import summarise_twins
 from primacy.runs.twin_figures import TwinsSummary
-from primacy.runs.twin_records import PLAN, Plan
+from primacy.runs.twin_records import Plan
 
 
 class TwinsResult(Found[TwinsSummary]):
@@ -31,7 +31,7 @@ class TwinsResult(Found[TwinsSummary]):
 
 
 def conclude_twins(folder: RunFolder, *, write: bool = True) -> TwinsResult:
-    if (plan := read_model(folder.path / PLAN, Plan)) is None:
+    if (plan := read_model(folder.path / TWINS, Plan)) is None:
         raise InputError(f"The twins in {folder.path} are unfinished. Run `primacy twins` again to resume.")
     config = folder.config()
     summary = summarise_twins(folder.path, config, plan)

@@ -1,4 +1,4 @@
-"""What a verdict must survive: the replies that were read by inference, and the trials that gave no answer."""
+"""What a verdict must survive: replies read by inference, trials with no answer, and orders drawn by others."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,6 +17,7 @@ from primacy.stats.intervals import Interval
 from primacy.stats.missing import evening, failure_by_third
 from primacy.stats.slots import Picks
 from primacy.stats.trials import MISSING
+from primacy.stats.within_items import follows_slots
 
 ORDER_ASSUMED = "order_assumed"  # observed of a log that does not hold its orders
 _ANSWERED = ("ok", "tie")
@@ -52,6 +53,13 @@ def doubts(run: Run, arrays: Arrays, verdict: Verdict) -> Iterator[Doubt]:
                 kind="inferred",
                 reason=f"the bias does not show without the {len(read) - len(sure):,} replies that state no answer",
                 remedy=_REMEDIES["unparsed"] if run.config.answer else "Ask for the answer alone.",
+            )
+        if run.config.design is None and not (run.config.labels or run.config.judge or _answers_move(read)):
+            yield Doubt(
+                kind="content",
+                reason="some slots are picked more, but the same item's answer does not move towards them, so the "
+                "log's orders may put better options there",
+                remedy="Shuffle every showing of an item afresh, or run `primacy audit`.",
             )
     hides = verdict == "no_bias_found" and len(failed) > MOST_FAILED * len(drawn)
     if hides or (verdict == "biased" and failed and not _survives(run, arrays, read, failed)):
@@ -94,6 +102,14 @@ def _biased(run: Run, records: Sequence[Record]) -> bool:
         return False
     arrays = to_arrays(records, run.config, run.items)
     return measure_bias(Picks(arrays.picked, arrays.sharing), run.config.seed).p_value <= ALPHA
+
+
+def _answers_move(records: Sequence[Record]) -> bool:
+    by_item = defaultdict(list)
+    for record in records:
+        if record.choice is not None:
+            by_item[record.item].append((record.order, record.choice))
+    return follows_slots([by_item[item] for item in sorted(by_item)])
 
 
 def _survives(run: Run, arrays: Arrays, read: list[Record], failed: list[Record]) -> bool:

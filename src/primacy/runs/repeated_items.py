@@ -2,10 +2,8 @@
 
 from collections.abc import Hashable, Mapping
 
-import jinja2
-from jinja2 import meta
-
 from primacy.data.items import Item
+from primacy.design.sandbox import Sandboxed
 from primacy.runs.config import RunConfig
 
 _OF_THE_LIST = frozenset({"options", "marks", "tie"})
@@ -20,7 +18,7 @@ def names_in(template: str | None) -> frozenset[str]:
     """What a template takes from an item besides its options. A log shows only a text."""
     if template is None:
         return frozenset({"text"})
-    return frozenset(meta.find_undeclared_variables(jinja2.Environment().parse(template))) - _OF_THE_LIST
+    return frozenset(Sandboxed(template).names) - _OF_THE_LIST
 
 
 def originals(items: Mapping[str, Item], config: RunConfig, *, any_order: bool = False) -> dict[str, str]:

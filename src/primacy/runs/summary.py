@@ -102,7 +102,7 @@ class Judge(Frozen):
 class Doubt(Frozen):
     """Why a run is inconclusive although its test gave a verdict."""
 
-    kind: str  # pattern, order, inferred or failures
+    kind: str  # pattern, order, inferred, content or failures
     reason: str  # a clause
     remedy: str
 

@@ -7,7 +7,7 @@ from pydantic import JsonValue
 from primacy.runs.folder import SIZES
 from primacy.runs.summary import Frozen
 
-PLAN, RECIPE, VARIANTS, INSIDE, AUDITS = "twins.json", "recipe.json", "variants", "inside.json", "audits"
+RECIPE, VARIANTS, INSIDE, AUDITS = "recipe.json", "variants", "inside.json", "audits"
 LONGER = 4  # times the context: the text in which a twin is also asked to copy
 EPISODES = {"one-fits": 1, "several-fit": 2, "none-fits": 0}  # each held-out set, and the options that fit an item
 
