@@ -147,8 +147,9 @@ def test_report_and_analyze_recompute_the_audits_figures():
     assert primacy.analyze(RUN / "trials.jsonl").summary == result.summary
 
 
-def test_a_stored_run_of_format_1_opens_whole():
-    shutil.copytree(SAMPLES / "run-format-1", RUN)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_run_opens_whole(version):
+    shutil.copytree(SAMPLES / f"run-format-{version}", RUN)
     stored = json.loads((RUN / "summary.json").read_text())
     result = primacy.report(RUN)
     assert primacy.Summary.model_validate(stored).statuses == result.statuses
