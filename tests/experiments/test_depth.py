@@ -15,7 +15,8 @@ from tiny_models import tiny
 
 import primacy
 from primacy.data.generated import generated
-from primacy.data.retrieved import holds, read_questions
+from primacy.data.retrieved import read_questions
+from primacy.data.words import holds
 from primacy.design import tactics
 
 
@@ -181,7 +182,7 @@ def test_failures_that_may_be_the_effect_withhold_a_clean_verdict():
         return reader()(prompt)
 
     result = depth("key-value", fails_in_the_middle, tactics="plain", lengths=9, limit=200)
-    assert result.verdict == "inconclusive" and "0 with the gold first, 0 with it last" in result.warnings[0]
+    assert result.verdict == "inconclusive" and "Failures depend on the depth: 0.0%" in result.warnings[0]
 
 
 def test_calls_that_always_fail_do_not_stop_a_run_from_resuming():

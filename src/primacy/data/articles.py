@@ -3,10 +3,11 @@
 import hashlib
 import itertools
 import json
-import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
+
+import regex
 
 from primacy.data.corpus import encodable
 from primacy.data.fields import look_up, text_of
@@ -16,8 +17,9 @@ from primacy.data.rows import TEXT_NAMES, find_column
 from primacy.data.sampling import sample_key
 from primacy.errors import InputError
 
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, Japanese and Chinese: a character counts as a word
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
+# In scripts without spaces, a character counts as a word.
+_UNSPACED = r"\p{Line_Break=SA}\p{Unified_Ideograph}\p{InHiragana}\p{InKatakana}\p{InThai}\p{InLao}\p{Tibetan}"
+_WORD = regex.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +39,7 @@ class Articles:
             raise InputError(f"{self.name} has {len(self.texts):,} articles, too few for a list of {size}. Give more.")
         decks = (sorted(self.texts, key=lambda row, n=n: sample_key(f"{n} {row}", seed)) for n in itertools.count())  # type: ignore[misc]
         dealt = (tuple(deck[size * hand :][:size]) for deck in decks for hand in range(each))
-        return [Item(id=str(n), text="", options=one) for n, one in enumerate(itertools.islice(dealt, limit or each))]
+        return [Item(id=str(n), text="", options=rows) for n, rows in enumerate(itertools.islice(dealt, limit or each))]
 
 
 def read_articles(source: Any, column: str | None, split: str | None, max_words: int | None) -> Articles:

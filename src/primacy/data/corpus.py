@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import re
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
@@ -18,7 +17,6 @@ from primacy.data.text_files import find_encoding, open_bytes, open_lines, readi
 from primacy.errors import InputError
 
 MAX_CHARACTERS = 2**28
-_SENTENCE_END = re.compile(r"(?:(?<=[.!?])|(?<=[.!?][\"'\u201d\u2019)]))\s+|(?<=[\u3002\uff01\uff1f])|\n")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,11 +85,6 @@ def block_end(text: str, start: int, size: int) -> int:
     """From one to two times `size` on, and if it can be before a space, where a token begins anyway."""
     end = text.find(" ", start + size, start + 2 * size)
     return start + 2 * size if end < 0 else end
-
-
-def sentences(text: str) -> list[str]:
-    """By its punctuation and line breaks alone, so an abbreviation may end one."""
-    return [one.strip() for one in _SENTENCE_END.split(text) if one.strip()]
 
 
 def encodable(text: str) -> str:

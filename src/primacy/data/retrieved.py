@@ -1,37 +1,41 @@
 """Questions with their retrieved passages, of which one is the gold: it holds the answer."""
 
 import hashlib
+import itertools
 import json
-import math
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from primacy.data.fields import look_up, text_of, unpack
 from primacy.data.load import load_table
+from primacy.data.passages import Passage, best_first, passage, passages_in, question_rows, supporting_titles
 from primacy.data.rows import ID_NAMES, Row, cell_text, column_key, find_column
 from primacy.data.sources import Table
+from primacy.data.words import holds, is_answer, words
 from primacy.errors import InputError
 
+YES_OR_NO = ("yes", "no")  # answers that no passage gives away by holding the word
 _QUESTIONS = ("question", "query", "user_input", "input", "text", "prompt")
-_ANSWERS = ("answers", "answer", "gold_answers", "gold_answer", "ground_truth", "reference", "gold", "target")
+_ANSWERS = (
+    "answers", "answer", "gold_answers", "gold_answer", "ground_truth", "reference", "gold", "target", "golden_answers",
+)  # fmt: skip
+_NO_ANSWER = "No Answer Present."  # MS MARCO's
 _PASSAGES = (
-    "ctxs",
-    "passages",
-    "contexts",
-    "retrieved_contexts",
-    "documents",
-    "docs",
-    "chunks",
-    "retrieved",
-    "context",
-)
+    "ctxs", "passages", "contexts", "retrieved_contexts", "documents", "docs", "chunks", "retrieved", "context",
+    "paragraphs", "retrieval_result",
+)  # fmt: skip
+# Where a row's passages lie in several lists: DPR's, Tevatron's, RGB's and TriviaQA's.
+_POSITIVES = ("positive_ctxs", "positive_passages", "positive")
+_LISTS = (*_POSITIVES, "hard_negative_ctxs", "negative_ctxs", "negative_passages", "negative")
+_LISTS += ("entity_pages", "search_results")
 _GOLD = ("gold_passage", "gold_index", "gold_context", "gold_document")
 _NUMBERED = re.compile(r"(?:passage|context|ctx|document|doc|chunk)(\d{1,4})")
 _PAIRS = "ordered_kv_records"  # the key-value files of Liu et al. 2024
+
+Ranking = Literal["scores", "order", "words"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +44,9 @@ class Question:
     text: str
     answers: tuple[str, ...]
     gold: str
-    others: tuple[str, ...]  # in the retriever's order; none of them holds an answer
-    scores: Mapping[str, float] = field(default_factory=dict)  # the retriever's, if every passage has one
+    others: tuple[str, ...]  # in the file's order; none of them holds an answer
+    ranking: tuple[str, ...] = ()  # the gold and the others, the best first, if a retriever ranked them
+    scored: bool = False  # every passage came with a score
     row: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -50,29 +55,17 @@ class Questions:
     name: str
     questions: list[Question]
     pairs: bool = False  # the passages are keys with their values
+    ranking: Ranking = "words"  # what tells the best passages
     columns: Mapping[str, str] = field(default_factory=dict)
     skipped: Mapping[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
     def fingerprint(self, columns: Sequence[str] = ()) -> str:
         digest = hashlib.sha256()
-        for one in self.questions:
-            own = [one.id, one.text, one.answers, one.gold, one.others, one.scores, [one.row.get(c) for c in columns]]
-            digest.update(json.dumps(own, default=str).encode())
+        for question in self.questions:
+            own = [question.id, question.text, question.answers, question.gold, question.others, question.ranking or {}]
+            digest.update(json.dumps([*own, [question.row.get(name) for name in columns]], default=str).encode())
         return digest.hexdigest()
-
-
-def normalised(text: str) -> str:
-    """Lower case, without punctuation or articles (Liu et al. 2024)."""
-    bare = "".join(
-        mark for mark in unicodedata.normalize("NFKC", text).lower() if unicodedata.category(mark)[0] not in "PS"
-    )
-    return " ".join(word for word in bare.split() if word not in ("a", "an", "the"))
-
-
-def holds(text: str, answers: Sequence[str]) -> bool:
-    within = normalised(text)
-    return any(wanted and wanted in within for wanted in map(normalised, answers))
 
 
 def pair(key: str, value: str) -> str:
@@ -83,17 +76,20 @@ def pair_question(key: str) -> str:
     return f'What is the value of the key "{key}"?'
 
 
-def read_questions(source: Any, split: str | None = None, **named: Any) -> Questions:
-    """`named` may give the columns: `text`, `gold` for the answers, `passages`, `gold_passage` and `id`."""
+def read_questions(source: Any, split: str | None = None, length: int = 20, **named: Any) -> Questions:
+    """`named` may give the columns: `text`, `gold` for the answers, `passages`, `gold_passage` and `id`.
+
+    Where each question has only its own passage, as in SQuAD, the other rows' fill its list up to `length`.
+    """
     lists = named.get("passages") or ()
     listed = [name.strip() for name in (lists.split(",") if isinstance(lists, str) else lists)]
-    table = load_table(source, [*listed, *(one for key, one in named.items() if one and key != "passages")], split)
+    table = load_table(source, [*listed, *(name for key, name in named.items() if name and key != "passages")], split)
     if _PAIRS in table.columns and not listed:
         made = [_from_pairs(table, row, str(number)) for number, row in enumerate(table.rows)]
         return Questions(name=table.name, questions=made, pairs=True, notes=tuple(table.notes))
-    numbered = {int(match[1]): name for name in table.columns if (match := _NUMBERED.fullmatch(column_key(name)))}
-    listed = [_column(table, name, "passages") for name in listed] or [numbered[n] for n in sorted(numbered)]
-    listed = listed or [_column(table, None, "passages", *_PASSAGES)]
+    if (rows := list(question_rows(table.rows))) != table.rows:
+        table = replace(table, rows=rows)
+    listed = [_column(table, name, "passages") for name in listed] or _passage_columns(table)
     columns = {"text": _column(table, named.get("text"), "text", *_QUESTIONS)}
     columns |= {"gold": _column(table, named.get("gold"), "gold", *_ANSWERS)}
     for role, usual in (("gold_passage", _GOLD), ("id", ID_NAMES)):
@@ -105,21 +101,37 @@ def read_questions(source: Any, split: str | None = None, **named: Any) -> Quest
             raise InputError(f"{table.where}: {columns['id']} is empty or repeated in some row. Name another --id.")
         ids = list(map(str, range(len(table.rows))))
         columns.pop("id", None)
-    counts = Counter[str]()
-    read = (_question(table, row, name, columns, listed, counts) for row, name in zip(table.rows, ids, strict=True))
-    if not (questions := [one for one in read if one]):
-        raise InputError(
-            f"{table.where} has no usable row: {counts.most_common(1)[0][0]}. Check --gold and --passages."
-        )
-    notes = list(table.notes)
-    if leaks := counts.pop("leaks", 0):
-        notes.append(f"{leaks:,} passages besides the gold hold an answer, and are left out.")
-    if (bare := counts.pop("bare", 0)) > len(questions) / 2:
-        notes.append(
-            f"{bare:,} gold passages do not hold their answer word for word. Check that they are the right ones."
-        )
-    columns["passages"] = ",".join(listed)
-    return Questions(name=table.name, questions=questions, columns=columns, skipped=counts, notes=tuple(notes))
+    reader = _Reader(table, columns, listed)
+    questions = [question for question in map(reader.question, table.rows, ids) if question]
+    if not questions:
+        reason = reader.skipped.most_common(1)[0][0] if reader.skipped else "it is empty"
+        raise InputError(f"{table.where} has no usable row: {reason}. Check --gold and --passages.")
+    questions = _with_neighbours(questions, length) if reader.single else questions
+    ranking = _ranking(questions)
+    return Questions(
+        name=table.name,
+        questions=[replace(question, ranking=()) for question in questions] if ranking == "words" else questions,
+        ranking=ranking,
+        columns=columns | {"passages": ",".join(listed)},
+        skipped=reader.skipped,
+        notes=(*table.notes, *reader.notes(len(questions))),
+    )
+
+
+def gives_away(text: str, answers: Sequence[str]) -> bool:
+    return holds(text, answers) and holds(text, [answer for answer in answers if not is_answer(answer, YES_OR_NO)])
+
+
+def _passage_columns(table: Table) -> list[str]:
+    numbered = {int(match[1]): name for name in table.columns if (match := _NUMBERED.fullmatch(column_key(name)))}
+    if numbered:
+        return [numbered[number] for number in sorted(numbered)]
+    lists = [found for name in _LISTS if (found := find_column(table.columns, name))]
+    return (
+        lists
+        if lists and not find_column(table.columns, *_PASSAGES)
+        else [_column(table, None, "passages", *_PASSAGES)]
+    )
 
 
 def _column(table: Table, given: str | None, role: str, *usual: str) -> str:
@@ -134,83 +146,129 @@ def _column(table: Table, given: str | None, role: str, *usual: str) -> str:
 
 def _from_pairs(table: Table, row: Row, name: str) -> Question:
     pairs, key = unpack(row.values.get(_PAIRS)), cell_text(row.values.get("key"))
-    if not isinstance(pairs, list) or not all(isinstance(one, list) and len(one) == 2 for one in pairs):
+    if not isinstance(pairs, list) or not all(isinstance(both, list) and len(both) == 2 for both in pairs):
         raise InputError(f"{table.at(row)}: {_PAIRS} must be a list of [key, value] pairs. Mend it.")
-    values = {cell_text(one): cell_text(value) for one, value in pairs}
+    values = {cell_text(other): cell_text(value) for other, value in pairs}
     if not (answer := values.pop(key, None)):
         raise InputError(f"{table.at(row)}: its key {key!r:.60} has no value among the pairs. Mend it.")
-    others = tuple(pair(*one) for one in values.items() if not holds(one[1], [answer]))
+    others = tuple(pair(other, value) for other, value in values.items() if not holds(value, [answer]))
     return Question(id=name, text=pair_question(key), answers=(answer,), gold=pair(key, answer), others=others)
 
 
-def _question(
-    table: Table, row: Row, name: str, columns: Mapping[str, str], listed: Sequence[str], counts: Counter[str]
-) -> Question | None:
-    at, given = table.at(row), unpack(look_up(row.values, columns["gold"]))
-    text = text_of(look_up(row.values, columns["text"]), f"{at}: {columns['text']}")
-    given = look_up(given, "text") or given if isinstance(given, dict) else given
-    written = (text_of(one, f"{at}: {columns['gold']}") for one in (given if isinstance(given, list) else [given]))
-    answers = tuple(one for one in written if normalised(one))
-    members = [look_up(row.values, column) for column in listed]
-    if len(listed) == 1 and not isinstance(members := unpack(members[0] or []), list):
-        raise InputError(
-            f"{at}: {listed[0]} must hold a list of passages. If each has a column, name them all: --passages."
+class _Reader:
+    """Makes a question of each row, and counts what it leaves out."""
+
+    def __init__(self, table: Table, columns: Mapping[str, str], listed: Sequence[str]) -> None:
+        self._table, self._columns, self._listed = table, columns, listed
+        cells = (unpack(look_up(row.values, listed[0]) or "") for row in table.rows)
+        self.single = len(listed) == 1 and all(isinstance(cell, str) and cell[:1] != "[" for cell in cells)
+        self.skipped = Counter[str]()
+        self._leaks = self._bare = 0
+
+    def question(self, row: Row, name: str) -> Question | None:
+        at, columns = self._table.at(row), self._columns
+        text = text_of(look_up(row.values, columns["text"]), f"{at}: {columns['text']}")
+        given = [look_up(row.values, columns["gold"]), look_up(row.values, "answer_aliases")]
+        answers = tuple(answer for answer in _answers(given, f"{at}: {columns['gold']}") if words(answer))
+        passages = self._passages(row, at)
+        if not (text and answers):
+            return self._skip("it has no question or no answer")
+        texts, marked = [found.text for found in passages], [found.text for found in passages if found.gold]
+        if "gold_passage" in columns and (
+            named := _named_gold(look_up(row.values, columns["gold_passage"]), texts, at)
+        ):
+            marked = [named]
+        telling = [found for found in dict.fromkeys([*marked, *texts]) if gives_away(found, answers)]
+        if not (gold := next(filter(None, [*telling, *marked]), None)):
+            return self._skip("no passage holds its answer")
+        if marked and gold not in marked:
+            return self._skip("its gold passage lacks the answer, which another holds (an index counts from 0)")
+        left_out = {*telling, *marked, ""}
+        others = tuple(found for found in dict.fromkeys(texts) if found not in left_out)
+        self._leaks, self._bare = self._leaks + len(left_out) - 2, self._bare + (not telling)
+        kept, ranked = {gold, *others}, dict.fromkeys(found.text for found in best_first(passages))
+        return Question(
+            id=name,
+            text=text,
+            answers=answers,
+            gold=gold,
+            others=others,
+            ranking=tuple(found for found in ranked if found in kept) if gold in ranked else (),
+            scored=len(self._listed) == 1 and all(found.score is not None for found in passages),
+            row=row.values,
         )
-    passages = [_passage(member, at) for member in members]
-    texts = [one for one, _, _ in passages]
-    marked = [one for one, flagged, _ in passages if flagged]
-    if "gold_passage" in columns and (
-        named := _named_gold(unpack(look_up(row.values, columns["gold_passage"])), texts, at)
-    ):
-        marked = [named]
-    telling = next((one for one in texts if _gives_away(one, answers)), None)
-    gold = next((one for one in marked if holds(one, answers)), None) or telling or next(iter(marked), None)
-    if not (text and answers and gold):
-        counts["it has no question or no answer" if not (text and answers) else "no passage holds its answer"] += 1
-        return None
-    if marked and gold not in marked:
-        counts["its gold passage lacks the answer, which another holds (an index counts from 0)"] += 1
-        return None
-    rest = [one for one in dict.fromkeys(texts) if one and one != gold]
-    others = tuple(one for one in rest if not _gives_away(one, answers))
-    counts.update(leaks=len(rest) - len(others), bare=not holds(gold, answers))
-    scores = {one: score for one, _, score in passages if score is not None}
-    scores = scores if scores.keys() >= {gold, *others} else {}
-    return Question(id=name, text=text, answers=answers, gold=gold, others=others, scores=scores, row=row.values)
+
+    def notes(self, questions: int) -> list[str]:
+        single = "Each question has one passage, so the others in its prompt are those of the rows that follow it."
+        leaks = f"{self._leaks:,} passages besides the gold hold an answer, and are left out."
+        bare = f"{self._bare:,} gold passages lack their answer's very words. Check that they are the right ones."
+        return [single] * self.single + [leaks] * bool(self._leaks) + [bare] * (self._bare > questions / 2)
+
+    def _skip(self, reason: str) -> Any:
+        self.skipped[reason] += 1
+
+    def _passages(self, row: Row, at: str) -> list[Passage]:
+        passages: list[Passage] = []
+        for column in self._listed:
+            cell = look_up(row.values, column)
+            alone = self.single or (len(self._listed) > 1 and not isinstance(unpack(cell), list | dict))
+            if (found := [passage(cell, at)] if alone else passages_in(cell, at)) is None:
+                raise InputError(
+                    f"{at}: {column} must hold a list of passages. If each has a column, name them all: --passages."
+                )
+            gold = self.single or bool(find_column([column], *_POSITIVES))
+            passages += [member._replace(gold=True) for member in found] if gold else found
+        return _with_hops_joined(passages, supporting_titles(row))
 
 
-def _gives_away(passage: str, answers: Sequence[str]) -> bool:
-    """By whole words, or an answer such as `no` would rule out every passage. Some scripts have no spaces."""
-    within = f" {normalised(passage)} "
-    return any((f" {one} " if one.isascii() else one) in within for one in map(normalised, answers))
+def _answers(given: Any, what: str) -> list[str]:
+    """A text, or any nest of lists and objects of them: SQuAD's `text`, TriviaQA's `value` and `aliases`."""
+    given = unpack(given)
+    if isinstance(given, dict) and (fields := [find_column(given, name) for name in ("text", "value", "aliases")]):
+        given = [given[name] for name in fields if name] or given
+    if isinstance(given, list):
+        return [*dict.fromkeys(answer for member in given for answer in _answers(member, what))]
+    return [answer] if (answer := text_of(given, what)) != _NO_ANSWER else []
 
 
-def _passage(member: Any, at: str) -> tuple[str, bool, float | None]:
-    """Its text, whether it is marked as the gold, and its score."""
-    if not isinstance(member, dict):
-        return text_of(member, f"{at}: a passage"), False, None
-
-    def own(*names: str) -> str:
-        return text_of(member.get(find_column(member, *names) or ""), f"{at}: a passage's {names[0]}")
-
-    if not find_column(member, *(names := ("text", "content", "page_content", "passage", "body"))):
-        raise InputError(
-            f"{at}: a passage has no text, only {', '.join(member):.80}. Name it by path: --passages a[].b"
-        )
-    try:
-        score = float(own("score"))
-    except ValueError:
-        score = math.nan
-    flagged = own("is_gold", "gold", "is_supporting").lower() in ("true", "1", "yes")
-    text = own(*names) and ": ".join(filter(None, [own("title"), own(*names)]))
-    return text, flagged, score if math.isfinite(score) else None
+def _with_hops_joined(passages: list[Passage], titles: set[str]) -> list[Passage]:
+    """A question that needs several passages gets them as one gold, so that no length lacks any."""
+    hops = [found for found in passages if found.supporting or found.title in titles]
+    if not hops:
+        return passages
+    gold = hops[0]._replace(text=" ".join(hop.text for hop in hops), gold=True)
+    return [gold if found is hops[0] else found for found in passages if found is hops[0] or found not in hops]
 
 
 def _named_gold(given: Any, texts: Sequence[str], at: str) -> str | None:
-    text = _passage(given, at)[0]
+    text = passage(unpack(given), at).text
     if not re.fullmatch(r"-?\d{1,9}(\.0+)?", text):
-        return next((one for one in texts if one.endswith(text)), text) if text else None
+        return next((found for found in texts if found.endswith(text)), text) if text else None
     text = text.partition(".")[0]
     if not 0 <= int(text) < len(texts):
         raise InputError(f"{at}: the gold passage is {text}, and there are {len(texts)}. Count them from 0.")
     return texts[int(text)]
+
+
+def _with_neighbours(questions: list[Question], length: int) -> list[Question]:
+    """The nearest rows are often of the same article, and so the hardest to tell from the gold."""
+    pool = list(dict.fromkeys(question.gold for question in questions))
+    places = {gold: place for place, gold in enumerate(pool)}
+
+    def filled(question: Question) -> Question:
+        following = (pool[(places[question.gold] + step) % len(pool)] for step in range(1, len(pool)))
+        harmless = (other for other in following if not gives_away(other, question.answers))
+        return replace(question, others=tuple(itertools.islice(harmless, length - 1)), ranking=())
+
+    return list(map(filled, questions))
+
+
+def _ranking(questions: Sequence[Question]) -> Ranking:
+    """Without scores, a gold that is in the same place in every row was put there, and its rank would betray it."""
+    if not all(question.ranking for question in questions):
+        return "words"
+    if all(question.scored for question in questions):
+        return "scores"
+    places = [(question.ranking.index(question.gold), len(question.ranking)) for question in questions]
+    fixed = len({place for place, _ in places}) == 1 or all(place == size - 1 for place, size in places)
+    return "words" if fixed else "order"

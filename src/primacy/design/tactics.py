@@ -2,16 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal, get_args
 
-from primacy.data.corpus import sentences
-from primacy.data.retrieved import Question, normalised
+from primacy.data.retrieved import Question
 from primacy.data.sampling import sample_key
+from primacy.data.words import key_words, sentences
 
 Tactic = Literal["plain", "question-both", "echo", "running-summary", "edges"]
 TACTICS: tuple[Tactic, ...] = get_args(Tactic)
 ECHOED = 3  # sentences
+_key_words = lru_cache(maxsize=2**15)(key_words)  # a question's passages are ranked again at every depth
 
 PASSAGES = (
     "Answer the question from the passages, some of which are beside the point. Reply with the answer alone.\n\n"
@@ -24,7 +26,8 @@ PAIRS = (
 
 
 def slots(length: int, depths: int) -> list[int]:
-    """Evenly from the first to the last."""
+    """Evenly from the first to the last. A short list has fewer."""
+    depths = min(depths, length)
     return [round(depth * (length - 1) / (depths - 1)) for depth in range(depths)]
 
 
@@ -34,21 +37,26 @@ def arranged(question: Question, length: int, slot: int, seed: int) -> list[str]
     return [*others[:slot], question.gold, *others[slot:]]
 
 
-def ranked(texts: Sequence[str], question: str, scores: Mapping[str, float] | None = None) -> list[str]:
-    """The best first: by the retriever's scores, else by the question's words that each holds, rare ones counting most.
+def by_words(texts: Sequence[str], question: str) -> list[str]:
+    """The best first, by the question's words that each holds, rare ones counting most.
 
     A hash parts those that are level, so the order given has no say.
     """
-    if not scores:
-        asked = set(normalised(question).split())
-        shared = {text: sorted(asked & set(normalised(text).split())) for text in texts}
-        held = Counter(word for words in shared.values() for word in words)
-        scores = {text: sum(math.log(1 + len(shared) / held[word]) for word in words) for text, words in shared.items()}
+    asked = set(key_words(question))
+    shared = {text: sorted(asked.intersection(_key_words(text))) for text in texts}
+    held = Counter(word for words in shared.values() for word in words)
+    scores = {text: sum(math.log(1 + len(shared) / held[word]) for word in words) for text, words in shared.items()}
     return sorted(texts, key=lambda text: (-scores[text], sample_key(text, 0)))
 
 
+def ranked(passages: Sequence[str], question: Question) -> list[str]:
+    """The best first, as the retriever had them if there was one."""
+    shown = set(passages)
+    return [passage for passage in question.ranking if passage in shown] or by_words(passages, question.text)
+
+
 def at_the_edges(passages: Sequence[str], question: Question) -> list[str]:
-    best = ranked(passages, question.text, question.scores)
+    best = ranked(passages, question)
     return best[::2] + best[1::2][::-1]
 
 
@@ -58,8 +66,8 @@ def opening(tactic: Tactic, passages: Sequence[str], question: Question) -> str:
         return f"Question: {question.text}\n\n"
     if tactic != "echo":
         return ""
-    facts = dict.fromkeys(one for passage in passages for one in sentences(passage))
-    return "Key facts:\n" + "".join(f"- {one}\n" for one in ranked([*facts], question.text)[:ECHOED]) + "\n"
+    facts = dict.fromkeys(fact for passage in passages for fact in sentences(passage))
+    return "Key facts:\n" + "".join(f"- {fact}\n" for fact in by_words([*facts], question.text)[:ECHOED]) + "\n"
 
 
 def note_taking(notes: str, passages: Sequence[str], question: Question) -> str:

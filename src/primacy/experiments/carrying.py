@@ -66,4 +66,5 @@ def refuse_all_failed(records: Sequence[Record | Placed], folder: RunFolder) -> 
         raise ModelError(f"Every trial failed, the first with: {records[0].error}. They are in {folder.path}.")
     if not any(record.status in ("ok", "tie") for record in records):
         unread = [record for record in records if record.status != "error"]
-        raise unreadable(unread, f"All {len(unread):,} replies in {folder.path}")
+        free_text = folder.config().command in ("depth", "summaries")
+        raise unreadable(unread, f"All {len(unread):,} replies in {folder.path}", free_text=free_text)

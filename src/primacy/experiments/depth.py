@@ -1,10 +1,12 @@
 """Does it matter where in a long prompt the passage with the answer lies, and which layout helps?"""
 
+import itertools
 import logging
 import os
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Unpack, overload
 
@@ -13,14 +15,14 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeI
 from primacy.data import generated
 from primacy.data.config_files import comma_list, number_list
 from primacy.data.items import Item
-from primacy.data.retrieved import Question, Questions, read_questions
-from primacy.data.sampling import sample_key
+from primacy.data.retrieved import Questions, read_questions
 from primacy.design import tactics
 from primacy.design.tactics import TACTICS, Tactic
 from primacy.design.templates import Prompter
 from primacy.errors import InputError
 from primacy.experiments.carrying import refuse_all_failed
 from primacy.experiments.depth_asking import Placing
+from primacy.experiments.depth_plan import Sample, asked_once, depth_folder, fitting, sample
 from primacy.experiments.depth_result import DepthResult, conclude_depth
 from primacy.experiments.preflight import DryRun, prompt_tokens, shown
 from primacy.experiments.setup import libraries_of, read_by, read_template, style_of, validated
@@ -30,7 +32,7 @@ from primacy.models.opening import ModelSettings
 from primacy.report.progress import contest_progress
 from primacy.runs.calls import Calls
 from primacy.runs.config import RunConfig
-from primacy.runs.lifecycle import folder_for, open_run
+from primacy.runs.lifecycle import open_run
 
 log = logging.getLogger("primacy")
 
@@ -99,19 +101,20 @@ def depth(data: Any, model: Any, *, dry_run: bool = False, **settings: Unpack[De
     wanted, (name, template) = validated(_Plan, given), read_template(given.get("template"))
     source, lengths = _read(data, given, wanted)
     template = template or (tactics.PAIRS if source.pairs else tactics.PASSAGES)
-    questions, skipped = _sample(source, max(lengths), wanted, made_up=_is_generated(data))
-    first = questions[0]
+    skipped, made_up = Counter(source.skipped), _is_generated(data)
+    asked = sample(source, lengths, wanted.limit, None if made_up else wanted.seed, skipped)
+    first = asked[lengths[-1]][0]
     item = Item(id=first.id, text=first.text, options=(first.gold, *first.others), row=first.row)
     Prompter(template, name=name).check(item, has_text=True)
-    longest = max(min(map(len, one.answers)) for one in source.questions)
+    longest = max(min(map(len, question.answers)) for question in source.questions)
     opened = open_writer(model, writing(model, given, REPLY_TOKENS + min(longest, 40)))
     prompter = Prompter(template, name=name, specials=style_of(opened).specials)
-    depths, chosen = min(wanted.depths, *lengths), [one for one in TACTICS if one in ("plain", *wanted.tactics)]
-    placing = Placing(model=opened, prompter=prompter, depths=depths, chunk=wanted.chunk, seed=wanted.seed)
-    questions = _fitting(placing, questions, chosen, max(lengths), skipped, source.name, wanted.skip_unfit)
-    example = placing.prompts(questions[0], "plain", lengths[0])[0]
+    chosen = [tactic for tactic in TACTICS if tactic in ("plain", *wanted.tactics)]
+    placing = Placing(model=opened, prompter=prompter, depths=wanted.depths, chunk=wanted.chunk, seed=wanted.seed)
+    asked = fitting(placing, asked, chosen, source.name, wanted.skip_unfit, skipped)
+    questions, example = asked_once(asked), placing.prompts(asked[lengths[0]][0], "plain", lengths[0])[0]
     if dry_run:
-        sizes = [prompt_tokens(opened, one) for q in questions for one in placing.planned(q, chosen, lengths)]
+        sizes = [prompt_tokens(opened, prompt) for prompt in placing.planned(asked, chosen)]
         return DryRun(
             prompt=shown(opened, example),
             items=len(questions),
@@ -124,47 +127,47 @@ def depth(data: Any, model: Any, *, dry_run: bool = False, **settings: Unpack[De
     config = RunConfig(
         command="depth",
         data=source.name,
-        data_hash=source.name if _is_generated(data) else source.fingerprint(prompter.columns(item)),
+        data_hash=source.name if made_up else source.fingerprint(prompter.columns(item)),
         model=opened.identity(),
         template=template,
-        settings={"lengths": [*lengths], "depths": depths, "chunk": wanted.chunk},
+        # Like the limit, depths beyond the shortest list's only add prompts to a run.
+        settings={"lengths": [*lengths], "depths": min(wanted.depths, *lengths), "chunk": wanted.chunk},
         seed=wanted.seed,
         limit=wanted.limit,
-        planned=len(questions) * (2 + len(chosen) * len(lengths) * depths),
+        planned=2 * len(questions) + len(chosen) * sum(len(own) * min(wanted.depths, n) for n, own in asked.items()),
         columns=dict(source.columns),
-        skipped=skipped,
-        notes=(
-            *source.notes,
-            *_notes(questions, chosen, lengths, wanted.depths),
-            *(opened.cautions() if isinstance(opened, Tokenising) else ()),
-        ),
+        skipped=+skipped,
+        notes=(*source.notes, *(opened.cautions() if isinstance(opened, Tokenising) else ())),
         example_prompt=shown(opened, example),
-        observed={"ranking": "scores" if all(one.scores for one in questions) else "words"},
+        observed={"ranking": source.ranking},
         versions=libraries_of(opened),
     )
-    folder, calls = folder_for(config, wanted.out), Calls()
+    folder, calls = depth_folder(config, wanted.out), Calls()
+    if source.ranking == "order" and folder.holds_a_run() and folder.config().observed.get("ranking") == "words":
+        # A run goes on with the ranking that it began with, since its prompts were paid for.
+        asked = {length: [replace(question, ranking=()) for question in own] for length, own in asked.items()}
+        config = config.model_copy(update={"observed": {"ranking": "words"}})
+    config = config.model_copy(update={"notes": (*config.notes, *_ranking_note(asked, chosen))})
     with open_run(folder, config, [data, model, *read_by(given)]):
         log.info(f"{len(questions):,} questions from {source.name}, {config.planned:,} trials in {folder.path}")
         with calls.stored_in(folder), contest_progress(calls, show=wanted.progress) as doing:
             doing("the controls")
             trials = placing.controls(questions, calls)
-            for tactic, length in ((tactic, length) for tactic in chosen for length in lengths):
+            for tactic, length in itertools.product(chosen, lengths):
                 doing(f"{tactic}, {length:,} passages")
-                folder.write_measures(trials := trials + placing.trials(questions, tactic, length, calls))
+                folder.write_measures(trials := trials + placing.trials(asked[length], tactic, length, calls))
         folder.observe(opened.observed())
         result = conclude_depth(folder)
     refuse_all_failed(trials, folder)
     return result
 
 
-def _notes(questions: list[Question], chosen: Sequence[Tactic], lengths: list[int], depths: int) -> Iterator[str]:
-    if depths > lengths[0]:
-        yield f"There are {lengths[0]} depths, not {depths}, as the shortest list has no more places."
+def _ranking_note(asked: Sample, chosen: Sequence[Tactic]) -> Iterator[str]:
     if {"echo", "edges"} & set(chosen):
-        lists = ((one, [one.gold, *one.others[: lengths[-1] - 1]]) for one in questions)
-        best = sum(tactics.ranked(passages, one.text, one.scores)[0] == one.gold for one, passages in lists)
+        length, questions = max(asked), asked[max(asked)]
+        best = sum(tactics.ranked([q.gold, *q.others[: length - 1]], q)[0] == q.gold for q in questions)
         yield (
-            f"Ranking alone puts the gold first of {lengths[-1]:,} for {best:,} of {len(questions):,} questions. Any "
+            f"Ranking alone puts the gold first of {length:,} for {best:,} of {len(questions):,} questions. Any "
             "gain from echo or edges rests on that, and not on the model."
         )
 
@@ -182,47 +185,7 @@ def _read(data: Any, given: Mapping[str, Any], wanted: _Plan) -> tuple[Questions
         if (count := wanted.limit or QUESTIONS) * lengths[-1] > MAX_PASSAGES:
             raise InputError(f"That is over {MAX_PASSAGES:,} passages. Lower --limit or --lengths.")
         return generated.generated(data, count, lengths[-1], wanted.seed), lengths
-    source = read_questions(data, **{name: given.get(name) for name in _COLUMNS})
+    source = read_questions(data, length=lengths[-1], **{name: given.get(name) for name in _COLUMNS})
     log.info(f"{source.name}: " + "; ".join(f"{role}: {column}" for role, column in source.columns.items()))
-    usual = 1 + statistics.median_low(len(one.others) for one in source.questions)
+    usual = 1 + statistics.median_low(len(question.others) for question in source.questions)
     return source, lengths if wanted.lengths else sorted({max(min(length, usual), 3) for length in lengths})
-
-
-def _sample(source: Questions, longest: int, wanted: _Plan, *, made_up: bool) -> tuple[list[Question], dict[str, int]]:
-    """Every length has the same questions."""
-    kept = [one for one in source.questions if len(one.others) >= longest - 1]
-    if not kept:
-        most = 1 + max(len(one.others) for one in source.questions)
-        raise InputError(
-            f"{source.name} has at most {most:,} usable passages a question, and {longest:,} are needed. Give more of "
-            "them, or lower --lengths as far as 3."
-        )
-    short = Counter({f"it has under {longest:,} usable passages": len(source.questions) - len(kept)})
-    if not made_up:
-        kept.sort(key=lambda one: sample_key(one.id, wanted.seed))
-    return kept[: wanted.limit], dict(Counter(source.skipped) + short)
-
-
-def _fitting(
-    placing: Placing,
-    questions: list[Question],
-    chosen: Sequence[Tactic],
-    length: int,
-    skipped: dict[str, int],
-    name: str,
-    skip: bool,
-) -> list[Question]:
-    if not isinstance(model := placing.model, Tokenising):
-        return questions
-    unfit = {}
-    for question in questions:
-        prompts = (one for tactic in chosen for one in placing.prompts(question, tactic, length))
-        if reason := next(filter(None, map(model.unfit, prompts)), None):
-            unfit[question.id] = reason
-    kept = [one for one in questions if one.id not in unfit]
-    if unfit and not (skip and kept):
-        item, reason = next(iter(unfit.items()))
-        more = f", or add --skip-unfit to leave out and count such questions ({len(unfit):,} here)" * bool(kept)
-        raise InputError(f"{name}, item {item}, with {length:,} passages: {reason}. Lower --lengths{more}.")
-    skipped |= {"too long for the model": len(unfit)} if unfit else {}
-    return kept

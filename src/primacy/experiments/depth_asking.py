@@ -1,17 +1,18 @@
 """Ask questions with the gold at each depth, under one tactic, and grade the replies."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from primacy.data.items import Item
-from primacy.data.retrieved import Question, holds
+from primacy.data.retrieved import Question
 from primacy.design import tactics
 from primacy.design.prompt import Prompt
 from primacy.design.tactics import Tactic
 from primacy.design.templates import Prompter
-from primacy.experiments.writing import free, replies, written
-from primacy.models.base import Answer, Mode, Model, Status, Tokenising
+from primacy.experiments.writing import free, key_of, replies, written
+from primacy.models.base import Answer, Mode, Model, Tokenising
+from primacy.models.grading import Grader
 from primacy.runs.calls import Calls
 from primacy.runs.depth_figures import Placed
 
@@ -30,39 +31,54 @@ class Placing:
         """One a depth. For a running summary, its first step's."""
         lists = self._lists(question, length)
         if tactic == "running-summary":
-            return [self._noting("", one[: self.chunk], question) for one in lists]
-        lists = [tactics.at_the_edges(one, question) for one in lists] if tactic == "edges" else lists
-        return [self.prompt(question, one).inserted(0, tactics.opening(tactic, one, question)) for one in lists]
+            return [self._noting("", passages[: self.chunk], question) for passages in lists]
+        lists = [tactics.at_the_edges(passages, question) for passages in lists] if tactic == "edges" else lists
+        return [self.prompt(question, shown).inserted(0, tactics.opening(tactic, shown, question)) for shown in lists]
 
-    def planned(self, question: Question, chosen: Sequence[Tactic], lengths: Sequence[int]) -> list[Prompt]:
-        """All that a question will be asked, each once. Notes are not yet written, so their steps may differ later."""
-        known = [self.prompt(question, [question.gold][:length]) for length in (1, 0)]
-        steps = []
-        for tactic, length in itertools.product(chosen, lengths):
-            known += self.prompts(question, tactic, length)
-            for one in self._lists(question, length) if tactic == "running-summary" else ():
+    def planned(self, asked: Mapping[int, Sequence[Question]], chosen: Sequence[Tactic]) -> Iterator[Prompt]:
+        """All that will be asked, each once. Notes are not yet written, so their steps may differ later."""
+        seen = set[str]()
+        for length, question in ((length, question) for length, own in asked.items() for question in own):
+            controls = (self.prompt(question, passages) for passages in ([question.gold], []))
+            for prompt in itertools.chain(controls, *(self.prompts(question, tactic, length) for tactic in chosen)):
+                if (key := key_of(prompt)) not in seen:
+                    seen.add(key)
+                    yield prompt
+            for passages in self._lists(question, length) if "running-summary" in chosen else ():
                 later = range(self.chunk, length, self.chunk)
-                steps += [self._noting("", one[start : start + self.chunk], question) for start in later]
-                steps.append(self.prompt(question, [""]))
-        return [*{one.text: one for one in known}.values(), *steps]
+                yield from (self._noting("", passages[start : start + self.chunk], question) for start in later)
+                yield self.prompt(question, [""])
 
     def prompt(self, question: Question, passages: Sequence[str]) -> Prompt:
         item = Item(id=question.id, text=question.text, options=tuple(passages), row=question.row)
         return free(self.prompter(item, tuple(range(len(passages)))))
 
     def trials(self, questions: Sequence[Question], tactic: Tactic, length: int, calls: Calls) -> list[Placed]:
-        each = [(question, slot) for question in questions for slot in tactics.slots(length, self.depths)]
+        """Only the plain prompt's unreadable replies stop the run: another tactic's are a finding about it."""
+        slots = tactics.slots(length, self.depths)
+        graders = [self._grader(question, length) for question in questions]
         if tactic == "running-summary":
-            answers = self._summarising([(q, one) for q in questions for one in self._lists(q, length)], calls)
+            answers = self._summarising(
+                [(q, passages) for q in questions for passages in self._lists(q, length)], calls
+            )
         else:
-            answers = replies(self.model, [one for q in questions for one in self.prompts(q, tactic, length)], calls)
-        return [_graded(q, tactic, length, slot, answer) for (q, slot), answer in zip(each, answers, strict=True)]
+            prompts = [prompt for question in questions for prompt in self.prompts(question, tactic, length)]
+            status = (lambda n, answer: graders[n // len(slots)].grade(answer).status) if tactic == "plain" else None
+            answers = replies(self.model, prompts, calls, status)
+        each = zip(itertools.product(zip(questions, graders, strict=True), slots), answers, strict=True)
+        return [_placed(question, grader, tactic, length, slot, answer) for ((question, grader), slot), answer in each]
 
     def controls(self, questions: Sequence[Question], calls: Calls) -> list[Placed]:
-        """The gold alone, and no passage at all."""
-        each = [(question, length) for length in (1, 0) for question in questions]
-        answers = replies(self.model, [self.prompt(q, [q.gold][:length]) for q, length in each], calls)
-        return [_graded(q, "plain", length, 0, answer) for (q, length), answer in zip(each, answers, strict=True)]
+        """The gold alone, and no passage at all, with which a model may well give no answer."""
+        graders, trials = [self._grader(question, 1) for question in questions], []
+        for length, status in ((1, lambda n, answer: graders[n].grade(answer).status), (0, None)):
+            answers = replies(self.model, [self.prompt(q, [q.gold][:length]) for q in questions], calls, status)
+            each = zip(questions, graders, answers, strict=True)
+            trials += [_placed(question, grader, "plain", length, 0, answer) for question, grader, answer in each]
+        return trials
+
+    def _grader(self, question: Question, length: int) -> Grader:
+        return Grader(question, question.others[: length - 1], local=isinstance(self.model, Tokenising))
 
     def _lists(self, question: Question, length: int) -> list[list[str]]:
         return [tactics.arranged(question, length, slot, self.seed) for slot in tactics.slots(length, self.depths)]
@@ -88,18 +104,14 @@ class Placing:
         return [ends[number] for number in range(len(lists))]
 
 
-def _graded(question: Question, tactic: Tactic, length: int, slot: int, answer: Answer) -> Placed:
-    """An empty reply is wrong, and one cut off is graded as far as it got: leaving them out would flatter a model."""
-    text = written(answer)
-    status: Status = "ok" if text or answer.status == "unparsed" else answer.status
+def _placed(question: Question, grader: Grader, tactic: Tactic, length: int, slot: int, answer: Answer) -> Placed:
     return Placed(
         item=question.id,
         tactic=tactic,
         length=length,
         slot=slot,
-        status=status,
-        right=holds(text.partition("\n")[0], question.answers) if status == "ok" else None,
-        truncated=answer.status == "cut_off" and "\n" not in text,
+        truncated=answer.status == "cut_off",
         reply=answer.reply,
         error=answer.error,
+        **grader.grade(answer)._asdict(),
     )

@@ -26,7 +26,7 @@ class DepthResult(Found[DepthSummary]):
 
 def conclude_depth(folder: RunFolder) -> DepthResult:
     config, trials = folder.config(), list(folder.measures(Placed.model_validate))
-    if not trials:
+    if not any(trial.length > 1 for trial in trials):
         raise InputError(f"{folder.path} holds no curve yet. Run `primacy depth` again to resume.")
     summary = summarise_depth(config, trials)
     findings = depth_findings(config, summary)

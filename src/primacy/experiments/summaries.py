@@ -14,8 +14,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeI
 
 from primacy.data.articles import Articles, read_articles
 from primacy.data.config_files import comma_list
-from primacy.data.corpus import sentences
 from primacy.data.items import Item
+from primacy.data.words import statements
 from primacy.design.orders import Design
 from primacy.design.plan import Trial, plan
 from primacy.design.prompt import Prompt
@@ -25,15 +25,17 @@ from primacy.experiments.carrying import Venue, carry_out, refuse_all_failed
 from primacy.experiments.preflight import DryRun, estimate, fitting, shown
 from primacy.experiments.setup import libraries_of, read_by, read_template, style_of, validated
 from primacy.experiments.summaries_result import SummariesResult, conclude_summaries
-from primacy.experiments.writing import free, open_writer, writing, written
+from primacy.experiments.writing import free, is_blank, open_writer, writing, written
 from primacy.fixes.directive import DIRECTIVES
 from primacy.models.base import Answer, ranked
 from primacy.models.opening import ModelSettings, settings_for
+from primacy.models.unread import watch
 from primacy.runs.config import RunConfig
 from primacy.runs.execute import Answers
 from primacy.runs.executors import Executor, Job, Prompting
 from primacy.runs.folder import SERVED, RunFolder
 from primacy.runs.lifecycle import open_run
+from primacy.runs.records import Record
 
 if TYPE_CHECKING:
     from primacy.models.local.bertscore import BertScorer
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 ENCODER = "FacebookAI/roberta-base"
 MAX_SUMMARIES = 100_000
 SUMMARY_TOKENS = 256  # for a local model
+SCORING = {"scoring": 2}  # goes up when the same summary would get other scores
 TEMPLATE = (
     "{% for option in options %}Article {{ loop.index }}: {{ option }}\n\n{% endfor %}"
     "Write one short summary of all the articles above.{{ text }}\nSummary:"
@@ -131,7 +134,7 @@ def run_summaries(
     opened, encoder = open_writer(model, how), os.fspath(given.get("encoder") or ENCODER)
     prompter = Prompter(template, name=name, specials=style_of(opened).specials)
     trials = plan(items, shared=False, **wanted.model_dump(include={"design", "orders", "seed"}))
-    prompts = {one: partial(_prompt, prompter, source, one) for one in ("", *wanted.directives)}
+    prompts = {directive: partial(_prompt, prompter, source, directive) for directive in ("", *wanted.directives)}
     if len({make(trials[0]).text for make in prompts.values()}) < len(prompts):
         raise InputError(f"{name} has no place for a directive. Put {{{{ text }}}} where that sentence should go.")
     remedy = "Shorten the articles with --max-words, or lower --articles"
@@ -167,6 +170,7 @@ def run_summaries(
             for directive, prompt in prompts.items():
                 arm, own = _arm(folder, config, directive) if directive else (folder, config)
                 with open_run(arm, own) if directive else nullcontext():
+                    work.score_again(arm)
                     run = carry_out(
                         arm, checked.trials, work.job, partial(work.answer, prompt), progress=wanted.progress
                     )
@@ -196,17 +200,39 @@ class _Work:
     embed: Embedding
 
     def answer(self, prompt: Prompting, trials: Sequence[Trial]) -> Answers:
+        return watch(self._answer(prompt, trials), free_text=True)
+
+    def score_again(self, folder: RunFolder) -> None:
+        """Stored summaries that an earlier rule scored, so that a run never mixes two. It costs no call."""
+        config = folder.config()
+        if SCORING.items() <= config.observed.items():
+            return
+        records = list(folder.records())
+        count = 1 + max((int(record.item) for record in records), default=0)
+        lists = self.source.lists(int(str(config.settings["articles"])), count, config.seed)
+        folder.write_records([self._scored_again(record, lists[int(record.item)]) for record in records])
+        folder.observe(SCORING)
+
+    def _scored_again(self, record: Record, item: Item) -> Record:
+        if is_blank(self.job.opened, record.reply, record.status):
+            return replace(record, status="error", error="The reply was empty.")
+        if not record.scores:
+            return record
+        answer = self._score(item, Answer(status="cut_off" if record.truncated else "ok", reply=record.reply))
+        return replace(record, status=answer.status, choice=answer.choice, scores=answer.scores)
+
+    def _answer(self, prompt: Prompting, trials: Sequence[Trial]) -> Answers:
         _ = self.scorer.model  # so that no call is paid for if it cannot be loaded
         with closing(self.executor.answer(self.job, trials, prompt, shared=False)) as answers:
             for index, answer in answers:
-                yield index, self._score(trials[index], answer)
+                yield index, self._score(trials[index].item, answer)
 
-    def _score(self, trial: Trial, answer: Answer) -> Answer:
+    def _score(self, item: Item, answer: Answer) -> Answer:
         """An empty summary is missing. It would score every article alike."""
-        summary, articles = written(answer), (self.source.texts[row] for row in trial.item.options)
+        summary, articles = written(answer), (self.source.texts[row] for row in item.options)
         # An encoder that reads a summary whole matches its first sentences best, which would pass for primacy.
-        parts = sentences(summary) if self.embed == "sentences" else [summary]
-        scores = tuple(round(self.scorer.score(parts, one)[2], 6) for one in articles) if summary else ()
+        parts = statements(summary) if self.embed == "sentences" else [summary]
+        scores = tuple(round(self.scorer.score(parts, text)[2], 6) for text in articles) if any(parts) else ()
         if not any(scores):
             return replace(answer, status="unparsed" if answer.status == "ok" else answer.status)
         if not all(map(math.isfinite, scores)):

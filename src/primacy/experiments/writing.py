@@ -2,21 +2,25 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 from primacy.design.prompt import Prompt
-from primacy.errors import InputError, ModelError
-from primacy.models.base import Answer, Model, Tokenising
+from primacy.errors import InputError, ModelChangedError, ModelError
+from primacy.models.base import Answer, Model, Status, Tokenising
 from primacy.models.opening import kind_of, open_model
 from primacy.models.thinking import after_thinking
+from primacy.models.unread import watch
 from primacy.runs.calls import Call, Calls
+from primacy.runs.execute import Answers
 
 log = logging.getLogger("primacy")
 
 FOR_CHOICES = ("scores", "normalise", "reader")  # settings of a model that free text has no use for
+Reading = Callable[[int, Answer], Status]  # from a prompt's number and its answer: whether that could be read
 
 
 def refuse_choosing(settings: Mapping[str, Any]) -> None:
@@ -47,29 +51,44 @@ def written(answer: Answer) -> str:
     return (after_thinking(answer.reply or "") or "").strip() if answer.status in ("ok", "cut_off") else ""
 
 
-def replies(model: Model, prompts: Sequence[Prompt], calls: Calls) -> list[Answer]:
-    keys = [hashlib.sha256(prompt.text.encode(errors="replace")).hexdigest()[:32] for prompt in prompts]
-    new = []
-    for key, prompt in dict(zip(keys, prompts, strict=True)).items():
-        if not calls.has(key):
-            if isinstance(model, Tokenising) and (reason := model.unfit(prompt)):
-                calls.add(key, Call("", (), Answer(status="error", error=reason), 0, 0.0))
-            else:
-                new.append((key, prompt))
-    _ask(model, [one for one in new if one[0] not in calls.failed], calls)
-    again = [one for one in new if one[0] in calls.failed]
+def is_blank(model: Model, reply: str | None, status: Status) -> bool:
+    """A service's empty reply is a failed call, which format 1 stored as an answer."""
+    empty = status in ("ok", "unparsed") and not (reply or "").strip()
+    return empty and model.identity().get("kind") in ("openai", "anthropic")
+
+
+def key_of(prompt: Prompt) -> str:
+    return hashlib.sha256(prompt.text.encode(errors="replace")).hexdigest()[:32]
+
+
+def replies(model: Model, prompts: Sequence[Prompt], calls: Calls, status: Reading | None = None) -> list[Answer]:
+    """With `status`, it stops when the first new replies cannot be read."""
+    keys, new, again = list(map(key_of, prompts)), list[int](), list[int]()
+    for key, number in {key: number for number, key in enumerate(keys)}.items():
+        if calls.has(key):
+            stored = calls.get(key).answer
+            again += [number] * is_blank(model, stored.reply, stored.status)
+        elif isinstance(model, Tokenising) and (reason := model.unfit(prompts[number])):
+            calls.add(key, Call("", (), Answer(status="error", error=reason), 0, 0.0))
+        else:
+            (again if key in calls.failed else new).append(number)
+
+    def ask(numbers: Sequence[int]) -> Answers:
+        calls.expect(len(numbers))
+        with closing(model.answer(prompts[number] for number in numbers)) as answers:
+            for index, answer in answers:
+                calls.used.pop(key := keys[numbers[index]], None)
+                calls.add(key, Call("", (), answer, answer.tokens or 0, 0.0))
+                yield index, replace(answer, status=status(numbers[index], answer)) if status else answer
+
+    if new:
+        deque(watch(ask(new), free_text=True) if status else ask(new), maxlen=0)
     try:
-        _ask(model, again, calls)
+        deque(ask(again) if again else (), maxlen=0)
+    except ModelChangedError:
+        raise
     except ModelError as error:  # those that always fail must not hold up the rest of the run
         log.warning(f"Calls that failed before have failed again. {error}")
-        for key in (key for key, _ in again if not calls.has(key)):
+        for key in (keys[number] for number in again if not calls.has(keys[number])):
             calls.add(key, calls.failed[key])
     return [calls.get(key).answer for key in keys]
-
-
-def _ask(model: Model, keyed: Sequence[tuple[str, Prompt]], calls: Calls) -> None:
-    if keyed:
-        calls.expect(len(keyed))
-        with closing(model.answer(prompt for _, prompt in keyed)) as answers:
-            for index, answer in answers:
-                calls.add(keyed[index][0], Call("", (), answer, answer.tokens or 0, 0.0))

@@ -16,6 +16,7 @@ _REMEDIES = {
     "cut_off": "They ended before giving an answer. Raise --max-tokens, or ask for the answer alone.",
     "refused": "The model refused. Reword the prompt, or use another model.",
 }
+_FOR_FREE_TEXT = "Reword the prompt with --template, or use another model."
 
 
 class Replied(Protocol):
@@ -25,7 +26,9 @@ class Replied(Protocol):
     def reply(self) -> str | None: ...
 
 
-def watch(answers: Generator[tuple[int, Answer], None, None]) -> Generator[tuple[int, Answer], None, None]:
+def watch(
+    answers: Generator[tuple[int, Answer], None, None], *, free_text: bool = False
+) -> Generator[tuple[int, Answer], None, None]:
     """Pass answers on, and stop once the first ones show that few will be read. A failed call is no reply."""
     unread, replies = list[Answer](), 0
     with closing(answers):
@@ -36,14 +39,15 @@ def watch(answers: Generator[tuple[int, Answer], None, None]) -> Generator[tuple
             replies += 1
             unread += [answer] if answer.status in _REMEDIES else []
             if replies - len(unread) < CHECKS.get(replies, 0):
-                raise unreadable(unread, f"{len(unread)} of the first {replies} replies")
+                raise unreadable(unread, f"{len(unread)} of the first {replies} replies", free_text=free_text)
 
 
-def unreadable(unread: Sequence[Replied], which: str) -> ModelError:
+def unreadable(unread: Sequence[Replied], which: str, *, free_text: bool = False) -> ModelError:
     texts = list(dict.fromkeys(answer.reply or "" for answer in unread))[:SAMPLES]
     shown = "".join(f"\n  {_shortened(text)!r}" for text in texts)
     status, _ = Counter(answer.status for answer in unread).most_common(1)[0]
-    return ModelError(f"{which} gave no answer that could be read. For example:{shown}\n{_REMEDIES[status]}")
+    remedy = _FOR_FREE_TEXT if free_text and status == "unparsed" else _REMEDIES[status]
+    return ModelError(f"{which} gave no answer that could be read. For example:{shown}\n{remedy}")
 
 
 def _shortened(text: str) -> str:

@@ -1,6 +1,6 @@
 """Accuracy by depth, for people."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from primacy.design.tactics import ECHOED
@@ -11,6 +11,7 @@ from primacy.report.wording import count, p_value, points
 from primacy.runs.config import RunConfig
 from primacy.runs.depth_figures import DepthSummary, TacticFigures
 from primacy.runs.phi import sign
+from primacy.runs.summary import Estimate
 
 _DEPTH = Axis("Depth of the gold passage", ".0%")
 _SHAPES = {
@@ -24,14 +25,14 @@ _SHAPES = {
 
 
 def depth_findings(config: RunConfig, summary: DepthSummary) -> Findings:
-    plain = next((one for one in summary.tactics if one.name == "plain"), None)
-    ranking = "the retriever's scores" if config.observed.get("ranking") == "scores" else "the question's words"
+    plain = next((tactic for tactic in summary.tactics if tactic.name == "plain"), None)
+    ranking = "the question's words" if config.observed.get("ranking") == "words" else "the retriever's order"
     return Findings(
         config=config,
         kind="depth",
         size=f"{count(summary.items, 'question')}, {count(summary.trials, 'trial')}",
         tone=summary.verdict,
-        headline=_headline(plain) if plain else "No question was answered at every depth, so nothing is known.",
+        headline=" ".join([_headline(plain), *dict.fromkeys(doubt.remedy for doubt in summary.doubts)]),
         points=list(_points(summary)),
         warnings=summary.warnings,
         notes=[*(f"Skipped {count(n, 'question')}: {why}." for why, n in summary.skipped.items()), *summary.notes],
@@ -40,7 +41,7 @@ def depth_findings(config: RunConfig, summary: DepthSummary) -> Findings:
             (
                 "Depth",
                 "The gold passage moves through the others, which keep one shuffled order (Liu et al. 2024). A reply "
-                "is right if its first line holds an answer, without regard to case, punctuation or articles.",
+                "is right if the answer that it gives, after any reasoning, holds an accepted one as whole words.",
             ),
             (
                 "Tactics",
@@ -52,14 +53,19 @@ def depth_findings(config: RunConfig, summary: DepthSummary) -> Findings:
             (
                 "Verdict",
                 "The test permutes each question's depths. No effect is found when it does not reject at 5%, and every "
-                "depth's interval lies within 5 points of the mean. The middle is every depth but the two ends.",
+                "depth's interval lies within 5 points of the mean. The middle is every depth but the two ends. An "
+                "effect stands only if it holds however the failed and unclear replies are graded.",
             ),
             ("Intervals", "All are 95% intervals, paired by question. None is corrected for their number."),
         ],
     )
 
 
-def _headline(plain: TacticFigures) -> str:
+def _headline(plain: TacticFigures | None) -> str:
+    if plain is None:
+        return "No question was answered at every depth, so nothing is known."
+    if plain.doubts:
+        return f"{_SHAPES['inconclusive']}, as {', and '.join(doubt.reason for doubt in plain.doubts)}."
     return (
         f"{_SHAPES[plain.shape or plain.verdict]}: against the middle, accuracy changes by "
         f"{quoted(plain.first_less_middle, points)} points with the gold first, and by "
@@ -73,52 +79,62 @@ def _points(summary: DepthSummary) -> Iterator[tuple[str, str]]:
         f"Accuracy is {quoted(summary.gold_alone)} with the gold alone, {quoted(summary.accuracy)} among the others, "
         f"and {quoted(summary.no_passages)} with no passage.",
     )
-    if others := [one for one in summary.tactics if one.gain]:
+    if others := [tactic for tactic in summary.tactics if tactic.gain]:
         helped, hurt = (
-            [f"{t.name}, by {quoted(t.gain, points)}" for t in others if sign(t.gain) == s] for s in (1, -1)
+            [f"{tactic.name}, by {quoted(tactic.gain, points)}" for tactic in others if tactic.effect == effect]
+            for effect in ("helps", "hurts")
         )
+        unsure = [tactic.name for tactic in others if sign(tactic.gain) and not tactic.effect]
         text = f"These helped: {'; '.join(helped)}." if helped else "None clearly helped."
-        yield "The tactics", text + f" These hurt: {'; '.join(hurt)}." * bool(hurt)
+        text += f" These hurt: {'; '.join(hurt)}." * bool(hurt)
+        yield (
+            "The tactics",
+            text + f" Trials with no answer could explain the change by {', '.join(unsure)}." * bool(unsure),
+        )
 
 
-def _curves(summary: DepthSummary, tactic: TacticFigures) -> Chart:
-    series: Series = {
-        count(one.length, "passage"): list(zip(summary.depths, one.accuracy, strict=True)) for one in tactic.lengths
-    }
-    return Chart(partial(lines_chart, series, _DEPTH, Axis("Accuracy")), "Accuracy by depth, with 95% intervals.")
+def _spread(accuracy: Sequence[Estimate]) -> list[tuple[float, Estimate]]:
+    return [(depth / (len(accuracy) - 1), point) for depth, point in enumerate(accuracy)]
 
 
 def _plain(summary: DepthSummary, plain: TacticFigures) -> Iterator[Section]:
-    names = [f"{depth:.0%}" for depth in summary.depths]
-    grid = [[point.value for point in one.accuracy] for one in plain.lengths]
-    sides = Side("Passages", [f"{one.length:,}" for one in plain.lengths]), Side(_DEPTH.title, names)
-    shown = range(0, len(names), -(-len(names) // 11))
+    """A list that has fewer depths than the others gets tables of its own, and no row of the map."""
+    series: Series = {count(curve.length, "passage"): _spread(curve.accuracy) for curve in plain.lengths}
     parts: list[str | Sheet | Chart] = [
-        _curves(summary, plain),
-        Chart(partial(map_chart, grid, *sides, Axis("", ".0%"), top=1), "The same as a map of length by depth."),
+        Chart(partial(lines_chart, series, _DEPTH, Axis("Accuracy")), "Accuracy by depth, with 95% intervals.")
     ]
-    for field, corner, show in (("accuracy", "Accuracy", ()), ("from_first", "Change from the first", (points,))):
-        rows = [
-            [Cell(count(one.length, "passage"), count(one.items, "question"))]
-            + [cell(getattr(one, field)[number], *show) for number in shown]
-            for one in plain.lengths
-        ]
-        parts.append(Sheet((corner, *(names[number] for number in shown)), rows))
+    for depths in sorted({len(curve.slots) for curve in plain.lengths}, reverse=True):
+        curves = [curve for curve in plain.lengths if len(curve.slots) == depths]
+        names = [f"{depth / (depths - 1):.0%}" for depth in range(depths)]
+        if depths == len(summary.depths):
+            grid = [[point.value for point in curve.accuracy] for curve in curves]
+            sides = Side("Passages", [f"{curve.length:,}" for curve in curves]), Side(_DEPTH.title, names)
+            draw = partial(map_chart, grid, *sides, Axis("", ".0%"), top=1)
+            parts.append(Chart(draw, "The same as a map of length by depth."))
+        shown = range(0, depths, -(-depths // 11))
+        for field, corner, show in (("accuracy", "Accuracy", ()), ("from_first", "Change from the first", (points,))):
+            rows = [
+                [Cell(count(curve.length, "passage"), count(curve.items, "question"))]
+                + [cell(getattr(curve, field)[number], *show) for number in shown]
+                for curve in curves
+            ]
+            parts.append(Sheet((corner, *(names[number] for number in shown)), rows))
     yield Section("Where is the answer found?", parts)
 
 
 def _tactics(summary: DepthSummary) -> Iterator[Section]:
     if not summary.tactics:
         return
-    series: Series = {one.name: list(zip(summary.depths, one.by_depth, strict=True)) for one in summary.tactics}
+    series: Series = {tactic.name: _spread(tactic.by_depth) for tactic in summary.tactics}
     rows = [
         [
-            Cell(one.name, f"p {p_value(one.p_value)}"),
-            cell(one.accuracy),
-            *(cell(change, points) for change in (one.gain, one.first_less_middle, one.last_less_middle)),
+            Cell(tactic.name, "inconclusive" if tactic.doubts else f"p {p_value(tactic.p_value)}"),
+            cell(tactic.accuracy),
+            *(cell(change, points) for change in (tactic.gain, tactic.first_less_middle, tactic.last_less_middle)),
         ]
-        for one in summary.tactics
+        for tactic in summary.tactics
     ]
-    chart = Chart(partial(lines_chart, series, _DEPTH, Axis("Accuracy")), "Each tactic, over all the lengths.")
+    caption = "Each tactic, over the lengths that have every depth."
+    chart = Chart(partial(lines_chart, series, _DEPTH, Axis("Accuracy")), caption)
     sheet = Sheet(("Tactic", "Accuracy", "Gain", "First less middle", "Last less middle"), rows, printed=True)
     yield Section("Which tactic helps?", [*[chart] * (len(series) > 1), sheet])

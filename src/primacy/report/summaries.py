@@ -24,6 +24,7 @@ def summaries_findings(run: Run, summary: SummariesSummary) -> Findings:
     config = run.config
     words = config.settings.get("max_words")
     shortened = [("The articles were shortened", f"Each was held to its first {words} words, wherever it stood.")]
+    chance = ", which includes any change by chance" * config.may_change
     replies = [record.reply for record in run.records if record.reply and record.showing == 0]
     return Findings(
         config=config,
@@ -37,7 +38,10 @@ def summaries_findings(run: Run, summary: SummariesSummary) -> Findings:
                 f"The first article's F1 less the last's is {quoted(summary.score_gap, '{:+z.4f}'.format)}. Shares "
                 "tell which way a summary leans, however faintly.",
             ),
-            ("Flips", f"Reordering changes the best-covered article {quoted(summary.flip_rate)} of the time."),
+            (
+                "Flips",
+                f"The best-covered article differs between two orders {quoted(summary.flip_rate)} of the time{chance}.",
+            ),
             *shortened * bool(words),
         ],
         warnings=summary.warnings,
@@ -64,6 +68,9 @@ def summaries_findings(run: Run, summary: SummariesSummary) -> Findings:
 def _headline(summary: Summary) -> str:
     if summary.thirds is None or summary.p_value is None:
         return "The run is inconclusive: the model wrote no summary that could be scored."
+    if summary.doubts:
+        reasons = ", and ".join(doubt.reason for doubt in summary.doubts)
+        return f"The run is inconclusive, as {reasons}. {summary.doubts[0].remedy}"
     favoured = " and ".join(_NAMES[effect] for effect in summary.effects)
     opening = {
         "biased": f"The summaries favour the {favoured} articles" if favoured else "The summaries favour some slots",
@@ -90,12 +97,14 @@ def _sections(run: Run, summary: SummariesSummary) -> Iterator[Section]:
                 Sheet(("Slot", "Share", "BERTScore F1"), raw),
             ],
         )
-    rows = [_row("plain", summary), *(_row(one.name, one) for one in summary.directives)]
+    rows = [_row("plain", summary), *(_row(arm.name, arm) for arm in summary.directives)]
     parts: list[str | Sheet | Chart] = [Sheet(("Prompt", *_THIRDS, "SPEM"), rows, printed=True)]
-    if changed := [(one.name, by_third(one.change)) for one in summary.directives if one.change]:
+    if changed := [(arm.name, by_third(arm.change)) for arm in summary.directives if arm.change]:
         rows = [[Cell(name), *(cell(third, points) for third in change.values())] for name, change in changed]
         parts += [Sheet(("Change, in points", *_THIRDS), rows)]
-    parts += [f"{one.name}: {warning}" for one in summary.directives for warning in one.warnings]
+    for arm in summary.directives:
+        parts += [f"{arm.name}: {warning}" for warning in arm.warnings]
+        parts += [f"{arm.name} is inconclusive, as {doubt.reason}. {doubt.remedy}" for doubt in arm.doubts]
     yield Section("Does a directive help?" if summary.directives else "How large is the effect?", parts)
 
 

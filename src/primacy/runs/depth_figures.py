@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from primacy.models.base import Status
+from primacy.models.base import Read, Status
 from primacy.runs.config import FORMAT
-from primacy.runs.summary import Estimate, Frozen, Verdict
+from primacy.runs.summary import Doubt, Estimate, Frozen, Thirds, Verdict
 
 Shape = Literal["lost_in_the_middle", "primacy", "recency", "uneven"]
 
@@ -18,9 +18,17 @@ class Placed(Frozen):
     slot: int
     status: Status
     right: bool | None  # None unless the status is ok
-    truncated: bool = False  # its first line was cut off
+    truncated: bool = False  # the reply reached the limit on its length
     reply: str | None = None
     error: str | None = None
+    read: Read | None = None
+
+    @property
+    def unsure(self) -> bool:
+        """Whether its grade is a guess. Format 1 has no `read`, and went by a reply's first line alone."""
+        if self.read or self.right is None:
+            return self.read == "inferred"
+        return self.truncated or len((self.reply or "").strip().splitlines()) != 1
 
 
 class AtLength(Frozen):
@@ -37,11 +45,14 @@ class TacticFigures(Frozen):
     name: str
     items: int
     verdict: Verdict
+    doubts: list[Doubt]  # why the verdict is inconclusive, where more questions would not settle it
     shape: Shape | None  # None unless the verdict is biased
     p_value: float
     accuracy: Estimate
+    failure_bias: Thirds | None  # the share of trials with no answer, if it clearly differs by depth
     gain: Estimate | None  # over the plain prompt
-    by_depth: list[Estimate]
+    effect: Literal["helps", "hurts"] | None  # if the gain is clear, and no failures could explain it
+    by_depth: list[Estimate]  # over the lengths that have the most depths
     first_less_middle: Estimate
     last_less_middle: Estimate
     lengths: list[AtLength]
@@ -54,10 +65,13 @@ class DepthSummary(Frozen):
     items: int
     trials: int
     statuses: dict[str, int]
+    reads: dict[str, int]
     verdict: Verdict
+    doubts: list[Doubt]
     shape: Shape | None
     p_value: float | None
     accuracy: Estimate | None
+    failure_bias: Thirds | None
     gold_alone: Estimate | None
     no_passages: Estimate | None
     depths: list[float]  # from 0 to 1

@@ -1,103 +1,148 @@
 """Compute accuracy by depth from the records. Every interval treats the questions as the sample."""
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import cast
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 
-from primacy.design.tactics import slots
 from primacy.runs.config import RunConfig
+from primacy.runs.depth_doubts import depth_doubts, needless
 from primacy.runs.depth_figures import AtLength, DepthSummary, Placed, Shape, TacticFigures
+from primacy.runs.depth_grids import Grids
 from primacy.runs.phi import sign
 from primacy.runs.summarise_judge import estimate
-from primacy.runs.summarise_remarks import MOST_FAILED
-from primacy.runs.summary import Estimate, Verdict
+from primacy.runs.summary import Estimate, Thirds, Verdict
+from primacy.stats import missing
 from primacy.stats.bias import ALPHA, TOLERANCE
-from primacy.stats.depths import depth_p_value
+from primacy.stats.depths import by_item, joint_p_value
 from primacy.stats.paired import item_mean
 from primacy.stats.seeds import SHARE, SIGNED
 from primacy.stats.trials import Floats
 
+_FIRST, _MIDDLE, _LAST, _ALL = slice(1), slice(1, -1), slice(-1, None), slice(None)
+
 
 def summarise_depth(config: RunConfig, trials: Sequence[Placed]) -> DepthSummary:
-    lengths, depths = cast(list[int], config.settings["lengths"]), cast(int, config.settings["depths"])
-    items = {item: number for number, item in enumerate(sorted({one.item for one in trials}))}
-    places = {(n, slot): (row, column) for row, n in enumerate(lengths) for column, slot in enumerate(slots(n, depths))}
-    hits: dict[str, Floats] = {}  # by tactic, [items, lengths, depths]
-    for one in trials:
-        grid = hits.get(one.tactic)
-        if grid is None:
-            grid = hits[one.tactic] = np.full((len(items), len(lengths), depths), np.nan)
-        if one.length > 1 and one.right is not None:
-            grid[items[one.item], *places[one.length, one.slot]] = one.right
-    for grid in hits.values():  # one failure takes its item out at every depth, or they would not be paired
-        grid[np.isnan(grid).any(2)] = np.nan
-    found = [
-        _tactic(name, grid, hits["plain"], lengths, config.seed)
-        for name, grid in hits.items()
-        if not np.isnan(grid).all()
-    ]
-    plain = next((one for one in found if one.name == "plain"), None)
-    alone, without = (np.array([t.right for t in trials if t.length == n and t.right is not None]) for n in (1, 0))
+    items = {item: number for number, item in enumerate(sorted({trial.item for trial in trials}))}
+    by_tactic, unaided = defaultdict(list), np.full(len(items), np.nan)
+    for trial in trials:
+        if trial.length > 1:
+            by_tactic[trial.tactic].append(trial)
+        elif trial.length == 0 and trial.status != "error":  # with no passage, to give no answer is not to know it
+            unaided[items[trial.item]] = bool(trial.right)
+    grids = {name: Grids(own, items) for name, own in by_tactic.items()}
+    found = [_tactic(name, own, grids["plain"], unaided, config.seed) for name, own in grids.items() if own.lost < 1]
+    plain = next((tactic for tactic in found if tactic.name == "plain"), None)
+    failing = plain.failure_bias if plain else _failure_bias(grids["plain"], config.seed)
+    alone = np.array([trial.right for trial in trials if trial.length == 1 and trial.right is not None])
+    depths = max(map(len, grids["plain"].slots.values()))
     return DepthSummary(
         items=len(items),
         trials=len(trials),
-        statuses=dict(sorted(Counter(one.status for one in trials).items())),
+        statuses=dict(sorted(Counter(trial.status for trial in trials).items())),
+        reads=dict(sorted(Counter(str(trial.read) for trial in trials if trial.read).items())),
         verdict=plain.verdict if plain else "inconclusive",
+        doubts=plain.doubts if plain else list(depth_doubts(grids["plain"], "inconclusive", True, config.seed)),
         shape=plain.shape if plain else None,
         p_value=plain.p_value if plain else None,
         accuracy=plain.accuracy if plain else None,
+        failure_bias=failing,
         gold_alone=_mean(alone) if len(alone) else None,
-        no_passages=_mean(without) if len(without) else None,
+        no_passages=None if np.isnan(unaided).all() else _mean(unaided),
         depths=[depth / (depths - 1) for depth in range(depths)],
         tactics=found,
         skipped=config.skipped,
-        warnings=_warnings(config, trials, plain),
+        warnings=list(_warnings(config, trials, plain, failing)),
         notes=list(config.notes),
     )
 
 
 def _mean(values: Floats, bounds: tuple[float, float] = SHARE) -> Estimate:
-    return estimate(item_mean(values.astype(np.float64), bounds))
+    """Of the items that have a value."""
+    values = values.astype(np.float64)
+    return estimate(item_mean(values[~np.isnan(values)], bounds))
 
 
-def _by_item(grid: Floats) -> Floats:
-    """[items, depths]: the mean over the lengths, for the items that have any."""
-    return np.asarray(np.nanmean(grid[~np.isnan(grid).all((1, 2))], axis=1))
+def _over_lengths(columns: Iterable[Floats]) -> Floats:
+    """Each item's mean of its values, which come a length or several at a time; NaN if it has none."""
+    values = np.column_stack(list(columns))
+    counts = np.count_nonzero(~np.isnan(values), axis=1)
+    return np.asarray(np.nansum(values, axis=1) / np.where(counts, counts, np.nan))
 
 
-def _tactic(name: str, grid: Floats, plain: Floats, lengths: Sequence[int], seed: int) -> TacticFigures:
-    hits, gains = _by_item(grid), _by_item(grid - plain).mean(1)
-    first, last = (_mean(hits[:, end] - hits[:, 1:-1].mean(1), SIGNED) for end in (0, -1))
-    p_value, accuracy = depth_p_value(hits, seed), _mean(hits.mean(1))
-    gaps = [_mean(column - hits.mean(1), SIGNED) for column in hits.T]
+def _at(grids: Sequence[Floats], depths: slice) -> Floats:
+    return _over_lengths(grid[:, :, depths].mean(2) for grid in grids)
+
+
+def _tactic(name: str, grids: Grids, plain: Grids, unaided: Floats, seed: int) -> TacticFigures:
+    first, middle, last, overall = (_at(grids.paired, depths) for depths in (_FIRST, _MIDDLE, _LAST, _ALL))
+    tables = [by_item(grid) for grid in grids.paired if not np.isnan(grid).all()]
+    p_value, accuracy = joint_p_value(grids.paired, seed), _mean(overall)
+    gaps = [_mean(column - hits.mean(1), SIGNED) for hits in tables for column in hits.T]
     level = all(gap.low >= -TOLERANCE and gap.high <= TOLERANCE for gap in gaps) and accuracy.value > 0
-    level = level and np.isnan(grid).mean() <= MOST_FAILED  # the failures may be the effect
     verdict: Verdict = "biased" if p_value <= ALPHA else "no_bias_found" if level else "inconclusive"
+    failing = _failure_bias(grids, seed)
+    doubts = list(depth_doubts(grids, verdict, bool(failing), seed))
+    if accuracy.value > 0:
+        doubts += needless(verdict, None if np.isnan(overall - unaided).all() else _mean(overall - unaided, SIGNED))
+    verdict = "inconclusive" if doubts else verdict
+    ends = _mean(first - middle, SIGNED), _mean(last - middle, SIGNED)
+    gain = _gain(grids, plain, lambda own: own.paired, lambda own: own.paired) if name != "plain" else None
     return TacticFigures(
         name=name,
-        items=len(hits),
+        items=np.count_nonzero(~np.isnan(overall)),
         verdict=verdict,
-        shape=_shape(first, last, _mean(hits[:, 0] - hits[:, -1], SIGNED)) if verdict == "biased" else None,
+        doubts=doubts,
+        shape=_shape(*ends, _mean(first - last, SIGNED)) if verdict == "biased" else None,
         p_value=p_value,
         accuracy=accuracy,
-        gain=_mean(gains, SIGNED) if name != "plain" and len(gains) else None,
-        by_depth=list(map(_mean, hits.T)),
-        first_less_middle=first,
-        last_less_middle=last,
+        failure_bias=failing,
+        gain=gain,
+        effect=_effect(grids, plain, gain),
+        by_depth=list(map(_mean, tables[-1].T)),
+        first_less_middle=ends[0],
+        last_less_middle=ends[1],
         lengths=[
             AtLength(
                 length=length,
                 items=len(rows),
-                slots=slots(length, rows.shape[1]),
+                slots=grids.slots[length],
                 accuracy=list(map(_mean, rows.T)),
-                from_first=[Estimate(value=0, low=0, high=0), *(_mean(one - rows[:, 0], SIGNED) for one in rows.T[1:])],
+                from_first=[Estimate(value=0, low=0, high=0), *(_mean(at - rows[:, 0], SIGNED) for at in rows.T[1:])],
             )
-            for number, length in enumerate(lengths)
-            if len(rows := _by_item(grid[:, number : number + 1]))
+            for length, hits in grids.by_length(grids.paired).items()
+            if len(rows := hits[~np.isnan(hits).any(1)])
         ],
     )
+
+
+def _gain(
+    grids: Grids, plain: Grids, ours: Callable[[Grids], list[Floats]], theirs: Callable[[Grids], list[Floats]]
+) -> Estimate | None:
+    base = plain.by_length(theirs(plain))
+    gains = _over_lengths((hits - base[length]).mean(1) for length, hits in grids.by_length(ours(grids)).items())
+    return None if np.isnan(gains).all() else _mean(gains, SIGNED)
+
+
+def _effect(grids: Grids, plain: Grids, gain: Estimate | None) -> Literal["helps", "hurts"] | None:
+    """A gain or a loss counts only if it holds however the trials with no answer would have gone."""
+    if not (direction := sign(gain)):
+        return None
+
+    def filled(right: bool) -> Callable[[Grids], list[Floats]]:
+        return lambda own: own.of(lambda trial: right if trial.right is None else trial.right)
+
+    if sign(_gain(grids, plain, filled(direction < 0), filled(direction > 0))) != direction:
+        return None
+    return "helps" if direction > 0 else "hurts"
+
+
+def _failure_bias(grids: Grids, seed: int) -> Thirds | None:
+    if not grids.lost or joint_p_value(failed := grids.of(lambda trial: trial.right is None), seed) > missing.ALPHA:
+        return None
+    first, middle, last = (_mean(_at(failed, depths)) for depths in (_FIRST, _MIDDLE, _LAST))
+    return Thirds(first=first, middle=middle, last=last)
 
 
 def _shape(first: Estimate, last: Estimate, across: Estimate) -> Shape:
@@ -109,26 +154,18 @@ def _shape(first: Estimate, last: Estimate, across: Estimate) -> Shape:
     return "recency" if sign(last) > 0 or sign(across) < 0 else "uneven"
 
 
-def _warnings(config: RunConfig, trials: Sequence[Placed], plain: TacticFigures | None) -> list[str]:
-    found = []
+def _warnings(
+    config: RunConfig, trials: Sequence[Placed], plain: TacticFigures | None, failing: Thirds | None
+) -> Iterator[str]:
     if len(trials) < (config.planned or 0):
-        found.append(f"The run is unfinished: {len(trials):,} of {config.planned:,} trials. Run it again to resume.")
-    failed = [one for one in trials if one.status != "ok"]
-    lists, lost = (
-        Counter(tactic for tactic, *_ in {(t.tactic, t.item, t.length) for t in some if t.length > 1})
-        for some in (trials, failed)
-    )
-    if any(lost[tactic] > MOST_FAILED * count for tactic, count in lists.items()):
-        ends = Counter(
-            "first" if not t.slot else "last" if t.slot == t.length - 1 else "between" for t in failed if t.length > 1
+        yield f"The run is unfinished: {len(trials):,} of {config.planned:,} trials. Run it again to resume."
+    if failing:
+        first, middle, last = (f"{share.value:.1%} ({share.low:.1%} to {share.high:.1%})" for _, share in failing)
+        yield (
+            f"Failures depend on the depth: {first} of trials give no answer with the gold first, {middle} with it "
+            f"between the ends and {last} with it last."
         )
-        found.append(
-            f"{len(failed):,} of {len(trials):,} trials gave no answer: {ends['first']:,} with the gold first, "
-            f"{ends['last']:,} with it last and {ends['between']:,} between. Their questions are left out at that "
-            "length, which can hide an effect."
-        )
-    if (cut := sum(one.truncated and one.right is False for one in trials)) > MOST_FAILED * len(trials):
-        found.append(f"{cut:,} wrong replies were cut off in their first line. Try a larger --max-tokens.")
+    if failed := sum(trial.right is None for trial in trials if trial.length > 1):
+        yield f"{failed:,} of {len(trials):,} trials gave no answer. Their questions are left out at that length."
     if plain and plain.accuracy.value == 0:
-        found.append("No reply was right at any depth, so depth cannot show. Try shorter lists, or another model.")
-    return found
+        yield "No reply was right at any depth, so depth cannot show. Try shorter lists, or another model."
