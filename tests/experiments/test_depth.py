@@ -5,6 +5,7 @@ import re
 import zlib
 from pathlib import Path
 
+import depth_calibration
 import pytest
 from commands import primacy as command
 from commands import write_csv
@@ -194,3 +195,105 @@ def test_calls_that_always_fail_do_not_stop_a_run_from_resuming():
     before, after = (depth("key-value", flawed, tactics="echo", out="run") for _ in range(2))
     assert before.statuses["error"] > 20 and (after.tactics, after.statuses) == (before.tactics, before.statuses)
     assert "gold first of 17 for 30 of 30" in after.notes[0]
+
+
+def gold_depth(prompt):
+    """None for a control."""
+    keys, key = re.findall(r'"(\w+)": ', prompt), re.findall(r'the key "(\w+)"', prompt)[-1]
+    return keys.index(key) / (len(keys) - 1) if len(keys) > 1 else None
+
+
+def plain(model, data="key-value", **settings):
+    return depth(data, model, **{"tactics": "plain", "lengths": 3, "limit": 80, "concurrency": 1} | settings)
+
+
+def coin(prompt, sides):
+    return zlib.crc32(prompt.encode()) % sides == 0
+
+
+def test_a_lead_in_line_is_not_a_lost_passage():
+    result = plain(lambda prompt: "Let me see:\n\n" * (gold_depth(prompt) == 0.5) + reader()(prompt))
+    assert (result.verdict, result.accuracy.value) == ("no_bias_found", 1)
+
+
+def test_questions_that_need_no_passages_get_no_verdict():
+    known = {question.text: question.answers[0] for question in generated("facts", 80, 3, 0).questions}
+    result = plain(lambda prompt: known[re.findall("Question: (.*)", prompt)[-1]], "facts")
+    assert (result.verdict, result.doubts[0].kind) == ("inconclusive", "passages") and "do not need" in repr(result)
+
+
+@pytest.mark.parametrize("mishap", ["", "<think>It is", TimeoutError])
+@pytest.mark.parametrize("dip", [False, True])
+def test_a_gap_counts_only_if_the_trials_with_no_answer_cannot_explain_it(mishap, dip):
+    def model(prompt):
+        middle = gold_depth(prompt) == 0.5
+        if coin(prompt, 2) or (dip and middle):
+            return "I cannot find it."
+        if middle and not coin(prompt, 5):
+            if mishap is TimeoutError:
+                raise mishap
+            return mishap
+        return reader()(prompt)
+
+    result = plain(model)
+    assert result.p_value < 0.05 and result.verdict == ("biased" if dip else "inconclusive")
+    if not dip:
+        assert result.doubts[0].kind == "failures" and result.doubts[0].remedy in repr(result)
+        assert result.failure_bias.middle.low > result.failure_bias.first.high
+
+
+def test_a_gap_made_by_replies_that_name_several_answers_is_no_verdict():
+    result = plain(lambda prompt: "It may be " + " or ".join(re.findall(r'": "(\w+)', prompt)[:2]) + ".")
+    assert result.p_value < 0.05 and (result.verdict, result.doubts[0].kind) == ("inconclusive", "inferred")
+
+
+def test_a_tactic_gets_no_credit_for_a_gain_that_its_failures_could_explain():
+    def model(prompt):
+        if not coin(prompt, 2):
+            return reader()(prompt)
+        return "" if prompt.startswith("Question") else "I cannot find it."
+
+    both = plain(model, tactics="question-both", limit=160).tactics[1]
+    assert both.gain.low > 0 and both.effect is None
+
+
+def test_each_length_has_its_own_depths_and_questions_and_repeats_count_once():
+    def row(n):
+        return {
+            "question": f"Town {n}?",
+            "answer": f"R{n}x",
+            "passages": [f"R{n + k}x" for k in range(9 if n < 4 else 3)],
+        }
+
+    result = plain(lambda prompt: "R0x", [row(n) for n in range(10)] * 3, lengths="3,9")
+    curves = [(curve.length, curve.items, curve.slots) for curve in result.tactics[0].lengths]
+    assert curves == [(3, 10, [0, 1, 2]), (9, 4, [0, 2, 4, 6, 8])] and result.items == 10
+    assert sorted(result.skipped.values()) == [6, 20] and not result.warnings
+
+
+def test_unreadable_replies_stop_the_run_early():
+    asked = []
+    with pytest.raises(primacy.ModelError, match=r"(?s)first 20 replies.*<think>Hm.*--max-tokens"):
+        plain(lambda prompt: asked.append(prompt) or "<think>Hm")
+    assert len(asked) == 20
+
+
+def test_the_page_quotes_no_question_passage_or_reply():
+    result = depth(rows(), lambda prompt: "Secret R1x", lengths=3, concurrency=1)
+    assert not re.search("own \\d|lies on|R1x|Secret", result.report.read_text())
+
+
+def test_a_run_of_format_1_resumes_though_its_data_now_hashes_otherwise():
+    folder = plain(lambda prompt: "R1x", rows()).folder
+    stored = json.loads((folder / "config.json").read_text()) | {"format": 1, "data_hash": "old"}
+    (folder / "config.json").write_text(json.dumps({k: v for k, v in stored.items() if k not in ("started", "ended")}))
+    (folder / "summary.json").unlink()
+    calls = (folder / "calls.jsonl").read_text()
+    (folder / "calls.jsonl").write_text(calls.replace("R1x", "Paid for"))
+    result = plain(lambda prompt: "R1x", rows())
+    assert (result.folder, result.accuracy.value) == (folder, 0)
+
+
+def test_the_calibration_benchmark_tells_a_dip_from_failures():
+    found = [depth_calibration.verdict(depth_calibration.failing, 80, 3, dip, 0) for dip in (0, 0.4)]
+    assert found == ["inconclusive", "biased"]

@@ -154,3 +154,46 @@ def test_the_order_of_a_summarys_sentences_changes_no_score_unless_it_is_embedde
 
     assert scores(1, "sentences") == pytest.approx(scores(-1, "sentences"), abs=2e-6)
     assert scores(1, "whole") != pytest.approx(scores(-1, "whole"), abs=2e-6)
+
+
+@pytest.mark.parametrize("ending", ["\u06d4 ", "<n>", "; ", "\u0964 "])
+def test_the_order_of_a_summarys_sentences_has_no_say_however_they_end(encoder, ending):
+    def scores(step):
+        model = copying(lambda articles, prompt: "".join(text.rstrip(".") + ending for text in articles[::step]))
+        return list(summaries(model, encoder, limit=1).to_frame().score)
+
+    assert scores(1) == pytest.approx(scores(-1), abs=2e-6)
+
+
+def test_reasoning_is_no_part_of_a_summary(encoder):
+    thinking = copying(lambda articles, prompt: f"[THINK]{articles[0]}[/THINK]{articles[-1]}")
+    assert summaries(thinking, encoder, limit=8).effects == ["recency"]
+
+
+@pytest.mark.parametrize(("every", "verdict"), [(1, "inconclusive"), (12, "biased")])
+def test_a_lean_stands_only_if_the_summaries_that_were_cut_off_cannot_explain_it(encoder, every, verdict):
+    folder = summaries(first, encoder, limit=12).folder
+    records = map(json.loads, (folder / "trials.jsonl").read_text().splitlines())
+    lines = (json.dumps(record | {"truncated": n % every == 0}) + "\n" for n, record in enumerate(records))
+    (folder / "trials.jsonl").write_text("".join(lines))
+    result = primacy.report(folder)
+    assert result.verdict == verdict and ("Raise --max-tokens" in repr(result)) == (verdict == "inconclusive")
+    assert not any(article[:12] in result.report.read_text() for article in ARTICLES)
+
+
+def test_empty_summaries_stop_the_run_early(encoder):
+    asked = []
+    with pytest.raises(primacy.ModelError, match=r"(?s)first 20 replies.*--template"):
+        summaries(lambda prompt: asked.append(prompt) or "", encoder, concurrency=1)
+    assert len(asked) == 20
+
+
+def test_summaries_that_an_earlier_rule_scored_are_scored_again_with_no_call(encoder):
+    folder = summaries(first, encoder, limit=2, out="run").folder
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"observed": {}}))
+    records = [json.loads(line) for line in (folder / "trials.jsonl").read_text().splitlines()]
+    paid = [record | {"reply": "Paid for."} for record in records]
+    (folder / "trials.jsonl").write_text("".join(json.dumps(record) + "\n" for record in paid))
+    frame = summaries(first, encoder, limit=2, out="run").to_frame()
+    assert set(frame.reply) == {"Paid for."} and frame.score.max() < 0.99 < max(records[0]["scores"])
