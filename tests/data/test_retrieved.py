@@ -49,8 +49,8 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_a_data_sets_layout_is_read_whole(name):
-    Path("rows.jsonl").write_text(json.dumps({"question": ASKED} | LAYOUTS[name]))
-    (question,) = read_questions("rows.jsonl").questions
+    Path("rows.jsonl").write_text(2 * (json.dumps({"question": ASKED} | LAYOUTS[name]) + "\n"))
+    question, _ = read_questions("rows.jsonl").questions
     titled = TEXTS if name in ("MS MARCO", "LangChain") else [f"{c['title']}: {c['text']}" for c in TITLED]
     assert (question.gold, question.others) == (titled[1], (titled[0], titled[2])) and "Oslo" in question.answers
 
@@ -60,6 +60,7 @@ def test_the_passages_that_a_question_needs_together_move_as_one():
     row["context"] = [*row["context"], ["Sun", ["There is no sun."]]]
     (question,) = read_questions([row]).questions
     assert question.gold == "Firm: It is Oslo-based. Rain: It rained." and len(question.others) == 2
+    assert not question.ranking
 
 
 def test_a_question_with_no_answer_is_skipped():

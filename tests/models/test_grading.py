@@ -119,6 +119,6 @@ def test_neither_the_format_nor_what_is_recited_changes_a_grade(name, passages, 
     assert grade(lead + quoted + form.format(name))[:2] == ("ok", name == "Lumi")
 
 
-@given(st.text(max_size=60), st.sampled_from(["ok", "cut_off"]))
+@given(st.text(" \n.:*\"{}[]<>-1aA\u5317", max_size=40), st.sampled_from(["ok", "cut_off"]))
 def test_any_text_is_graded_and_is_right_only_with_the_answer(reply, status):
     assert grade(reply, "Lumivara", status)[1] in (None, False)

@@ -172,7 +172,8 @@ class _Reader:
         answers = tuple(answer for answer in _answers(given, f"{at}: {columns['gold']}") if words(answer))
         passages = self._passages(row, at)
         if not (text and answers):
-            return self._skip("it has no question or no answer")
+            self.skipped["it has no question or no answer"] += 1
+            return None
         texts, marked = [found.text for found in passages], [found.text for found in passages if found.gold]
         if "gold_passage" in columns and (
             named := _named_gold(look_up(row.values, columns["gold_passage"]), texts, at)
@@ -180,20 +181,24 @@ class _Reader:
             marked = [named]
         telling = [found for found in dict.fromkeys([*marked, *texts]) if gives_away(found, answers)]
         if not (gold := next(filter(None, [*telling, *marked]), None)):
-            return self._skip("no passage holds its answer")
+            self.skipped["no passage holds its answer"] += 1
+            return None
         if marked and gold not in marked:
-            return self._skip("its gold passage lacks the answer, which another holds (an index counts from 0)")
+            self.skipped["its gold passage lacks the answer, which another holds (an index counts from 0)"] += 1
+            return None
         left_out = {*telling, *marked, ""}
         others = tuple(found for found in dict.fromkeys(texts) if found not in left_out)
         self._leaks, self._bare = self._leaks + len(left_out) - 2, self._bare + (not telling)
         kept, ranked = {gold, *others}, dict.fromkeys(found.text for found in best_first(passages))
+        # The sets whose questions need several passages shuffle them.
+        retrieved = gold in ranked and not any(found.supporting for found in passages)
         return Question(
             id=name,
             text=text,
             answers=answers,
             gold=gold,
             others=others,
-            ranking=tuple(found for found in ranked if found in kept) if gold in ranked else (),
+            ranking=tuple(found for found in ranked if found in kept) if retrieved else (),
             scored=len(self._listed) == 1 and all(found.score is not None for found in passages),
             row=row.values,
         )
@@ -203,9 +208,6 @@ class _Reader:
         leaks = f"{self._leaks:,} passages besides the gold hold an answer, and are left out."
         bare = f"{self._bare:,} gold passages lack their answer's very words. Check that they are the right ones."
         return [single] * self.single + [leaks] * bool(self._leaks) + [bare] * (self._bare > questions / 2)
-
-    def _skip(self, reason: str) -> Any:
-        self.skipped[reason] += 1
 
     def _passages(self, row: Row, at: str) -> list[Passage]:
         passages: list[Passage] = []
@@ -224,8 +226,8 @@ class _Reader:
 def _answers(given: Any, what: str) -> list[str]:
     """A text, or any nest of lists and objects of them: SQuAD's `text`, TriviaQA's `value` and `aliases`."""
     given = unpack(given)
-    if isinstance(given, dict) and (fields := [find_column(given, name) for name in ("text", "value", "aliases")]):
-        given = [given[name] for name in fields if name] or given
+    if isinstance(given, dict):
+        given = [given[found] for name in ("text", "value", "aliases") if (found := find_column(given, name))] or given
     if isinstance(given, list):
         return [*dict.fromkeys(answer for member in given for answer in _answers(member, what))]
     return [answer] if (answer := text_of(given, what)) != _NO_ANSWER else []
@@ -236,7 +238,7 @@ def _with_hops_joined(passages: list[Passage], titles: set[str]) -> list[Passage
     hops = [found for found in passages if found.supporting or found.title in titles]
     if not hops:
         return passages
-    gold = hops[0]._replace(text=" ".join(hop.text for hop in hops), gold=True)
+    gold = hops[0]._replace(text=" ".join(hop.text for hop in hops), gold=True, supporting=True)
     return [gold if found is hops[0] else found for found in passages if found is hops[0] or found not in hops]
 
 
