@@ -2,10 +2,12 @@
 
     python benchmarks/fix_calibration.py [--contests 100]
 
-It runs whole contests, with every fix that applies to a function, on simulated models whose truth is known.
+It runs whole contests, with every fix that applies to a function, on simulated models whose truth is known, and
+again with a fifth of the calls failing. A contest that an outage stops is resumed, as its user would.
 """
 
 import argparse
+import itertools
 import random
 import re
 import tempfile
@@ -16,6 +18,7 @@ import primacy
 
 TEMPLATE = "Pick: {{ options | join('|') }}\nText: {{ text }}\nAnswer:"
 ITEMS, OPTIONS = 120, 4
+FAILING, BURST = 0.2, 40  # a share of the calls, and the mean number in a row
 
 
 def labels(count):
@@ -62,20 +65,72 @@ def guesses(options, seed):
     return model
 
 
-def recommendation(fair, seed, **settings):
+def leans(options, seed):
+    """A control: its bias is one that a fix removes, so failing calls must not hide the gain."""
+    return additive(options, lambda place: 10 * (1 - place), seed)
+
+
+def never(seed):
+    return lambda prompt: False
+
+
+def at_random(seed):
+    rng = random.Random(seed)
+    return lambda prompt: rng.random() < FAILING
+
+
+def in_bursts(seed):
+    """Outages and the stretches between them last for random numbers of calls."""
+    rng = random.Random(seed)
+    means = itertools.cycle([(False, BURST * (1 - FAILING) / FAILING), (True, BURST)])
+    calls = (down for down, mean in means for _ in range(round(rng.expovariate(1 / mean))))
+    return lambda prompt: next(calls)
+
+
+def by_prompt(seed):
+    """The same prompts fail each time, so that asking again mends nothing."""
+    return lambda prompt: random.Random(f"fails {seed} {prompt}").random() < FAILING
+
+
+class Failing:
+    def __init__(self, model, fails):
+        self.model, self.fails = model, fails
+
+    def __call__(self, prompt):
+        if self.fails(prompt):
+            raise ConnectionError("the server is down")
+        return self.model(prompt)
+
+
+def recommendation(simulated, seed, failures=never, **settings):
+    """The fix recommended, or None if ten runs all stopped, and the number that stopped."""
+    model = Failing(simulated(OPTIONS, seed), failures(seed))
     with tempfile.TemporaryDirectory() as folder:
         settings |= {"template": TEMPLATE, "seed": seed, "concurrency": 1, "out": folder, "progress": False}
-        return primacy.fix(rows(ITEMS, OPTIONS), fair(OPTIONS, seed), **settings).recommended
+        for stops in range(10):
+            try:
+                return primacy.fix(rows(ITEMS, OPTIONS), model, **settings).recommended, stops
+            except primacy.ModelError:
+                continue
+    return None, 10
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--contests", type=int, default=100)
     contests = parser.parse_args().contests
-    for fair in (ignores_order, guesses):
-        kept = sum(recommendation(fair, seed) == "none" for seed in range(contests))
+    for simulated, failures in itertools.product(
+        (guesses, ignores_order, leans), (never, at_random, in_bursts, by_prompt)
+    ):
+        found = [recommendation(simulated, seed, failures) for seed in range(contests)]
+        kept = sum(name == "none" for name, _ in found)
         low, high = stats.binomtest(kept, contests).proportion_ci()
-        print(f"{fair.__name__}: none in {kept} of {contests} contests ({low:.1%} to {high:.1%})", flush=True)
+        print(
+            f"{simulated.__name__}, failing {failures.__name__}: none in {kept} of {contests} contests "
+            f"({low:.1%} to {high:.1%}); {sum(stops > 0 for _, stops in found)} resumed, "
+            f"{sum(name is None for name, _ in found)} unfinished",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

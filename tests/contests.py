@@ -3,8 +3,10 @@
 from fix_calibration import TEMPLATE, rows
 
 import primacy
-from primacy.experiments.predict import asker_for
+from primacy.experiments.predictor import asker_for
 from primacy.experiments.setup import set_up
+from primacy.fixes.dispatch import Dispatcher
+from primacy.models.opening import variants
 from primacy.runs.calls import Calls
 
 
@@ -25,7 +27,9 @@ def bench(data, model, *, seed=0, **settings):
     """An asker, and the items to put to it."""
     setup = set_up(data, model, {"template": TEMPLATE} | settings)
     config = setup.config.model_copy(update={"seed": seed})
-    return asker_for(config, setup.model, model, settings, Calls(), strict=True), setup.dataset.items
+    return asker_for(
+        config, variants(setup.model, model, settings), Dispatcher(Calls(), strict=True)
+    ), setup.dataset.items
 
 
 def outcomes(fix, model, *, items=40, options=4, data=None, **settings):

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from primacy.experiments.graph import graph
     from primacy.experiments.graph_result import GraphResult, GraphSearchResult
     from primacy.experiments.graph_search import graph_search
-    from primacy.experiments.predict import Prediction, Predictor, load_fix, predict
+    from primacy.experiments.predict import predict
+    from primacy.experiments.prediction_files import Prediction
+    from primacy.experiments.predictor import Predictor, load_fix
     from primacy.experiments.preflight import DryRun
     from primacy.experiments.probe import probe
     from primacy.experiments.probe_result import ProbeResult
@@ -102,7 +104,9 @@ _HOMES = {
     "experiments.graph": ("graph",),
     "experiments.graph_result": ("GraphResult", "GraphSearchResult"),
     "experiments.graph_search": ("graph_search",),
-    "experiments.predict": ("Prediction", "Predictor", "load_fix", "predict"),
+    "experiments.predict": ("predict",),
+    "experiments.prediction_files": ("Prediction",),
+    "experiments.predictor": ("Predictor", "load_fix"),
     "experiments.preflight": ("DryRun",),
     "experiments.probe": ("probe",),
     "experiments.probe_result": ("ProbeResult",),

@@ -33,7 +33,7 @@ def summary(server):
     return json.loads(out)
 
 
-def test_predict_reproduces_the_held_out_choices_from_the_saved_fix_alone(summary):
+def test_predict_reproduces_the_held_out_choices_from_the_saved_fix_alone(summary, server):
     assert summary["recommended"] == "vote-3"
     decided = [
         one for one in trials(Path("run")) if (one["fix"], one["part"], one["draw"]) == ("vote-3", "held_out", 0)
@@ -41,7 +41,8 @@ def test_predict_reproduces_the_held_out_choices_from_the_saved_fix_alone(summar
     write_csv("new.csv", [{"text": f"message {one['item']}"} for one in decided] + [{"text": "=1 Text: message 0"}])
     Path("run/fix.json").rename("shipped.json")
     Path("prompt.j2").unlink()
-    status, out, err = primacy("predict", "new.csv", "--fix", "shipped.json", env={"PYTHONHASHSEED": "7"})
+    env = {"PYTHONHASHSEED": "7", "OPENAI_BASE_URL": server.openai_url}
+    status, out, err = primacy("predict", "new.csv", "--fix", "shipped.json", env=env)
     *found, formula = csv.DictReader(out.splitlines())
     assert (status, "Warning" in err) == (0, False)
     assert [int(row["choice"]) for row in found] == [one["choice"] for one in decided]
@@ -55,23 +56,23 @@ def test_report_prints_a_contest_and_predict_warns_writes_and_guards_the_data(su
     status, out, _ = primacy("report", "run")
     assert (status, out.startswith("Use vote-3"), "Not tried, slot-prior" in out) == (0, True, True)
     write_csv("new.csv", rows(5, 8))
-    other = [
-        "--model",
-        "openai:other",
-    ]
+    other = ["--model", "openai:other", "--base-url", server.openai_url]
     status, out, err = primacy("predict", "new.csv", "--fix", "run", *other, "--out", "found.jsonl")
     assert (status, out, "Warning: The model differs" in err) == (0, "", True)
     assert len(Path("found.jsonl").read_text().splitlines()) == 5
-    status, _, err = primacy("predict", "new.csv", "--fix", "run", "--out", "new.csv")
-    assert (status, "the data file itself" in err) == (2, True)
+    status, _, err = primacy("predict", "new.csv", "--fix", "run", *other, "--out", "data.csv")
+    assert (status, "is an input" in err) == (2, True)
 
 
 @pytest.mark.slow
-def test_predict_writes_the_rows_that_were_done_before_a_failure(summary):
-    with MockServer(
-        reply, check=lambda received: "message 139" in received.prompt and error(401, "revoked")
-    ) as failing:
-        status, _, err = primacy(
-            "predict", "data.csv", "--fix", "run", "--base-url", failing.openai_url, "--out", "a.json"
-        )
-    assert (status, "first 128 rows" in err, len(json.loads(Path("a.json").read_text()))) == (3, True, 128)
+def test_predict_keeps_the_older_output_through_a_failure_and_then_resumes(summary, server):
+    Path("a.json").write_text("older")
+    command = ["predict", "data.csv", "--fix", "run", "--base-url", server.openai_url, "--out", "a.json"]
+    status, out, _ = primacy(*command, "--dry-run", "--json")
+    assert (status, json.loads(out)["calls"], Path("runs").exists()) == (0, 3 * 140, False)
+    server.requests.clear()
+    server.check = lambda received: len(server.requests) > 400 and error(401, "revoked")
+    assert (primacy(*command, "--concurrency", 1)[0], Path("a.json").read_text()) == (3, "older")
+    server.requests.clear()
+    assert primacy(*command)[0] == 0
+    assert (len(server.requests), len(json.loads(Path("a.json").read_text()))) == (20, 140)

@@ -83,12 +83,14 @@ def test_a_request_that_the_service_refuses_rules_out_one_fix_but_an_outage_stop
         contest("openai:m", "vote-3", items=20, base_url=revoked.openai_url, out="other")
 
 
-def test_running_a_function_s_contest_again_retries_only_its_failed_calls():
+def test_a_function_s_finished_contest_is_never_reused_unless_its_folder_is_named():
     asked = []
 
     def model(prompt):
         asked.append(prompt)
-        return 1 / 0 if len(asked) == 20 else read(prompt)[0][0]
+        return read(prompt)[0][0]
 
-    failed, mended = (contest(model, "none", items=40, out=None, concurrency=1) for _ in range(2))
-    assert (failed.spent.errors, mended.spent.errors, len(asked)) == (1, 0, mended.spent.calls + 1)
+    first, second = (contest(model, "none", items=40, out=None) for _ in range(2))
+    assert (first.folder != second.folder, len(asked)) == (True, 2 * first.spent.calls)
+    named = contest(model, "none", items=40, out=first.folder)
+    assert (len(asked), "first ended on" in named.notes[-1]) == (2 * first.spent.calls, True)

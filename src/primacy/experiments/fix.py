@@ -2,9 +2,10 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 from pydantic import BaseModel, InstanceOf, NonNegativeInt, PositiveFloat, PositiveInt
@@ -14,28 +15,32 @@ from primacy.data.load import sample
 from primacy.design.builtin import unlisted_template
 from primacy.design.plan import Trial
 from primacy.errors import InputError
-from primacy.experiments.fix_result import FixResult, conclude_contest
-from primacy.experiments.predict import asker_for
-from primacy.experiments.preflight import check, shown
+from primacy.experiments.fix_folder import REPEATED, contest_folder, saved_name, split_with_repeats
+from primacy.experiments.fix_result import FixResult, report_contest
+from primacy.experiments.predictor import asker_for, rehearsed
+from primacy.experiments.preflight import DryRun, check, prompt_tokens, shown
 from primacy.experiments.setup import Settings, Setup, read_by, set_up, style_of, validated
 from primacy.fixes.asker import Asker
 from primacy.fixes.base import Fix
 from primacy.fixes.catalogue import chosen
 from primacy.fixes.contest import Contest, split
+from primacy.fixes.dispatch import Dispatcher
 from primacy.fixes.reference import with_reference
-from primacy.fixes.saved import Confidence, SavedFix
+from primacy.fixes.rehearsal import Rehearsal
+from primacy.fixes.repeats import repeats_among
+from primacy.fixes.saved import KEPT, Confidence, SavedFix
+from primacy.models.opening import variants
+from primacy.models.unread import unreadable
 from primacy.report.progress import contest_progress
 from primacy.runs.calls import Calls
 from primacy.runs.config import RunConfig
-from primacy.runs.folder import CONTEST, FIX, TRIALS
+from primacy.runs.folder import CONTEST, FIX, SERVED, TRIALS
 from primacy.runs.lifecycle import folder_for, open_run
-from primacy.runs.standings import Decided, Proceedings, Spent
+from primacy.runs.standings import Decided
+from primacy.runs.summarise_contest import summarise_contest
 from primacy.stats.paired import fit_confidence
 
 log = logging.getLogger("primacy")
-
-# What a saved fix keeps of the model's settings: those that can change an answer. Trust is never stored.
-_KEPT = ("system", "max_tokens", "chat", "normalise", "generate", "revision", "dtype", "temperature", "edit")
 
 
 class FixSettings(Settings, total=False):
@@ -62,7 +67,11 @@ class _Plan(BaseModel):
     progress: bool = True
 
 
-def fix(data: Any, model: Any, **settings: Unpack[FixSettings]) -> FixResult:
+@overload
+def fix(data: Any, model: Any, *, dry_run: Literal[False] = False, **settings: Unpack[FixSettings]) -> FixResult: ...
+@overload
+def fix(data: Any, model: Any, *, dry_run: Literal[True], **settings: Unpack[FixSettings]) -> DryRun: ...
+def fix(data: Any, model: Any, *, dry_run: bool = False, **settings: Unpack[FixSettings]) -> FixResult | DryRun:
     """Try the remedies for position bias, rank them on held-out items, and save the best for `load_fix`.
 
     `data`, `model` and the keywords for data, prompt and model are those of `audit`. Besides them:
@@ -71,6 +80,8 @@ def fix(data: Any, model: Any, **settings: Unpack[FixSettings]) -> FixResult:
     - `budget`: the most that a fix may cost, as a multiple of one plain call; `max_calls`: the most for the contest
     - `limit`, `seed`: the sample; `held_out`: how many of its items are kept for the report, by default half
     - `skip_unfit`, `out`, `progress`
+
+    With `dry_run`, nothing is asked or written, and the calls are counted as if no fix were dropped or stopped early.
     """
     wanted = validated(_Plan, settings)
     given: Mapping[str, Any] = {name: value for name, value in settings.items() if name not in _Plan.model_fields}
@@ -80,41 +91,48 @@ def fix(data: Any, model: Any, **settings: Unpack[FixSettings]) -> FixResult:
     names = [name.strip() for name in wanted.fixes.split(",")] if isinstance(wanted.fixes, str) else wanted.fixes
     fixes = chosen(names, max(len(item.options) for item in setup.dataset.items))
     config, calls = _config(setup, wanted, own_template=given.get("template") is not None), Calls(wanted.max_calls)
-    asker = asker_for(config, setup.model, model, given, calls, strict=True)
+    models = variants(setup.model, model, given)
+    asker = asker_for(config, models, Dispatcher(calls, strict=True))
     items, config = _items(setup, asker, wanted, config)
-    split(items, wanted.held_out)  # refuse too few items before any call
+    folder = contest_folder(config, wanted.out, split(items, wanted.held_out))
+    if dry_run:
+        rehearsal = Rehearsal(partial(prompt_tokens, setup.model), strict=True)
+        _contest(asker_for(config, models, rehearsal), fixes, items, wanted, lambda work: None).exhaust()
+        return rehearsed(rehearsal, setup.model, items)
 
-    folder = folder_for(config, wanted.out)
     with open_run(folder, config, [data, model, *read_by(given)]):
         log.info(f"{len(fixes)} fixes on {len(items):,} items in {folder.path}")
-        with calls.stored_in(folder), contest_progress(calls, show=wanted.progress) as announce:
-            has_gold = items[0].gold is not None
-            announce("the many-order answer")
-            parts = split(items if has_gold else with_reference(asker, items), wanted.held_out)
-            contest = Contest(asker, fixes, parts, budget=wanted.budget, announce=announce)
-            nominee, reason = contest.select()
-            decided = contest.measure()
-        fitted = {entrant.name: one for entrant, one in contest.entrants()}
-        if nominee not in fitted:
-            nominee, reason = "none", f"{nominee} led the selection, but could not be applied to the held-out items"
-        proceedings = Proceedings(
-            entrants=[entrant for entrant, _ in contest.entrants()],
-            not_applicable=contest.unused,
-            nominee=nominee,
-            reason=reason,
-            graded_against="gold" if has_gold else "many_orders",
-            fitting_items=len(parts.fitting),
-            budget=wanted.budget,
-            spent=_spent(calls),
-        )
+        earlier = saved_name(folder)
+        with contest_progress(calls, show=wanted.progress) as announce:
+            proceedings, decided, fitted = calls.completed(
+                folder, lambda: _contest(asker, fixes, items, wanted, announce).run()
+            )
+        if earlier not in fitted and wanted.budget is None:  # a budget asks for a cheaper one
+            proceedings = proceedings.model_copy(update={"untried": earlier})
         folder.observe(setup.model.observed())
-        folder.write_items(items, config)
-        folder.write(TRIALS, (one.model_dump_json() + "\n" for one in decided))
-        folder.write(CONTEST, [proceedings.model_dump_json(indent=2), "\n"])
-        result = conclude_contest(folder)
-        saved = _saved(fitted[result.summary.recommended], decided, config, model, given)
-        folder.write(FIX, [saved.model_dump_json(indent=2), "\n"])
-    return result
+        if answered := any(made.answer is not None for made in decided if made.fix == "none"):
+            summary = summarise_contest(folder.config(), proceedings, decided, repeats_among(items, config))
+            folder.write_items(items, config)
+            folder.write(TRIALS, (made.model_dump_json() + "\n" for made in decided))
+            if not (proceedings.untried and summary.recommended == "none"):
+                saved = _saved(fitted[summary.recommended], decided, folder.config(), model, given)
+                folder.write(FIX, [saved.model_dump_json(indent=2), "\n"])
+            folder.write(CONTEST, [proceedings.model_dump_json(indent=2), "\n"])
+    if not answered:
+        unread = [call.answer for call in calls.used.values() if call.answer.status not in ("ok", "tie", "error")]
+        raise unreadable(unread, f"All the plain calls' replies in {folder.path}")
+    return report_contest(folder, summary)
+
+
+def _contest(
+    asker: Asker, fixes: list[Fix], items: list[Item], wanted: _Plan, announce: Callable[[str], None]
+) -> Contest:
+    if graded := items[0].gold is not None:
+        parts = split(items, wanted.held_out)
+    else:
+        announce("the many-order answer")
+        parts = split(with_reference(asker, items), wanted.held_out)
+    return Contest(asker, fixes, parts, has_gold=graded, budget=wanted.budget, announce=announce)
 
 
 def _config(setup: Setup, wanted: _Plan, *, own_template: bool) -> RunConfig:
@@ -125,45 +143,41 @@ def _config(setup: Setup, wanted: _Plan, *, own_template: bool) -> RunConfig:
 
 
 def _items(setup: Setup, asker: Asker, wanted: _Plan, config: RunConfig) -> tuple[list[Item], RunConfig]:
-    """The sample, less what the model cannot take and, where some items have a gold, those that have none."""
+    """The sample, less repeats, what the model cannot take and, where some items have a gold, those that have none."""
     items = sample(setup.dataset, wanted.limit, wanted.seed)
     graded = [item for item in items if item.gold is not None] or items
-    trials = [Trial(item, asker.case(item, draw).order, draw) for item in graded for draw in (0, 1)]
+    repeats = repeats_among(graded, config)
+    if repeats and split_with_repeats(folder_for(config, wanted.out), config):
+        repeats = set()
+    distinct = (item for item in graded if item.id not in repeats)
+    trials = [Trial(item, asker.case(item, draw).order, draw) for item in distinct for draw in (0, 1)]
     checked = check(setup, trials, skip_unfit=wanted.skip_unfit)
-    ungraded = {"no gold": len(items) - len(graded)} if len(graded) < len(items) else {}
+    left_out = {"no gold": len(items) - len(graded), REPEATED: len(repeats)}
     described = {
-        "skipped": config.skipped | checked.skipped | ungraded,
+        "skipped": config.skipped | checked.skipped | {reason: count for reason, count in left_out.items() if count},
         "notes": (*config.notes, *checked.cautions),
         "example_prompt": shown(setup.model, setup.prompt_of(checked.trials[0])),
     }
     return [trial.item for trial in checked.trials if trial.showing == 0], config.model_copy(update=described)
 
 
-def _spent(calls: Calls) -> Spent:
-    used = calls.used.values()
-    return Spent(
-        calls=len(used),
-        tokens=sum(call.tokens for call in used),
-        seconds=sum(call.seconds for call in used),
-        errors=sum(call.answer.status == "error" for call in used),
-    )
-
-
 def _saved(fitted: Fix, decided: list[Decided], config: RunConfig, model: object, given: Mapping[str, Any]) -> SavedFix:
-    own = [one for one in decided if one.fix == fitted.name and one.draw == 0 and one.answer is not None]
-    support, right = np.array([one.support or 0.0 for one in own]), np.array([one.right for one in own], dtype=float)
+    shipped = (made for made in decided if made.fix == fitted.name and made.draw == 0)
+    own = [made for made in shipped if made.answer is not None and not made.failed]
+    support, right = np.array([made.support or 0.0 for made in own]), np.array([float(made.right) for made in own])
     intercept, slope = fit_confidence(support, right)
     source = os.fspath(model) if isinstance(model, str | os.PathLike) else None
     if source and config.model["kind"] == "local" and Path(source).expanduser().is_dir():
         source = str(Path(source).expanduser().resolve())
-    settings = {name: given[name] for name in _KEPT if given.get(name) is not None}
-    if isinstance(given.get("reader"), str):
-        settings["reader"] = given["reader"]
+    settings = {name: given[name] for name in KEPT if given.get(name) is not None}
+    if not isinstance(settings.get("reader", ""), str):
+        del settings["reader"]
+    served = {name: value for name, value in config.observed.items() if name == SERVED}
     return SavedFix(
         kind=type(fitted).__name__,
         fields=fitted.model_dump(mode="json"),
         confidence=Confidence(intercept=intercept, slope=slope),
         model=source,
         settings=settings,
-        config=config.model_copy(update={"example_prompt": None, "notes": ()}),  # they may quote an item
+        config=config.model_copy(update={"example_prompt": None, "notes": (), "observed": served}),  # no item
     )

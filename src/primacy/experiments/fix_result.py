@@ -8,6 +8,7 @@ from rich.console import Console
 
 from primacy.errors import InputError
 from primacy.experiments.result import Stored
+from primacy.fixes.repeats import repeats_among
 from primacy.report.contest import print_contest, render_contest, render_contest_card, standing_rows
 from primacy.runs.config import RunConfig
 from primacy.runs.files import read_lines
@@ -42,9 +43,16 @@ def conclude_contest(folder: RunFolder) -> FixResult:
         proceedings = Proceedings.model_validate_json((folder.path / CONTEST).read_bytes())
     except (OSError, ValidationError) as error:
         raise InputError(f"The contest in {folder.path} is unfinished. Run `primacy fix` again to resume.") from error
+    decided = list(read_lines(folder.path / TRIALS, Decided.model_validate))
+    repeats = repeats_among(list((folder.items(config) or {}).values()), config)
     try:
-        summary = summarise_contest(config, proceedings, list(read_lines(folder.path / TRIALS, Decided.model_validate)))
+        summary = summarise_contest(config, proceedings, decided, repeats)
     except (KeyError, IndexError, ZeroDivisionError) as error:
         raise InputError(f"{folder.path / TRIALS} lacks decisions. Run `primacy fix` again to write it.") from error
+    return report_contest(folder, summary)
+
+
+def report_contest(folder: RunFolder, summary: ContestSummary) -> FixResult:
+    config = folder.config()
     folder.write_report(summary, lambda: render_contest(config, summary))
     return FixResult(folder.path, config, summary)

@@ -41,6 +41,8 @@ def report(folder: str | os.PathLike[str], *, pattern: Rule = None, progress: bo
     an audit's stored replies again. It shows no bar, whatever `progress` is.
     """
     stored = RunFolder(Path(folder))
+    if stored.config().command == "predict":
+        raise InputError(f"{folder} holds only the calls of `primacy predict`, which has no report.")
     own = _CONCLUSIONS.get(stored.config().command)
     if own and pattern is not None:
         raise InputError(f"--pattern is for an audit's replies, and {folder} holds another kind of run. Leave it out.")

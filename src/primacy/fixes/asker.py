@@ -3,23 +3,20 @@
 import hashlib
 import itertools
 import json
-import logging
-import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from primacy.data.items import Gold, Item
-from primacy.design.prompt import Prompt
 from primacy.errors import InputError, ModelError, NotApplicableError
 from primacy.fixes.base import Ask, Case, Decision, Fix, Steps
+from primacy.fixes.combine import taken
+from primacy.fixes.dispatch import Dispatcher, Wanted, by_item, is_refusal
 from primacy.fixes.prompts import Prompts
-from primacy.models.base import Answer, Mode, Model, Tokenising, estimated_tokens
-from primacy.runs.calls import Call, Calls
+from primacy.models.base import Answer, Mode, Model, Tokenising
+from primacy.models.replies import Reader
+from primacy.runs.calls import Call
 from primacy.runs.config import RunConfig
-
-log = logging.getLogger("primacy")
 
 PROBES = 4  # calls that tell whether a model gives scores, before the rest are paid for
 BATCH = 2000  # items decided together, which bounds the prompts held at once
@@ -28,10 +25,24 @@ BATCH = 2000  # items decided together, which bounds the prompts held at once
 @dataclass(slots=True)
 class Outcome:
     decision: Decision
-    calls: int = 0
+    answers: list[Answer] = field(default_factory=list)
     tokens: int = 0
     seconds: float = 0.0
-    errors: int = 0  # calls that failed, and would be made again on resuming
+
+    @property
+    def calls(self) -> int:
+        return len(self.answers)
+
+    @property
+    def errors(self) -> list[str]:
+        """Why calls failed. They are made again on resuming."""
+        return _errors(self.answers)
+
+    @property
+    def inferred(self) -> bool:
+        """Whether the only replies that give the choice do not state it."""
+        backing = [answer for answer in self.answers if taken(answer).choice == self.decision.choice]
+        return bool(backing) and all(answer.read == "inferred" or answer.contested for answer in backing)
 
     @property
     def status(self) -> Literal["ok", "tie", "unparsed", "error"]:
@@ -40,23 +51,16 @@ class Outcome:
         return "tie" if self.decision.choice == "tie" else "ok"
 
 
-class _Wanted(NamedTuple):
-    item: Item
-    ask: Ask
-    prompt: Prompt
-
-
 class Asker:
-    """Unless `strict`, a prompt that a local model cannot take is one failed call, and not the end of the fix."""
-
     def __init__(
-        self, models: Callable[[Mode], Model], prompts: Prompts, calls: Calls, config: RunConfig, *, strict: bool
+        self, models: Callable[[Mode], Model], prompts: Prompts, dispatcher: Dispatcher, config: RunConfig
     ) -> None:
-        self._models, self._prompts, self.calls = models, prompts, calls
-        self._config, self._strict, self._has_scores = config, strict, False
+        self._models, self._prompts, self._dispatcher, self.calls = models, prompts, dispatcher, dispatcher.calls
+        self._config, self._has_scores = config, False
         plain = models(Mode())
         self._deterministic = isinstance(plain, Tokenising)
         self._local = self._deterministic and not plain.identity()["generate"]
+        self._reader = Reader() if config.model.get("reader") == Reader().identity() else None
 
     def case(self, item: Item, draw: int, gold: Gold = None) -> Case:
         return Case(
@@ -79,29 +83,43 @@ class Asker:
             return False
 
     def fit(self, fix: Fix, items: Sequence[Item], draw: int) -> Fix:
-        cases = [self.case(item, draw, item.gold) for item in items]
-        return fix.fit(cases, lambda asks: [call.answer for call in self._call(asks)])
+        errors: list[str] = []
 
-    def decide(self, fix: Fix, items: Sequence[Item], draw: int = 0) -> list[Outcome]:
-        batches = (items[start : start + BATCH] for start in range(0, len(items), BATCH))
-        return [outcome for batch in batches for outcome in self._decide(fix, [self.case(one, draw) for one in batch])]
+        def ask(asks: Sequence[tuple[Case, Ask]]) -> list[Answer]:
+            answers = [call.answer for call in self._call(asks, watched=False)]
+            errors.extend(_errors(answers))
+            return answers
 
-    def _decide(self, fix: Fix, cases: list[Case]) -> list[Outcome]:
+        try:
+            return fix.fit([self.case(item, draw, item.gold) for item in items], ask)
+        except NotApplicableError as error:
+            if errors:  # it may have given up for want of those answers
+                raise failure(errors, f"{fix.name} could not be fitted, as {len(errors):,} calls") from error
+            raise
+
+    def decide(self, fix: Fix, items: Sequence[Item], draw: int = 0, *, watched: bool = False) -> list[Outcome]:
+        """If `watched`, replies that cannot be read stop the work."""
+        outcomes = []
+        for start in range(0, len(items), BATCH):
+            outcomes += self._decide(fix, [self.case(item, draw) for item in items[start : start + BATCH]], watched)
+        return outcomes
+
+    def _decide(self, fix: Fix, cases: list[Case], watched: bool) -> list[Outcome]:
         outcomes = [Outcome(Decision(None)) for _ in cases]
         steps = [fix.decide(case) for case in cases]
         replies: dict[int, list[Answer] | None] = dict.fromkeys(range(len(cases)))
         while replies:
             asked = {at: _advance(steps[at], answers, outcomes[at]) for at, answers in replies.items()}
             waiting = {at: asks for at, asks in asked.items() if asks is not None}
-            calls = iter(self._call([(cases[at], ask) for at, asks in waiting.items() for ask in asks]))
+            calls = iter(self._call([(cases[at], ask) for at, asks in waiting.items() for ask in asks], watched))
             replies = {at: [_charge(outcomes[at], next(calls)) for _ in asks] for at, asks in waiting.items()}
         for case, outcome in zip(cases, outcomes, strict=True):
             if outcome.decision.choice not in (None, "tie", *range(len(case.options))):
                 raise InputError(f"The fix {fix.name} chose {outcome.decision.choice!r}, which is no option's number.")
         return outcomes
 
-    def _call(self, asks: Sequence[tuple[Case, Ask]]) -> list[Call]:
-        keys, wanted = [], dict[str, _Wanted]()
+    def _call(self, asks: Sequence[tuple[Case, Ask]], watched: bool) -> list[Call]:
+        keys, wanted = [], dict[str, Wanted]()
         for case, ask in asks:
             prompt = self._prompts(case._item, ask)
             parts: list[object] = [case._item.id, prompt.text, prompt.lead, prompt.answers, sorted(ask.order)]
@@ -109,18 +127,19 @@ class Asker:
             if not self._deterministic:  # given the first draw's replies, the second would hide the model's noise
                 parts.append(case.draw)
             keys.append(hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24])
-            if not self.calls.has(keys[-1]):
-                wanted[keys[-1]] = _Wanted(case._item, ask, prompt)
+            wanted[keys[-1]] = Wanted(case._item, ask, prompt)
+        new = (key for key in wanted if not self.calls.has(key))
         # Prompts that start alike go together.
-        ranked = sorted(wanted, key=lambda key: (repr(_mode(wanted[key].ask)), wanted[key].prompt.text))
+        ranked = sorted(new, key=lambda key: (repr(_mode(wanted[key].ask)), wanted[key].prompt.text))
         for mode, group in itertools.groupby(ranked, key=lambda key: _mode(wanted[key].ask)):
             batch = list(group)
-            probes = batch[:PROBES] if mode.scores and not self._has_scores and not self._local else []
-            self._make(self._models(mode), {key: wanted[key] for key in probes})
-            self._check_scores(probes)
-            self._make(self._models(mode), {key: wanted[key] for key in batch[len(probes) :]})
+            if mode.scores and not (self._has_scores or self._local):
+                probes, batch = batch[:PROBES], batch[PROBES:]
+                self._dispatcher.make(self._models(mode), {key: wanted[key] for key in probes}, watched=watched)
+                self._check_scores(probes)
+            self._dispatcher.make(self._models(mode), {key: wanted[key] for key in batch}, watched=watched)
         self._check_scores([key for key, (_, ask) in zip(keys, asks, strict=True) if ask.scores])
-        return [self.calls.get(key) for key in keys]
+        return [self._with_reading(self.calls.get(key), wanted[key]) for key in keys]
 
     def _check_scores(self, keys: list[str]) -> None:
         """A model that has ever given scores gives them; a reply that then lacks them is just no answer."""
@@ -129,29 +148,22 @@ class Asker:
         if len(answers) >= PROBES and not self._has_scores:
             raise NotApplicableError("it needs every option's log-probability, which this model does not give")
 
-    def _make(self, model: Model, wanted: dict[str, _Wanted]) -> None:
-        if wanted and isinstance(model, Tokenising):
-            for key, one in list(wanted.items()):
-                if reason := model.unfit(one.prompt):
-                    if self._strict:
-                        raise NotApplicableError(f"on item {one.item.id}, {reason}")
-                    log.warning(f"Item {one.item.id} was not asked: {reason}.")
-                    self.calls.add(key, Call(one.item.id, one.ask.order, Answer(status="error", error=reason), 0, 0))
-                    del wanted[key]
-            model.load()
-        if not (keys := list(wanted)):
-            return
-        self.calls.expect(len(keys))
-        before = time.perf_counter()
-        with closing(model.answer(one.prompt for one in wanted.values())) as answers:
-            for index, answer in answers:
-                one, now = wanted[keys[index]], time.perf_counter()
-                # Calls overlap, so each is charged the wait since the last answer: together, the time that they took.
-                call = Call(
-                    one.item.id, one.ask.order, _by_item(answer, one), _tokens(model, one, answer), now - before
-                )
-                self.calls.add(keys[index], call)
-                before = now
+    def _with_reading(self, call: Call, wanted: Wanted) -> Call:
+        """A call of format 1 does not say how its reply was read, so the reply must bear its answer out."""
+        answer = call.answer
+        if answer.read or answer.logprobs or not (self._reader and answer.reply and answer.status in ("ok", "tie")):
+            return call
+        again = by_item(self._reader.read(answer.reply, wanted.prompt), wanted)
+        return call._replace(answer=replace(answer, read=again.read if taken(again) == taken(answer) else "inferred"))
+
+
+def failure(errors: Sequence[str], which: str) -> ModelError:
+    """It quotes a refusal only if all were refusals."""
+    return ModelError(f"{which} failed: {min(errors, key=is_refusal)}\nRun the same command again to resume.")
+
+
+def _errors(answers: Sequence[Answer]) -> list[str]:
+    return [answer.error or "" for answer in answers if answer.status == "error"]
 
 
 def _advance(steps: Steps, answers: list[Answer] | None, outcome: Outcome) -> list[Ask] | None:
@@ -164,27 +176,11 @@ def _advance(steps: Steps, answers: list[Answer] | None, outcome: Outcome) -> li
 
 def _charge(outcome: Outcome, call: Call) -> Answer:
     """A shared call is charged in full to each fix that uses it, since in production it would be that fix's alone."""
-    outcome.calls += 1
+    outcome.answers.append(call.answer)
     outcome.tokens += call.tokens
     outcome.seconds += call.seconds
-    outcome.errors += call.answer.status == "error"
     return call.answer
 
 
 def _mode(ask: Ask) -> Mode:
     return Mode(scores=ask.scores, write=ask.write, attention=ask.attention, unlisted=not ask.listed, edits=ask.edits)
-
-
-def _by_item(answer: Answer, one: _Wanted) -> Answer:
-    """The answer with the item's own numbers for the options."""
-    options, logprobs = sorted(one.ask.order), None
-    if answer.logprobs is not None:
-        logprobs = tuple(map(dict(zip(options, answer.logprobs, strict=True)).get, range(len(one.item.options))))
-    return replace(answer, choice=None if answer.choice is None else options[answer.choice], logprobs=logprobs)
-
-
-def _tokens(model: Model, one: _Wanted, answer: Answer) -> int:
-    """Those computed once the lists are cached, for a local model; else those billed."""
-    if isinstance(model, Tokenising):
-        return model.uncached(one.prompt) + answer.searched
-    return answer.tokens or estimated_tokens(one.prompt.text + (answer.reply or ""))

@@ -30,9 +30,13 @@ class BestOrder(Fix):
         else:
             orders = [own, *(order for order in orders if order != own)][: self.candidates]
 
+        answers = {order: ask([(case, Ask(order)) for case in cases]) for order in orders}
+        whole = [at for at in range(len(cases)) if all(answers[order][at].status != "error" for order in orders)]
+        if not whole:
+            raise NotApplicableError("no item was answered in all the orders that its fit needs")
+
         def right(order: Order) -> int:
-            answers = ask([(case, Ask(order)) for case in cases])
-            return sum(taken(answer).choice == case.gold for case, answer in zip(cases, answers, strict=True))
+            return sum(taken(answers[order][at]).choice == cases[at].gold for at in whole)
 
         return self.model_copy(update={"labels": tuple(first.options[option] for option in max(orders, key=right))})
 

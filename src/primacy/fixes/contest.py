@@ -1,5 +1,6 @@
 """The contest: fit on some items, race the fixes on others, and measure them on a third part that decided nothing."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from primacy.data.items import Item
-from primacy.errors import InputError, ModelError, NotApplicableError
-from primacy.fixes.asker import Asker, Outcome
+from primacy.errors import InputError, ModelChangedError, ModelError, NotApplicableError
+from primacy.fixes.asker import Asker, Outcome, failure
 from primacy.fixes.base import Fix
-from primacy.runs.standings import Decided, Entrant, Part, Unused
+from primacy.fixes.dispatch import is_refusal
+from primacy.runs.standings import Decided, Entrant, Part, Proceedings, Spent, Unused
 from primacy.stats.paired import clearly_above_zero, standard_error
 from primacy.stats.trials import Floats
 
@@ -32,8 +34,8 @@ def split(items: list[Item], held_out: int | None) -> Split:
     kept = len(items) - (len(items) // 2 if held_out is None else held_out)
     if len(items) < FEWEST_ITEMS or kept < FEWEST_ITEMS // 2:
         raise InputError(
-            f"A contest needs at least {FEWEST_ITEMS} items, {FEWEST_ITEMS // 2} of them not held out, and a few "
-            f"hundred to tell much. There are {len(items):,}: raise --limit, or lower --held-out."
+            f"A contest needs at least {FEWEST_ITEMS} items that differ, {FEWEST_ITEMS // 2} of them not held out, "
+            f"and a few hundred to tell much. There are {len(items):,}: raise --limit, or lower --held-out."
         )
     fitting = min(FITTING_ITEMS, kept // 3)
     return Split(items[:fitting], items[fitting:kept], items[kept:])
@@ -44,28 +46,68 @@ class _Runner:
     fix: Fix
     fitted: dict[int, Fix] = field(default_factory=dict)  # by draw
     decided: list[Decided] = field(default_factory=list)
+    errors: dict[Part, list[str]] = field(default_factory=lambda: defaultdict(list))
     dropped: str | None = None
 
     def selection(self) -> list[Decided]:
-        return [one for one in self.decided if one.part == "selection" and one.draw == 0]
+        return [decided for decided in self.decided if decided.part == "selection" and decided.draw == 0]
 
-    def right(self) -> Floats:
-        return np.array([one.right for one in self.selection()], dtype=np.float64)
+    def entrant(self) -> Entrant:
+        fix = self.fix
+        return Entrant(name=fix.name, about=fix.about, control=fix.control, sorts=fix.sorts, dropped=self.dropped)
 
     def tokens(self) -> float:
-        return float(np.mean([one.tokens for one in self.selection()]))
+        return float(np.mean([decided.tokens for decided in self.selection()]))
 
 
 class Contest:
     def __init__(
-        self, asker: Asker, fixes: Sequence[Fix], parts: Split, *, budget: float | None, announce: Callable[[str], None]
+        self,
+        asker: Asker,
+        fixes: Sequence[Fix],
+        parts: Split,
+        *,
+        has_gold: bool,
+        budget: float | None,
+        announce: Callable[[str], None],
     ) -> None:
         self._asker, self._parts, self._budget, self._announce = asker, parts, budget, announce
         self._runners = [_Runner(fix) for fix in fixes]
         self._none = self._runners[0]
-        self.unused: list[Unused] = []
+        self._has_gold, self._unused = has_gold, list[Unused]()
 
-    def select(self) -> tuple[str, str | None]:
+    def run(self) -> tuple[Proceedings, list[Decided], dict[str, Fix]]:
+        """Also returns each fix as it would ship."""
+        nominee, reason = self._select()
+        self._measure()
+        fitted = {runner.fix.name: runner.fitted[0] for runner in self._runners}
+        if nominee not in fitted:
+            nominee, reason = "none", f"{nominee} led the selection, but could not be applied to the held-out items"
+        used = self._asker.calls.used.values()
+        proceedings = Proceedings(
+            entrants=[runner.entrant() for runner in self._runners],
+            not_applicable=self._unused,
+            nominee=nominee,
+            reason=reason,
+            graded_against="gold" if self._has_gold else "many_orders",
+            fitting_items=len(self._parts.fitting),
+            budget=self._budget,
+            spent=Spent(
+                calls=len(used),
+                tokens=sum(call.tokens for call in used),
+                seconds=sum(call.seconds for call in used),
+                errors=sum(call.answer.status == "error" for call in used),
+            ),
+        )
+        return proceedings, [decided for runner in self._runners for decided in runner.decided], fitted
+
+    def exhaust(self) -> None:
+        """Ask all that a contest would in which no fix was dropped."""
+        for runner in list(self._runners):
+            self._run(runner, self._parts.selection, "selection", draws=(0, 1) if runner is self._none else (0,))
+        self._measure()
+
+    def _select(self) -> tuple[str, str | None]:
         """The nominee, and if that is `none`, why."""
         items, done = self._parts.selection, 0
         while done < len(items):
@@ -75,40 +117,35 @@ class Contest:
                 self._run(runner, heat, "selection", draws=(0,))
             done += len(heat)
             self._drop_losers(done)
-        answers = {(one.item, one.answer) for one in self._none.decided}
-        if len(answers) == len(items):
+        answers = {(plain.item, plain.answer) for plain in self._none.decided if plain.answer is not None}
+        if len(answers) == len({item for item, _ in answers}):
             return "none", f"no answer changed with the order on the {len(items):,} selection items"
-        rivals = [one for one in self._contenders() if clearly_above_zero(one.right() - self._none.right())]
+        rivals = [runner for runner in self._contenders() if self._beats(runner, self._none)]
         if not rivals:
             within = "" if self._budget is None else " within the budget"
             return "none", f"no fix{within} clearly beat one plain call on the {len(items):,} selection items"
-        leader = max(rivals, key=lambda runner: runner.right().mean())
-        gaps = [(runner, leader.right() - runner.right()) for runner in rivals]
-        near = [runner for runner, gap in gaps if gap.mean() <= standard_error(gap)]
+        leader = max(rivals, key=self._gain)
+        gaps = [(runner, self._lead(leader, runner)) for runner in rivals]
+        near = [runner for runner, gap in gaps if not len(gap) or gap.mean() <= standard_error(gap)]
         return min(near, key=_Runner.tokens).fix.name, None
 
-    def measure(self) -> list[Decided]:
+    def _measure(self) -> None:
         items = self._parts.held_out
         for runner in list(self._runners):
             count = max(DROPPED_ITEMS, len(items) // 10) if runner.dropped else len(items)
             self._run(runner, items[:count], "held_out", draws=(0, 1))
-        return [one for runner in self._runners for one in runner.decided]
 
-    def entrants(self) -> list[tuple[Entrant, Fix]]:
-        """Each with the fitted fix that would ship."""
-        return [
-            (
-                Entrant(
-                    name=one.fix.name,
-                    about=one.fix.about,
-                    control=one.fix.control,
-                    sorts=one.fix.sorts,
-                    dropped=one.dropped,
-                ),
-                one.fitted[0],
-            )
-            for one in self._runners
-        ]
+    def _lead(self, runner: _Runner, other: _Runner) -> Floats:
+        """Item by item, where no call of either failed and the plain call gave an answer."""
+        decided = zip(runner.selection(), other.selection(), self._none.selection(), strict=True)
+        fair = (pair for *pair, plain in decided if plain.answer is not None and not (pair[0].failed or pair[1].failed))
+        return np.array([ours.right - theirs.right for ours, theirs in fair], dtype=np.float64)
+
+    def _beats(self, runner: _Runner, other: _Runner) -> bool:
+        return len(lead := self._lead(runner, other)) > 0 and clearly_above_zero(lead)
+
+    def _gain(self, runner: _Runner) -> float:
+        return float(lead.mean()) if len(lead := self._lead(runner, self._none)) else 0.0
 
     def _standing(self) -> list[_Runner]:
         return [runner for runner in self._runners if not runner.dropped]
@@ -124,10 +161,10 @@ class Contest:
                 runner.dropped = f"at {cost:.2f} plain calls it is over the budget"
         contenders = self._contenders()
         for runner in contenders[1:]:
-            gains = runner.right().mean() > self._none.right().mean()
-            ahead = [other for other in contenders if clearly_above_zero(other.right() - runner.right())]
+            gains = self._gain(runner) > 0
+            ahead = [other for other in contenders if self._beats(other, runner)]
             if ahead := [other for other in ahead if not gains or other.tokens() <= runner.tokens()]:
-                leader = max(ahead, key=lambda other: other.right().mean())
+                leader = max(ahead, key=self._gain)
                 runner.dropped = f"it was clearly behind {leader.fix.name} after {items:,} items"
 
     def _run(self, runner: _Runner, items: list[Item], part: Part, draws: tuple[int, ...]) -> None:
@@ -140,22 +177,30 @@ class Contest:
                 if draw not in runner.fitted:
                     start = runner.fitted.get(0, fix) if fix.sorts else fix  # so that it can avoid its first order
                     runner.fitted[draw] = self._asker.fit(start, self._parts.fitting, draw)
-                outcomes = self._asker.decide(runner.fitted[draw], items, draw)
-                if runner is self._none and all(outcome.errors for outcome in outcomes):
-                    raise ModelError("Every plain call failed. Run `primacy audit` with the same flags to see why.")
+                outcomes = self._asker.decide(runner.fitted[draw], items, draw, watched=runner is self._none)
                 runner.decided += [self._record(fix, part, draw, *pair) for pair in zip(items, outcomes, strict=True)]
+                runner.errors[part] += [error for outcome in outcomes for error in outcome.errors]
+            errors, calls = runner.errors[part], sum(made.calls for made in runner.decided if made.part == part)
+            if 2 * len(errors) > calls:
+                raise failure(errors, f"{len(errors):,} of the {calls:,} calls for {fix.name}")
 
     @contextmanager
     def _unless_unusable(self, runner: _Runner) -> Iterator[None]:
+        """Only a fix that cannot apply, or whose requests the service refuses, is left out. An outage ends the run."""
         try:
             yield
         except (NotApplicableError, ModelError) as error:
-            # A model that still answers a plain call has refused this fix's requests, and no others.
-            failed = isinstance(error, ModelError)
-            if runner is self._none or (failed and not self._asker.works(self._parts.selection[0])):
+            if runner is self._none or isinstance(error, ModelChangedError):
                 raise
+            if isinstance(error, ModelError) and not (is_refusal(str(error)) and self._answers_plainly()):
+                advice = f"If only the calls for {runner.fix.name} fail, name the other fixes with --fixes."
+                raise ModelError(f"{error}\n{advice}") from error
             self._runners.remove(runner)
-            self.unused.append(Unused(name=runner.fix.name, reason=str(error).splitlines()[0]))
+            self._unused.append(Unused(name=runner.fix.name, reason=str(error).splitlines()[0]))
+
+    def _answers_plainly(self) -> bool:
+        answered = {decided.item for decided in self._none.selection() if not decided.failed}
+        return self._asker.works(max(self._parts.selection, key=lambda item: item.id in answered))
 
     def _record(self, fix: Fix, part: Part, draw: int, item: Item, outcome: Outcome) -> Decided:
         choice = outcome.decision.choice
@@ -172,4 +217,6 @@ class Contest:
             calls=outcome.calls,
             tokens=outcome.tokens,
             seconds=outcome.seconds,
+            errors=len(outcome.errors),
+            inferred=outcome.inferred,
         )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from primacy.data.items import Item
 from primacy.design.pools import POOL
 from primacy.errors import NotApplicableError
-from primacy.fixes.asker import Asker
+from primacy.fixes.asker import Asker, failure
 from primacy.fixes.average import Average
 from primacy.fixes.base import Ask, Case, Fix, Steps
 from primacy.fixes.combine import vote
@@ -22,9 +22,15 @@ class _FairVote(Fix):
 
 
 def with_reference(asker: Asker, items: list[Item]) -> list[Item]:
+    """An item with a failed call is left out, since the rest of its orders are not balanced."""
     try:
-        outcomes = asker.decide(Average(name="reference", orders=POOL), items, DRAW)
+        outcomes = asker.decide(Average(name="reference", orders=POOL), items, DRAW, watched=True)
     except NotApplicableError:
-        outcomes = asker.decide(_FairVote(name="reference"), items, DRAW)
-    graded = (replace(item, gold=outcome.decision.choice) for item, outcome in zip(items, outcomes, strict=True))
-    return [item for item in graded if item.gold is not None]
+        outcomes = asker.decide(_FairVote(name="reference"), items, DRAW, watched=True)
+    if 2 * sum(bool(outcome.errors) for outcome in outcomes) > len(outcomes):
+        errors = [error for outcome in outcomes for error in outcome.errors]
+        raise failure(errors, f"Most items lack their many-order answer, as {len(errors):,} calls")
+    whole = (
+        (item, outcome.decision.choice) for item, outcome in zip(items, outcomes, strict=True) if not outcome.errors
+    )
+    return [replace(item, gold=choice) for item, choice in whole if choice is not None]

@@ -17,6 +17,8 @@ from primacy.runs.summary import Frozen
 
 FIX_FORMAT = 2
 MAX_BYTES = 64 * 2**20
+# What it keeps of the model's settings: those that can change an answer, and never a server or trust.
+KEPT = ("system", "max_tokens", "chat", "normalise", "generate", "revision", "dtype", "temperature", "edit", "reader")
 _SERVER = ("base_url", "path_hash", "query_hash")
 
 
@@ -37,14 +39,12 @@ class SavedFix(Frozen):
     config: RunConfig  # the contest's: labels, prompts, seed, and the model's identity
 
     def settings_for(self, model: object) -> dict[str, JsonValue]:
-        """The saved settings that can apply to this model, which may be another. Trust is never taken from a file,
-        and nor is a server.
-        """
+        """The saved settings that can apply to this model, which may be another."""
         kind, named = kind_of(model), isinstance(model, str | os.PathLike)
         if kind != self.config.model["kind"]:
             return {name: value for name, value in self.settings.items() if name == "reader" and kind != "local"}
-        applies = {"trust_remote_code": False, "base_url": False, "revision": model == self.model, "dtype": named}
-        return {name: value for name, value in self.settings.items() if applies.get(name, True)}
+        applies = {"revision": model == self.model, "dtype": named}
+        return {name: value for name, value in self.settings.items() if name in KEPT and applies.get(name, True)}
 
     def check_server(self, identity: Mapping[str, JsonValue]) -> None:
         """Refuse another server than the fix was fitted on, which the environment may name unnoticed."""

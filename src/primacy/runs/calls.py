@@ -1,16 +1,18 @@
-"""A contest's calls to its model. Each is made once, shared between fixes, and stored as it comes."""
+"""A run's calls to its model. Each is made once, shared between fixes, and stored as it comes."""
 
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from primacy.design.orders import Order
 from primacy.errors import InputError
 from primacy.models.base import Answer
 from primacy.runs.files import appending, read_lines
 from primacy.runs.folder import CALLS, RunFolder
+
+T = TypeVar("T")
 
 
 class Call(NamedTuple):
@@ -30,7 +32,8 @@ class Calls:
         self.on_expect: Callable[[int], None] = lambda count: None
         self.on_add: Callable[[], None] = lambda: None
         self._known: dict[str, Call] = {}
-        self._most = most
+        self._added: list[str] = []
+        self._most, self._made, self._failing = most, 0, 0
         self._append: Callable[[str], None] = lambda line: None
         self._check: Callable[[Answer], None] = lambda answer: None
 
@@ -41,9 +44,19 @@ class Calls:
         stored = dict(read_lines(path, _parse) if path.exists() else ())
         self.failed = {key: call for key, call in stored.items() if call.answer.status == "error"}
         self._known = {key: call for key, call in stored.items() if key not in self.failed}
+        self.used, self._made, self._failing = {}, max(self._made, len(self._known)), 0
         folder.write(CALLS, (_line(key, call) for key, call in stored.items()))
         with appending(path) as self._append:
             yield
+
+    def completed(self, folder: RunFolder, work: Callable[[], T]) -> T:
+        """Do the work with its calls stored, and if some failed, resume it once: a short outage is over by then."""
+        for _ in range(2):
+            with self.stored_in(folder):
+                result = work()
+            if not self._failing:
+                break
+        return result
 
     def has(self, key: str) -> bool:
         return key in self._known
@@ -51,22 +64,31 @@ class Calls:
     def get(self, key: str) -> Call:
         return self.used.setdefault(key, self._known[key])
 
+    def any_answered(self) -> bool:
+        return any(call.answer.status != "error" for call in self._known.values())
+
     def expect(self, count: int) -> None:
-        if self._most is not None and len(self._known) + count > self._most:
+        if self._most is not None and self._made + count > self._most:
             raise InputError(
-                f"The contest has made {len(self._known):,} calls, and its next {count:,} would pass --max-calls. "
+                f"The contest has made {self._made:,} calls, and its next {count:,} would pass --max-calls. "
                 "Raise that to go on from here, or lower --limit or --budget, or name fewer --fixes."
             )
         self.on_expect(count)
 
     def add(self, key: str, call: Call) -> None:
         self._check(call.answer)
+        self._failing += (call.answer.status == "error") - (key in self._known)  # only a failed call is made again
         self._known[key] = call
+        self._added.append(key)
+        self._made += 1
         self._append(_line(key, call))
         self.on_add()
 
     def forget(self) -> None:
-        self._known.clear()
+        """Keep in memory only the stored calls that are still to be used."""
+        for key in (*self.used, *self._added):
+            self._known.pop(key, None)
+        self._added.clear()
         self.used.clear()
 
 

@@ -14,7 +14,7 @@ CONFIG_FORMAT = 2
 
 Command = Literal[
     "audit", "analyze", "fix", "sinks", "explain", "twins", "probe", "graph", "graph-search", "depth", "summaries",
-    "study",
+    "study", "predict",
 ]  # fmt: skip
 
 

@@ -25,6 +25,13 @@ class Decided(Frozen):
     calls: int
     tokens: int
     seconds: float
+    errors: int = 0  # of its calls
+    inferred: bool = False  # no reply states the choice
+
+    @property
+    def failed(self) -> bool:
+        """With a call missing, this is not what the fix would have decided."""
+        return self.errors > 0 or self.status == "error"
 
     @property
     def answer(self) -> Gold:
@@ -69,12 +76,14 @@ class Proceedings(Frozen):
     fitting_items: int
     budget: float | None
     spent: Spent
+    untried: str | None = None  # the folder's saved fix, if it took no part: `none` then does not replace it
 
 
 class Standing(Entrant):
     """A fix on the held-out items. Each change is from `none`, paired on the same items."""
 
     items: int
+    left_out: int = 0  # further items: a call failed, the plain call gave no answer, or the text is a repeat
     accuracy: Estimate
     flip_rate: Estimate
     spem: Spem | None
