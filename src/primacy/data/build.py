@@ -3,16 +3,26 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
+from primacy.data.classes import Classes, derive_labels, name_classes, refuse_positional
 from primacy.data.columns import Columns, choose_columns, listed
-from primacy.data.fields import look_up, text_of, tidy_text
-from primacy.data.gold import GoldAs, Marked, loosely, read_gold
-from primacy.data.items import Dataset, Item
-from primacy.data.options import Options, check_options, read_options, refers_by_position
+from primacy.data.conversations import split_conversations
+from primacy.data.fields import look_up, text_of
+from primacy.data.gold import GoldAs, Marked, letter, read_gold
+from primacy.data.gold_cells import GoldCells, gold_cells
+from primacy.data.items import Dataset, Gold, Item
+from primacy.data.lettered import split_question, without_list, without_marks
+from primacy.data.limits import Budget
+from primacy.data.options import Options, check_options, read_options
+from primacy.data.positional import refers_by_position
+from primacy.data.question_parts import find_parts, question_text, refuse_doubtful
 from primacy.data.rows import NUMBER, Row, cell_text
 from primacy.data.sources import Table
 from primacy.errors import InputError
+
+_NO_OPTIONS = Options(())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +36,7 @@ class Request:
     need_text: bool = True
     graded: bool = True  # off, a gold column is not read
     skip_faulty: bool = False  # for published data, which the user cannot be asked to mend
+    as_published: bool = False  # for a named set, whose question and options are known to need nothing
 
 
 class _Draft(NamedTuple):
@@ -37,44 +48,60 @@ class _Draft(NamedTuple):
 
 
 def build_dataset(table: Table, request: Request) -> Dataset:
-    columns = choose_columns(table, request.columns, has_labels=request.labels is not None, judge=request.judge)
-    if not request.graded:
-        columns = replace(columns, gold=None)
-    _check_roles(table, columns, request)
-    drafts, skipped = _draft_rows(table, columns, request)
-    drafts, request = _name_classes(table, drafts, columns, request)
+    columns, beside = _columns(table, request)
+    cells = gold_cells(table, columns, labels=request.labels, judge=request.judge)
+    drafts, skipped = _draft_rows(table, columns, request, cells)
     notes = list(table.notes)
-    if not columns.options:
-        if request.labels is None:
-            drafts, request = _derive_labels(table, drafts, request, notes)
-        shared = Options(request.labels or ())
-        drafts = [draft._replace(options=shared) for draft in drafts]
-    marked = [Marked(draft.gold, draft.options, table.at(draft.row)) for draft in drafts]
-    golds, rule = read_gold(marked, request.gold_as, judge=request.judge)
-    if request.graded:
-        notes.append(rule or "there is no gold, so accuracy is not measured")
-    if rule and None in golds:
-        notes.append(f"{golds.count(None)} of {len(golds)} items have no gold")
+    labels, golds = _labels_and_golds(table, drafts, columns, request, cells, notes)
     items = [
-        Item(id=draft.id, text=draft.text, options=draft.options.texts, gold=gold, row=draft.row.values)
+        Item(id=draft.id, text=draft.text, options=labels or draft.options.texts, gold=gold, row=draft.row.values)
         for draft, gold in zip(drafts, golds, strict=True)
     ]
-    same = not request.judge and all(item.options == items[0].options for item in items)
+    if table.media:
+        notes.append(f"left out, since a prompt shows only text: {', '.join(table.media)}")
+    same = labels or (not request.judge and all(item.options == items[0].options for item in items))
     return Dataset(
         name=table.name,
         items=items,
         labels=items[0].options if same else None,
-        candidates=_candidates(columns, items) if request.judge else None,
+        candidates=_candidates(columns, drafts) if request.judge else None,
         subject="Question" if columns.options else "Text",
         target="answer" if columns.options else "label",
+        titled=len(columns.parts) > 1,
+        beside=beside,
         columns=columns.by_role(),
         skipped=dict(skipped),
         notes=tuple(notes),
     )
 
 
+def _columns(table: Table, request: Request) -> tuple[Columns, tuple[str, ...]]:
+    """The columns to read, and the question's further columns where it falls to a template to show them."""
+    columns = choose_columns(
+        table,
+        request.columns,
+        has_labels=request.labels is not None,
+        judge=request.judge,
+        need_text=request.need_text,
+        repeated_ids=request.skip_faulty,
+    )
+    beside: tuple[str, ...] = ()
+    searched = request.columns.text is None and not request.as_published and not table.is_headerless
+    parts = find_parts(table, columns.text, columns.options, columns.taken()) if searched else columns.parts
+    if request.need_text:
+        columns = replace(columns, parts=parts)
+    else:
+        beside = tuple(part for part in parts if part not in columns.parts)
+    _check_roles(table, columns, request)
+    if searched and (request.need_text or table.media):
+        refuse_doubtful(table, columns.text, parts, columns.options, columns.taken())
+    return columns if request.graded else replace(columns, gold=None), beside
+
+
 def _check_roles(table: Table, columns: Columns, request: Request) -> None:
-    if columns.text is None and request.need_text:
+    first = table.rows[0]
+    is_conversation = request.judge and split_conversations(first.values, columns.options, "", table.at(first))
+    if request.need_text and not columns.parts and not is_conversation:
         raise InputError(
             f"{table.where}: cannot tell which column holds the text. Name it with --text. {listed(table)}"
         )
@@ -83,19 +110,23 @@ def _check_roles(table: Table, columns: Columns, request: Request) -> None:
             f"{table.where}: cannot tell which columns hold the answers to judge. Name them with --options, as in "
             f"--options first,second. {listed(table)}"
         )
-    if not columns.options and request.labels is None and columns.gold is None:
+    if not columns.options and request.labels is None and (columns.gold is None or not request.graded):
         raise InputError(
             f"{table.where}: found no options to choose from. Give --labels FILE, --options COLUMNS, or --gold COLUMN "
             f"to use that column's values. {listed(table)}"
         )
 
 
-def _draft_rows(table: Table, columns: Columns, request: Request) -> tuple[list[_Draft], Counter[str]]:
+def _draft_rows(
+    table: Table, columns: Columns, request: Request, cells: GoldCells
+) -> tuple[list[_Draft], Counter[str]]:
     drafts: list[_Draft] = []
     skipped: Counter[str] = Counter()
     seen: dict[str, int] = {}
+    budget = Budget(table.where, spent=table.size)
+    is_lettered = _is_lettered(table, columns, request)
     for number, row in enumerate(table.rows):
-        draft = _draft(row, number, columns, request, table.at(row))
+        draft = _draft(row, number, columns, request, cells, is_lettered, table.at(row))
         if isinstance(draft, str):
             skipped[draft] += 1
         elif number == len(table.rows) - 1 and _is_total(draft):
@@ -106,7 +137,9 @@ def _draft_rows(table: Table, columns: Columns, request: Request) -> tuple[list[
                 f"{columns.id!r} unique or rename it, or name another with --id."
             )
         else:
-            seen[draft.id] = row.line
+            if columns.id:
+                seen[draft.id] = row.line
+            budget.spend_on_item(draft.text, draft.options.texts, row)
             drafts.append(draft)
     if not drafts:
         reasons = ", ".join(f"{reason}: {count}" for reason, count in skipped.items())
@@ -114,28 +147,56 @@ def _draft_rows(table: Table, columns: Columns, request: Request) -> tuple[list[
     return drafts, skipped
 
 
-def _draft(row: Row, number: int, columns: Columns, request: Request, at: str) -> _Draft | str:
+def _draft(
+    row: Row, number: int, columns: Columns, request: Request, cells: GoldCells, is_lettered: bool, at: str
+) -> _Draft | str:
     """One row's parts, or the reason for skipping it."""
-
-    def cell(column: str | None) -> str:
-        return text_of(look_up(row.values, column), f"{at}: the column {column!r}") if column else ""
-
-    text = cell(columns.text)
-    if not text and request.need_text:
+    text, options = question_text(row.values, columns.parts, at), _NO_OPTIONS
+    if not text and request.need_text and columns.parts:
         return "no text"
-    gold = look_up(row.values, columns.gold) if columns.gold else None
-    if isinstance(gold, list):
-        if len(gold) > 1:
-            return "several gold labels"
-        gold = gold[0] if gold else None
-    options = Options(())
     if columns.options:
-        options = read_options(row.values, columns.options, at, keep_empty=2 if request.judge else 0)
-        if reason := _unusable(options.texts, request, at):
-            return reason
+        text, options = _question_and_options(row, text, columns, request, at)
+        if not (request.judge or request.as_published):
+            options = _less_marks(options, is_lettered)
+            text = without_list(text, options.texts)
+    golds = cells.read(row.values, options)
+    if len(golds) > 1:
+        return "several gold labels"
+    if columns.options and (reason := _unusable(options.texts, request, at)):
+        return reason
+    id_ = text_of(look_up(row.values, columns.id), f"{at}: the column {columns.id!r}") if columns.id else ""
     # A data frame writes whole numbers as 7.0 once a column has a gap.
-    id_ = re.sub(r"^(\d+)\.0$", r"\1", cell(columns.id)) or str(number)
-    return _Draft(row, id_, text, options, text_of(gold, f"{at}: the column {columns.gold!r}"))
+    id_ = re.sub(r"^(\d+)\.0$", r"\1", id_) if id_ else str(number)
+    return _Draft(row, id_, text, options, text_of(golds[0], f"{at}: the column {columns.gold!r}") if golds else "")
+
+
+def _question_and_options(row: Row, text: str, columns: Columns, request: Request, at: str) -> tuple[str, Options]:
+    if len(columns.options) == 1 and columns.options[0] in columns.parts:
+        text, listed_last = split_question(text)
+        return text, Options(tuple(listed_last))
+    if request.judge and (parted := split_conversations(row.values, columns.options, text, at)):
+        return parted[0], Options(tuple(parted[1]), columns.options)
+    return text, read_options(row.values, columns.options, at, keep_empty=2 if request.judge else 0)
+
+
+def _is_lettered(table: Table, columns: Columns, request: Request) -> bool:
+    """Whether the options of most rows carry letters."""
+    if not columns.options or request.judge:
+        return False
+    marked = [
+        without_marks(_question_and_options(row, text, columns, request, table.at(row))[1].texts) is not None
+        for row in islice(table.rows, 100)
+        if (text := question_text(row.values, columns.parts, table.at(row))) or not request.need_text
+    ]
+    return 2 * sum(marked) > len(marked)
+
+
+def _less_marks(options: Options, is_lettered: bool) -> Options:
+    found = without_marks(options.texts)
+    if found is None or not (is_lettered or found[1]):
+        return options
+    keys = options.keys or tuple(map(letter, range(len(options.texts))))
+    return options._replace(texts=found[0], keys=keys, written=options.texts)
 
 
 def _unusable(options: tuple[str, ...], request: Request, at: str) -> str | None:
@@ -156,56 +217,33 @@ def _is_total(draft: _Draft) -> bool:
     return not draft.gold and len(draft.row.values) > 1 and [word.casefold() for word in words] == ["total"]
 
 
-def _name_classes(
-    table: Table, drafts: list[_Draft], columns: Columns, request: Request
-) -> tuple[list[_Draft], Request]:
-    """Where gold is the Hub's class number, use its name, or else the number as an index. Below 0 means unknown."""
-    names = [tidy_text(name) for name in table.classes.get(columns.gold or "", ())]
-    if not names:
-        return drafts, request
-    drafts = [draft._replace(gold="") if draft.gold.startswith("-") else draft for draft in drafts]
-    renamed = request.labels is not None and not set(names) & set(request.labels)
-    if renamed or (columns.options and not request.judge) or request.gold_as == "index":
-        labels = request.labels or (None if columns.options else tuple(names))
-        return drafts, replace(request, labels=labels, gold_as=request.gold_as or "index")
-    by_number = {str(number): name for number, name in enumerate(names)}
-    drafts = [draft._replace(gold=by_number.get(draft.gold, draft.gold)) for draft in drafts]
-    if request.judge:
-        return drafts, request
-    check_options(names, table.where, noun="label")
-    return drafts, replace(request, labels=request.labels or tuple(names), gold_as="text")
+def _labels_and_golds(
+    table: Table, drafts: list[_Draft], columns: Columns, request: Request, cells: GoldCells, notes: list[str]
+) -> tuple[tuple[str, ...] | None, list[Gold]]:
+    """The labels that the items share, unless each has its own options, and every item's gold."""
+    classes = Classes([draft.gold for draft in drafts], request.labels, request.gold_as)
+    if cells.meaning:
+        classes = classes._replace(gold_as="letter")
+    elif names := table.classes.get(columns.gold or ""):
+        classes = name_classes(classes, names, table.where, own_options=drafts[0].options.texts, judge=request.judge)
+    if not columns.options and classes.labels is None:
+        classes = derive_labels(classes, table.where, notes)
+    shared = None if columns.options else Options(classes.labels or ())
+    if shared and request.graded:
+        refuse_positional(shared.texts, table.where)
+    marked = [
+        Marked(gold, shared or draft.options, draft.row.line) for draft, gold in zip(drafts, classes.golds, strict=True)
+    ]
+    golds, rule = read_gold(marked, classes.gold_as, table.where, judge=request.judge)
+    if request.graded:
+        notes.append(
+            f"gold is read as {cells.meaning or rule}" if rule else "there is no gold, so accuracy is not measured"
+        )
+    if rule and None in golds:
+        notes.append(f"{golds.count(None)} of {len(golds)} items have no gold")
+    return shared.texts if shared else None, golds
 
 
-def _derive_labels(
-    table: Table, drafts: list[_Draft], request: Request, notes: list[str]
-) -> tuple[list[_Draft], Request]:
-    """The gold column's distinct values as the labels, with notes where they look like a mistake."""
-    if request.gold_as not in (None, "text"):
-        raise InputError(f"--gold-as {request.gold_as} needs a list to count in. Give --labels or --options.")
-    if all(re.fullmatch(r"(\d+\.0)?", draft.gold) for draft in drafts):
-        drafts = [draft._replace(gold=draft.gold.removesuffix(".0")) for draft in drafts]
-    labels = _distinct([draft.gold for draft in drafts if draft.gold], notes)
-    if len(labels) < 2:
-        raise InputError(f"{table.where}: the gold column has {len(labels)} distinct value(s). Give --labels.")
-    check_options(labels, table.where, noun="label")
-    notes.append(f"the labels are the gold column's {len(labels)} distinct values")
-    if all(label.isdecimal() for label in labels):
-        notes.append("the labels are bare numbers; if they stand for names, list those with --labels")
-    if len(labels) > max(20, len(drafts) / 2):
-        notes.append("most labels occur only once: check that --gold names a column of labels")
-    return drafts, replace(request, labels=labels, gold_as="text")
-
-
-def _distinct(golds: list[str], notes: list[str]) -> tuple[str, ...]:
-    """One label for Refund and refund, in its commoner spelling: as two options, they would fake flips."""
-    counts = Counter(golds)
-    labels: dict[str, str] = {}
-    for gold in sorted(counts, key=lambda gold: (-counts[gold], gold != loosely(gold), gold)):
-        if (label := labels.setdefault(loosely(gold), gold)) != gold:
-            notes.append(f"the gold {gold!r} was read as {label!r}; give --labels to keep them apart")
-    return tuple(sorted(labels.values()))
-
-
-def _candidates(columns: Columns, items: list[Item]) -> tuple[str, ...]:
-    most = max(len(item.options) for item in items)
-    return columns.options[:most] if len(columns.options) > 1 else tuple(str(number + 1) for number in range(most))
+def _candidates(columns: Columns, drafts: list[_Draft]) -> tuple[str, ...]:
+    most = max(len(draft.options.texts) for draft in drafts)
+    return columns.options[:most] if len(columns.options) >= max(2, most) else tuple(map(str, range(1, most + 1)))

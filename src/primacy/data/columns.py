@@ -5,16 +5,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, takewhile
+from typing import Any
 
 from primacy.data import rows as usual
-from primacy.data.fields import look_up
+from primacy.data.fields import look_up, unpack
 from primacy.data.gold import letter
+from primacy.data.lettered import split_question
+from primacy.data.options import read_options
 from primacy.data.rows import cell_text, column_key, find_column
 from primacy.data.sources import Table
 from primacy.errors import InputError
 
-_OPTION_FAMILIES = ("option", "choice", "answer", "ending", "opt", "op", "")
-_JUDGE_FAMILIES = ("output", "response", "candidate", "completion", "assistant", "summary")
+_OPTION_FAMILIES = ("option", "choice", "answer", "ending", "opt", "op", "ans", "mcanswer", "sol", "hypothesis", "")
+_JUDGE_FAMILIES = ("output", "response", "candidate", "completion", "assistant", "summary", "conversation", "humanref")
+_OTHER_LISTS = (*usual.SCORE_NAMES, "multiple_choice_targets", "choice", "answer_choices", "summaries", "completions")
+_OWN_VERDICTS = {"humanrefa": "labels", "summaries": "choice"}  # by the first column of options
 _GOLD_CODE = re.compile(r"\(?[A-Za-z]\)?|\d|model_[a-z]|tie.*|draw|equal", re.IGNORECASE)
 
 
@@ -24,33 +29,44 @@ class Columns:
     gold: str | None = None
     id: str | None = None
     options: tuple[str, ...] = ()
+    parts: tuple[str, ...] = ()  # all the columns that make up the text, in the order shown
 
     def taken(self) -> list[str]:
-        return [name for name in (self.text, self.gold, self.id, *self.options) if name is not None]
+        return [name for name in (self.text, self.gold, self.id, *self.options, *self.parts) if name is not None]
 
     def by_role(self) -> dict[str, str]:
-        roles = {"text": self.text, "options": ",".join(self.options), "gold": self.gold, "id": self.id}
+        roles = {"text": ",".join(self.parts), "options": ",".join(self.options), "gold": self.gold, "id": self.id}
         return {role: name for role, name in roles.items() if name}
 
 
-def choose_columns(table: Table, asked: Columns, *, has_labels: bool, judge: bool) -> Columns:
-    """The columns asked for, as the table spells them, and the obvious ones for the other roles."""
+def choose_columns(
+    table: Table, asked: Columns, *, has_labels: bool, judge: bool, need_text: bool, repeated_ids: bool
+) -> Columns:
+    """The columns asked for, as the table spells them, and the obvious ones for the other roles.
+
+    With `repeated_ids`, a column named id that repeats a value is passed over, where it would be refused.
+    """
+    parts = tuple(_require(table, name, "--text") for name in _split_names(table, [asked.text] if asked.text else []))
     columns = Columns(
-        text=asked.text and _require(table, asked.text, "--text"),
+        text=parts[-1] if parts else None,
         gold=asked.gold and _require(table, asked.gold, "--gold"),
         id=asked.id and _require(table, asked.id, "--id"),
         options=tuple(_require(table, name, "--options") for name in _split_names(table, asked.options)),
+        parts=parts,
     )
-    if all(name.isdecimal() for name in table.columns):
-        return _by_layout(table, columns, has_labels=has_labels, judge=judge)
+    if table.is_headerless:
+        columns = _by_layout(table, columns, has_labels=has_labels, judge=judge)
+        return replace(columns, parts=parts or tuple(filter(None, [columns.text])))
     if not columns.options and not has_labels:
         columns = replace(columns, options=_find_options(table, columns, judge))
-    if columns.gold is None:
-        names = usual.ANSWER_NAMES if columns.options else usual.CLASS_NAMES + usual.ANSWER_NAMES
-        columns = replace(columns, gold=_find(table, usual.VERDICT_NAMES if judge else names, columns.taken()))
     if columns.text is None:
-        columns = replace(columns, text=_find_text(table, columns.taken()))
-    return replace(columns, id=columns.id or _find_id(table, columns.taken()))
+        gold = columns.gold or _find_gold(table, columns, has_labels, judge)
+        text = _find_text(table, replace(columns, gold=gold).taken(), need_text)
+        columns = replace(columns, text=text, parts=(text,) if text else ())
+    if not (columns.options or has_labels or judge) and _lists_its_options(table, columns):
+        columns = replace(columns, options=columns.parts[-1:])
+    columns = replace(columns, gold=columns.gold or _find_gold(table, columns, has_labels, judge))
+    return replace(columns, id=columns.id or _find_id(table, columns.taken(), repeated_ids))
 
 
 def listed(table: Table) -> str:
@@ -69,35 +85,78 @@ def _split_names(table: Table, names: Sequence[str]) -> list[str]:
 
 def _require(table: Table, name: str, flag: str) -> str:
     found = find_column(table.columns, name)
+    if found is None and (media := find_column(table.media, name)):
+        raise InputError(f"{table.where}: {flag} names {media!r}, which holds no text. A prompt can show only text.")
     if found is None and not any(look_up(row.values, name) is not None for row in table.rows):
         raise InputError(f"{table.where} has no column {name!r}, which {flag} names. {listed(table)}")
     return found or name
 
 
-def _find(table: Table, names: Iterable[str], taken: list[str]) -> str | None:
+def _find(table: Table, names: Iterable[str], taken: list[str], *, filled: bool = True) -> str | None:
+    """The first of the names that is a free column and, if `filled`, holds anything."""
     free = [column for column in table.columns if column not in taken]
     for name in names:
-        if found := find_column(free, name):
+        if (found := find_column(free, name)) and (not filled or _first_cell(table, found) is not None):
             return found
         if "." in name and name not in taken and look_up(table.rows[0].values, name) is not None:
             return name
     return None
 
 
-def _find_text(table: Table, taken: list[str]) -> str | None:
+def _first_cell(table: Table, column: str) -> Any:
+    return next((cell for row in table.rows if (cell := look_up(row.values, column)) not in (None, "", [])), None)
+
+
+def _find_text(table: Table, taken: list[str], need_text: bool) -> str | None:
     if found := _find(table, usual.TEXT_NAMES, taken):
-        return found
+        nested = isinstance(_first_cell(table, found), dict) and _find(table, [f"{found}.full_text"], taken)
+        return nested or found
     free = [name for name in table.columns if name not in taken]
     alike = [name for name in free if re.split(r"[\s_-]+", name.casefold())[-1] in usual.TEXT_NAMES]
-    if len(alike) == 1:  # "Customer message"
+    if len(alike) == 1 and not (need_text and find_column(alike, "system_prompt", "label_text")):  # "Customer message"
         return alike[0]
-    return free[0] if len(free) == len(table.columns) == 1 else None
+    if len(free) == len(table.columns) == 1:
+        return free[0]
+    return _find(table, usual.OTHER_TEXT_NAMES, taken) if need_text else None
 
 
-def _find_id(table: Table, taken: list[str]) -> str | None:
+def _find_gold(table: Table, columns: Columns, has_labels: bool, judge: bool) -> str | None:
+    taken = columns.taken()
+    if columns.options:
+        first = columns.options[0]
+        if len(columns.options) > 1 and columns.options == _right_and_wrong(table, [], judge):
+            return first
+        if len(columns.options) == 1 and first not in columns.parts and _marks_its_gold(table, first):
+            return first
+        if judge and (own := _OWN_VERDICTS.get(column_key(first))) and (found := _find(table, [own], taken)):
+            return found
+    if judge or columns.options:
+        return _find(table, usual.VERDICT_NAMES if judge else usual.ANSWER_NAMES, taken)
+    names = usual.CLASS_NAMES + usual.ANSWER_NAMES
+    found = _find(table, names, taken)
+    if has_labels and found != _find(table, names, taken, filled=False):
+        # The data awaits its labels, so a column such as `topic` is about something else.
+        return _find(table, usual.ANSWER_NAMES, taken)
+    classes = [column for column in table.classes if column in table.columns and column not in taken]
+    return found or (classes[0] if len(classes) == 1 and not has_labels else None)
+
+
+def _marks_its_gold(table: Table, column: str) -> bool:
+    first = next((row for row in table.rows if isinstance(unpack(look_up(row.values, column)), list | dict)), None)
+    return first is not None and read_options(first.values, [column], table.at(first)).right is not None
+
+
+def _lists_its_options(table: Table, columns: Columns) -> bool:
+    """Whether every text ends in its own options, as in BIG-Bench Hard."""
+    cells = [look_up(row.values, part) for part in columns.parts[-1:] for row in table.rows[:100]]
+    listing = sum(isinstance(cell, str) and bool(split_question(cell)[1]) for cell in cells)
+    return listing > 0.9 * len(cells) and not _find(table, set(usual.CLASS_NAMES) - set(usual.ANSWER_NAMES), [])
+
+
+def _find_id(table: Table, taken: list[str], repeated_ids: bool) -> str | None:
     """A column called id must be one. Those with vaguer names, such as item, may well repeat for good reason."""
-    found = _find(table, usual.ID_NAMES, taken)
-    return found if found and (column_key(found) == "id" or _is_unique(table, found)) else None
+    found = _find(table, usual.ID_NAMES, taken, filled=False)
+    return found if found and ((column_key(found) == "id" and not repeated_ids) or _is_unique(table, found)) else None
 
 
 def _cells(table: Table, column: str) -> list[str]:
@@ -117,13 +176,33 @@ def _find_options(table: Table, columns: Columns, judge: bool) -> tuple[str, ...
             return families[prefix]
     if found := _find(table, usual.OPTION_NAMES, taken):
         return (found,)
-    if families and columns.gold is None:
-        names = ",".join(next(iter(families.values())))
+    lists = (found for name in _OTHER_LISTS if (found := _find(table, [name], taken)))
+    if found := next((name for name in lists if isinstance(unpack(_first_cell(table, name)), list | dict)), None):
+        return (found,)
+    if paired := _right_and_wrong(table, [name for name in taken if name != columns.gold], judge):
+        return paired
+    judged = next(iter(families.values()), ()) or _right_and_wrong(table, taken, judge=True)
+    if judged and columns.gold is None:
+        names = ",".join(judged)
         raise InputError(
             f"{table.where} looks like answers to be judged ({names}). Add --judge; or, for another use, give "
             "--options, --labels or --gold."
         )
     return ()
+
+
+def _right_and_wrong(table: Table, taken: list[str], judge: bool) -> tuple[str, ...]:
+    """The column of the right answer, followed by those of the wrong ones."""
+    free = [name for name in table.columns if name not in taken]
+    wrong = [name for name in free if usual.WRONG_ANSWER.fullmatch(column_key(name))]
+    single = [name for name in wrong if not column_key(name).endswith("s")]
+    wrong = sorted(single, key=lambda name: (len(name), name)) or [
+        name for name in wrong if isinstance(unpack(_first_cell(table, name)), list)
+    ]
+    if judge and (rejected := find_column(free, "rejected", "rejected_response")):
+        wrong = [rejected]
+    right = _find(table, usual.RIGHT_NAMES, taken)
+    return (right, *wrong) if right and wrong else ()
 
 
 def _families(names: list[str]) -> dict[str, tuple[str, ...]]:

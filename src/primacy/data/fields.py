@@ -1,20 +1,18 @@
 """Tidy a row's values, and reach into nested ones by dotted path."""
 
-import ast
 import json
 import re
 import unicodedata
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from primacy.data.limits import MAX_DEPTH
+from primacy.data.literals import read_literal
 from primacy.data.rows import cell_text, find_column
 from primacy.errors import InputError
 
 MAX_LIST_TEXT = 5_000_000  # characters of a list written in one cell
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
 def tidy_text(text: str) -> str:
@@ -44,23 +42,18 @@ def tidy(value: Any, depth: int = 0) -> Any:
 
 
 def unpack(value: Any) -> Any:
-    """The list or object that a cell spells out in JSON or Python's notation; any other value as it is."""
+    """The list or object that a cell spells out in JSON, or as Python or NumPy prints it; any other value as it is."""
     if not isinstance(value, str) or value[:1] + value[-1:] not in ("[]", "{}", "()") or len(value) > MAX_LIST_TEXT:
         return value
     try:
         return tidy(json.loads(value, parse_float=str))  # 1.50 stays as written
     except (ValueError, RecursionError):
         pass
-    source = value
-    if not _QUOTED.sub("", value[1:-1]).strip():
-        # NumPy prints ['a' 'b'] without commas, which Python would read as the one string 'ab'.
-        source = f"[{','.join(_QUOTED.findall(value))}]"
     try:
-        with warnings.catch_warnings(action="ignore"):  # about backslashes in the user's text
-            parsed = ast.literal_eval(source)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        parsed = read_literal(value)
+    except ValueError:
         return value
-    return tidy(parsed) if isinstance(parsed, list | tuple | dict) else value
+    return value if value[0] == "(" and len(parsed) < 2 else tidy(parsed)
 
 
 def look_up(value: Any, path: str) -> Any:

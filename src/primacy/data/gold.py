@@ -14,7 +14,8 @@ from primacy.errors import InputError
 
 GoldAs = Literal["text", "letter", "index", "number"]
 
-_TIES = frozenset({"tie", "tie(bothbad)", "tied", "draw", "equal"})
+_TIES = frozenset({"tie", "tie(bothbad)", "tied", "draw", "equal", "a=b", "1.5"})
+_BETTER = re.compile(r"([AB])>>?[AB]")
 _MARK = re.compile(
     r"(?:(?:model|response|output|answer|assistant|candidate|option|choice)[\s_-]*)?"
     r"[(\[]*(?:(?P<letters>[a-z]{1,3})|(?P<digits>\d{1,6})(?:\.0+)?)[)\]]*\.?",
@@ -27,7 +28,7 @@ class Marked(NamedTuple):
 
     value: str
     options: Options
-    at: str  # the opening of a message about the row
+    line: int
 
 
 def letter(option: int) -> str:
@@ -40,6 +41,8 @@ def letter(option: int) -> str:
 def _by_text(value: str, options: Options) -> int | None:
     if value in options.texts:
         return options.texts.index(value)
+    if value in options.written:
+        return options.written.index(value)
     alike = [option for option, text in enumerate(options.texts) if loosely(text) == loosely(value)]
     return alike[0] if len(alike) == 1 else None
 
@@ -77,19 +80,24 @@ _RULES: dict[str, tuple[Callable[[str, Options], int | None], str]] = {
 }
 
 
-def read_gold(rows: Sequence[Marked], gold_as: GoldAs | None, *, judge: bool) -> tuple[list[Gold], str | None]:
-    """Each row's right option, and a note of the rule used (None where no row has gold)."""
+def read_gold(
+    rows: Sequence[Marked], gold_as: GoldAs | None, where: str, *, judge: bool
+) -> tuple[list[Gold], str | None]:
+    """Each row's right option, and the rule used (None where no row has gold)."""
+    hidden = all(row.value in ("", "-1") and row.value not in row.options.texts for row in rows)  # as in a test split
     marked = [row for row in rows if row.value]
-    if not marked:
+    if hidden or not marked:
         return [None] * len(rows), None
     readings = {rule: [_read(rule, row, judge) for row in marked] for rule in ([gold_as] if gold_as else _RULES)}
+    if judge and {row.value for row in marked} == {"0", "1", "2"} and all(len(row.options.texts) == 2 for row in rows):
+        readings = _with_ties(readings, gold_as, where)
     fitting = _preferred([rule for rule, golds in readings.items() if None not in golds], marked, judge)
     if not fitting:
-        raise _no_rule_fits(readings, marked)
+        raise _no_rule_fits(readings, marked, where)
     if any(readings[rule] != readings[fitting[0]] for rule in fitting):
-        raise _rules_disagree({rule: readings[rule] for rule in fitting}, marked)
+        raise _rules_disagree({rule: readings[rule] for rule in fitting}, marked, where)
     golds = iter(readings[fitting[0]])
-    return [next(golds) if row.value else None for row in rows], f"gold is read as {_RULES[fitting[0]][1]}"
+    return [next(golds) if row.value else None for row in rows], _RULES[fitting[0]][1]
 
 
 def _read(rule: str, row: Marked, judge: bool) -> Gold:
@@ -97,7 +105,18 @@ def _read(rule: str, row: Marked, judge: bool) -> Gold:
         named = _by_key(row.value, row.options)
         named = _by_text(row.value, row.options) if named is None else named
         return "tie" if named is None else named
-    return _RULES[rule][0](row.value, row.options)
+    better = _BETTER.fullmatch(row.value) if judge else None
+    return _RULES[rule][0](better[1] if better else row.value, row.options)
+
+
+def _with_ties(readings: dict[str, list[Gold]], gold_as: GoldAs | None, where: str) -> dict[str, list[Gold]]:
+    """Of three numbers for two responses, the one that counts neither is a tie."""
+    if gold_as not in ("index", "number"):
+        raise InputError(
+            f"{where}: the gold is 0, 1 or 2 for two responses. Give --gold-as number if 0 is a tie, or "
+            "--gold-as index if 2 is."
+        )
+    return {gold_as: ["tie" if gold is None else gold for gold in readings[gold_as]]}
 
 
 def _preferred(fitting: list[str], rows: Sequence[Marked], judge: bool) -> list[str]:
@@ -118,20 +137,20 @@ def _names_own_place(texts: tuple[str, ...]) -> bool:
     return any(texts == tuple(str(first + option) for option in range(len(texts))) for first in (0, 1))
 
 
-def _no_rule_fits(readings: dict[str, list[Gold]], rows: Sequence[Marked]) -> InputError:
+def _no_rule_fits(readings: dict[str, list[Gold]], rows: Sequence[Marked], where: str) -> InputError:
     rule = min(readings, key=lambda rule: readings[rule].count(None))
     misses = readings[rule].count(None)
     row = rows[readings[rule].index(None)]
     count = len(row.options.texts)
     shown = ", ".join(repr(text[:30]) for text in row.options.texts[:6]) + (", ..." if count > 6 else "")
     return InputError(
-        f"{row.at}: the gold {row.value[:60]!r} names none of the {count} options ({shown}) when read as "
-        f"{_RULES[rule][1]}; {misses} of {len(rows)} rows fail so. Correct or empty those cells, "
+        f"{where}, row {row.line}: the gold {row.value[:60]!r} names none of the {count} options ({shown}) when read "
+        f"as {_RULES[rule][1]}; {misses} of {len(rows)} rows fail so. Correct or empty those cells, "
         "or check --gold, --gold-as and the options."
     )
 
 
-def _rules_disagree(readings: dict[str, list[Gold]], rows: Sequence[Marked]) -> InputError:
+def _rules_disagree(readings: dict[str, list[Gold]], rows: Sequence[Marked], where: str) -> InputError:
     at = next(at for at in range(len(rows)) if len({golds[at] for golds in readings.values()}) > 1)
     row = rows[at]
     meanings = "; ".join(
@@ -139,4 +158,6 @@ def _rules_disagree(readings: dict[str, list[Gold]], rows: Sequence[Marked]) -> 
         for rule, golds in readings.items()
         if isinstance(gold := golds[at], int)
     )
-    return InputError(f"{row.at}: the gold {row.value[:60]!r} is ambiguous, as is its column. Choose: {meanings}.")
+    return InputError(
+        f"{where}, row {row.line}: the gold {row.value[:60]!r} is ambiguous, as is its column. Choose: {meanings}."
+    )

@@ -25,6 +25,8 @@ class Dataset:
     candidates: tuple[str, ...] | None = None  # for a judge: the name of each option's source, such as its column
     subject: str = "Text"  # what the built-in prompt calls an item
     target: str = "label"  # and what it calls an option
+    titled: bool = False  # whether a text is several columns, each under its name
+    beside: tuple[str, ...] = ()  # columns that the question needs and its text lacks, for a template to show
     columns: Mapping[str, str] = field(default_factory=dict)  # role -> the column taken for it, to show the user
     skipped: Mapping[str, int] = field(default_factory=dict)  # reason -> number of rows left out
     notes: tuple[str, ...] = ()  # anything else decided for the user while reading

@@ -12,7 +12,7 @@ from pydantic_core import from_json
 
 from primacy.data.grid import name_cells
 from primacy.data.limits import MAX_DECODING, MAX_LINE, first_of
-from primacy.data.rows import BEFORE_NAMES, OPTION_NAMES, TEXT_NAMES, Row, cell_text, find_column, is_usual_name
+from primacy.data.rows import OPTION_NAMES, TEXT_NAMES, Row, cell_text, find_column, is_usual_name
 from primacy.data.text_files import open_lines, suffix_of
 from primacy.errors import InputError
 
@@ -24,6 +24,7 @@ _COMMENT = ("//", "#")
 _STRING_OR_SLIP = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?)|//[^\n]*|^#[^\n]*|,(?=\s*(?:[\]}]|\Z))', re.MULTILINE)
 _SPACE = re.compile(r"\s*")
 _WRAPPERS = ("data", "items", "rows", "records", "examples", "questions", "samples", "results")
+_SHARED = ("task_prefix", "instruction", "instructions", "passage", "article", "context")
 
 
 def is_json(path: Path, encoding: str) -> bool:
@@ -197,9 +198,7 @@ def _records(document: Any, path: Path, names: Collection[str], split: str | Non
             f"{path} holds several lists of records ({', '.join(lists[:8])}). Name one with --split, or save it alone."
         )
     # A passage or an instruction that is written once belongs to every record, as BIG-bench's task_prefix does.
-    shared = {
-        key: part for key, part in document.items() if isinstance(part, str) and find_column([key], *BEFORE_NAMES)
-    }
+    shared = {key: part for key, part in document.items() if isinstance(part, str) and find_column([key], *_SHARED)}
     return [shared | record if shared else record for record in document[wrapper or lists[0]]]
 
 

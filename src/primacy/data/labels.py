@@ -1,6 +1,7 @@
 """Read a list of labels from a file or from Python."""
 
 import csv
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,10 @@ from primacy.errors import InputError
 
 
 def read_labels(source: str | Path | Sequence[str], notes: list[str]) -> tuple[str, ...]:
-    """The labels in the order given, from a file (one a line, or JSON) or a list."""
-    if isinstance(source, str | Path):
+    """The labels in the order given, from a file (one a line, or JSON), a text with commas between them, or a list."""
+    if isinstance(source, str) and "," in source and not os.path.lexists(os.path.expanduser(source)):  # noqa: PTH111
+        where, values = "--labels", list[Any](source.split(","))
+    elif isinstance(source, str | Path):
         where = str(source)
         with reading(Path(source)):
             values = _read_file(Path(source).expanduser(), notes)

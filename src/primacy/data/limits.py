@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, TypeVar
 
+from primacy.data.rows import Row
 from primacy.errors import InputError
 
 T = TypeVar("T")
@@ -39,19 +40,14 @@ def too_wide(count: int, where: str) -> InputError:
 class Budget:
     """Counts the memory that a table takes, since a few bytes of a file can stand for a great deal."""
 
-    def __init__(self, where: str) -> None:
-        self._where, self._left = where, MAX_TABLE
+    def __init__(self, where: str, spent: int = 0) -> None:
+        self._where, self.spent = where, spent
 
     def spend(self, value: Any, line: int) -> None:
         """Count a value of the row at `line`, with all that is inside it."""
         level = [value]
         for _ in range(MAX_DEPTH + 2):
-            self._left -= sum(map(sys.getsizeof, level))
-            if self._left < 0:
-                raise InputError(
-                    f"{self._where} takes over {MAX_TABLE // 10**6} MB of memory by row {line:,}, which is the limit. "
-                    "Save a random sample of it, or only the columns that are needed."
-                )
+            self._add(sum(map(sys.getsizeof, level)), line)
             inner: list[Any] = []
             for part in level:
                 if isinstance(part, str):
@@ -64,6 +60,23 @@ class Budget:
             if not (level := inner):
                 return
         raise InputError(f"{self._where}, row {line}: a value is nested over {MAX_DEPTH} levels deep. Flatten it.")
+
+    def spend_on_item(self, text: str, options: tuple[str, ...], row: Row) -> None:
+        """Count what an item adds to its row: a text that was joined, and options that were unpacked from one cell."""
+        cells = set(map(id, row.values.values()))
+        for cell in row.values.values():
+            if isinstance(cell, list):
+                cells.update(map(id, cell))
+        made = sum(sys.getsizeof(part) for part in (text, *options) if id(part) not in cells)
+        self._add(made + (2 * sys.getsizeof(options) + 100 if options else 0), row.line)
+
+    def _add(self, size: int, line: int) -> None:
+        self.spent += size
+        if self.spent > MAX_TABLE:
+            raise InputError(
+                f"{self._where} takes over {MAX_TABLE // 10**6} MB of memory by row {line:,}, which is the limit. "
+                "Save a random sample of it, or only the columns that are needed."
+            )
 
 
 def first_of(rows: Iterator[T], most: int, length: Callable[[T], int]) -> list[T]:

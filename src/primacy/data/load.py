@@ -40,7 +40,8 @@ def load_dataset(
     """Read items from a path, `hf:ID[:CONFIG]`, a named set, a list of dicts or texts, a data frame or a Dataset.
 
     `text`, `gold`, `options` and `id` name columns, or nested fields by dotted path; obvious ones are found without.
-    `labels` is a file or a list. With `need_text` off, items may lack a text, as when a template uses other columns.
+    `labels` is a file or a list. `need_text` is off for a template: items may then lack a text, and the text is one
+    column unless `text` names several.
     """
     if labels is not None and (options is not None or judge):
         raise InputError("--labels gives every item the same options, so it cannot go with --options or --judge.")
@@ -77,16 +78,18 @@ def _load(source: Any, request: Request, data_dir: Path | None, split: str | Non
         raise InputError(f"--data-dir is only for the named data sets: {', '.join(NAMED)}. Leave it out.")
     if name == "demo" and split is None:
         return demo_dataset(request)
-    table = load_table(source, [name.strip() for taken in request.columns.taken() for name in taken.split(",")], split)
+    names = [name.strip() for taken in request.columns.taken() for name in taken.split(",")]
+    table = load_table(source, names, split, graded=request.graded)
+    request = replace(request, skip_faulty=table.where.startswith("hf:"))
     if request.columns.text is None and has_relations(table):
         return replace(build_dataset(with_relation_text(table), request), subject="Sentence", target="relation")
     return build_dataset(table, request)
 
 
-def load_table(source: Any, names: list[str], split: str | None = None) -> Table:
-    """`names` are the columns that the user asked for."""
+def load_table(source: Any, names: list[str], split: str | None = None, *, graded: bool = True) -> Table:
+    """`names` are the columns that the user asked for. If `graded`, a Hub split that hides its gold is passed over."""
     if is_hub_object(source):
-        return hub_object_table(source, split)
+        return hub_object_table(source, split, graded=graded)
     if not isinstance(source, str | os.PathLike):
         return _keep_split(object_table(source, names), split)
     path = os.path.expanduser(source)  # noqa: PTH111 (never raises)
@@ -98,7 +101,7 @@ def load_table(source: Any, names: list[str], split: str | None = None) -> Table
             "Check the id and the connection; name a configuration as hf:ID:CONFIG. Without the Hub, give the path "
             "of a downloaded file, or a named data set with --data-dir."
         )
-        return hub_table(repository, config or None, split, remedy=remedy)
+        return hub_table(repository, config or None, split, remedy=remedy, graded=graded)
     raise InputError(
         f"{path[:200]} does not exist. Give a file, hf:ID for a data set on the Hub, or one of: "
         f"{', '.join(NAMED)}, demo."

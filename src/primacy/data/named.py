@@ -94,7 +94,7 @@ def load_named(name: str, request: Request, data_dir: Path | None, split: str | 
         request = replace(request, labels=request.labels or labels)
         if name == "goemotions" and not table.classes:  # its files hold class numbers too
             table = replace(table, classes={"labels": list(labels)})
-    dataset = build_dataset(table, replace(request, skip_faulty=True))
+    dataset = build_dataset(table, replace(request, skip_faulty=True, as_published=True))
     return replace(dataset, name=name, subject=named.subject, target=named.target, credit=named.credit)
 
 

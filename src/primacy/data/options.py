@@ -1,89 +1,122 @@
-"""Read one row's options, and tell whether they can be shuffled."""
+"""Read one row's options, in the shapes that data sets give them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from primacy.data.fields import look_up, text_of, tidy_text, unpack
+from primacy.data.lettered import split_lettered
 from primacy.data.limits import MAX_OPTIONS
-from primacy.data.rows import find_column
+from primacy.data.rows import NUMBERED, SCORE_NAMES, WRONG_ANSWER, cell_text, column_key, find_column
 from primacy.errors import InputError
 
-_SOME = r"(?:all|none|both|any|neither|either|each|some|one|two|three)"
-_ELSEWHERE = re.compile(
-    rf"\b{_SOME} (?:of )?(?:the |these )?(?:(?:options|answers|choices|statements) )?(?:listed |given |mentioned )?"
-    r"(?:above|below|preceding|foregoing|previous)(?=\s*(?:$|[.,;:)]|(?:is|are|were|was|appl\w+|can|options?|answers?"
-    r"|choices?|statements?|reasons?)\b))"
-    r"|\b(?:all|none|both|any|neither|either) of the above\b"
-    r"|\b(?:above|previous|preceding|first|last) (?:two |three )?(?:options|answers|choices)\b"
-    r"|^(?:same as |see )(?:above|below)\W*$",
-    re.IGNORECASE,
-)
-_MARK = r"\(?\b(?:[a-z]|\d)\b\)?"
-_LISTED = re.compile(
-    r"(?:(?P<lead>both|neither|either|all of|none of) |only |same as )?(?P<noun>(?:options?|answers?|choices?) )?"
-    rf"(?P<marks>{_MARK}(?:(?:,? and |,? n?or | ?& ?|, ?| ){_MARK}){{0,25}})"
-    r"(?:,? (?:only|both|above|but not [a-z]|(?:are|is) (?:both |all )?(?:correct|true|right|false|wrong|incorrect)))?"
-    r"\.?",
-    re.IGNORECASE,
-)
+_TEXT_FIELDS = ("text", "content", "answer", "option", "choice", "response")
+_SCORE = re.compile(r"1(\.0*)?|0(\.\d*)?")
 
 
 class Options(NamedTuple):
     texts: tuple[str, ...]
     keys: tuple[str, ...] = ()  # what the data calls each one: its own label, or its column
+    right: tuple[int, ...] | None = None  # those that are marked as right, where the options say so themselves
+    written: tuple[str, ...] = ()  # the texts with their own letters, where those were dropped
 
 
-def read_options(values: dict[str, Any], columns: Sequence[str], at: str, *, keep_empty: int = 0) -> Options:
+class _Members(NamedTuple):
+    values: list[Any]
+    labels: Sequence[Any] = ()
+    scores: Sequence[Any] = ()
+
+
+def read_options(values: Mapping[str, Any], columns: Sequence[str], at: str, *, keep_empty: int = 0) -> Options:
     """Options from several columns or from one that holds lists. Empty ones at the end go, but for `keep_empty`."""
-    if len(columns) > 1:
-        texts = [text_of(look_up(values, column), f"{at}: the column {column!r}") for column in columns]
-        keys = [] if any(column.isdecimal() for column in columns) else list(columns)
-    else:
-        members, labels = _read_list(values, columns[0], at)
-        texts = [text_of(member, f"{at}: an option in {columns[0]!r}") for member in members]
-        keys = [text_of(label, f"{at}: an option's label") for label in labels]
+    members = _from_columns(values, columns) if len(columns) > 1 else _from_list(values, columns[0], at)
+    check_count(len(members.values), at)
+    what = f"{at}: an option in {','.join(columns)[:60]!r}"
+    texts = [text_of(member, what) for member in members.values]
     while len(texts) > keep_empty and not texts[-1]:
         texts.pop()
-    check_count(len(texts), at)
-    return Options(tuple(texts), tuple(keys[: len(texts)]))
+    keys = tuple(text_of(label, f"{at}: an option's label") for label in members.labels[: len(texts)])
+    return Options(tuple(texts), keys, best_of(members.scores[: len(texts)]) if members.scores else None)
 
 
-def _read_list(values: dict[str, Any], path: str, at: str) -> tuple[list[Any], list[Any]]:
+def best_of(scores: Sequence[Any]) -> tuple[int, ...]:
+    """The places of the highest score, unless that is 0."""
+    numbers = [float(score) for score in scores]
+    top = max(numbers, default=0)
+    return tuple(place for place, number in enumerate(numbers) if number == top > 0)
+
+
+def are_scores(values: Any) -> bool:
+    """Whether this is a list of truth values, or of numbers from 0 to 1."""
+    if not isinstance(values, list) or not values:
+        return False
+    return all(isinstance(value, bool) or _SCORE.fullmatch(cell_text(value)) for value in values)
+
+
+def _from_columns(values: Mapping[str, Any], columns: Sequence[str]) -> _Members:
+    """A column may hold several, as `incorrect_answers` does."""
+    members, labels = [], []
+    for column in columns:
+        value = look_up(values, column)
+        if (key := column_key(column)).endswith("s") and WRONG_ANSWER.fullmatch(key):
+            value = unpack(value)
+        own = value if isinstance(value, list) else [value]
+        members += own
+        labels += [column] * len(own)
+    return _Members(members, [] if any(column.isdecimal() for column in columns) else labels)
+
+
+def _from_list(values: Mapping[str, Any], path: str, at: str) -> _Members:
     value = unpack(look_up(values, path))
     if isinstance(value, str) and "|" in value:
-        return [tidy_text(part) for part in value.split("|")], []
+        return _Members([tidy_text(part) for part in value.split("|", MAX_OPTIONS)])
     if value is None or value == "":
-        return [], []
+        return _Members([])
+    if isinstance(value, str) and (lettered := split_lettered(value)):
+        return _Members(lettered)
     if not isinstance(value, list | dict):
         raise InputError(
             f'{at}: {path!r} should hold a list of options, such as ["yes", "no"] or yes|no, but holds {value!r:.60}. '
             "If each option has its own column, name them all: --options A,B,C."
         )
-    members, labels = _split_labels(value)
-    if not labels and "." in path:
+    members = _members(value, path)
+    if not members.labels and "." in path:
         # choices.text leaves out the labels beside it, which the gold column may use.
-        beside, labels = _split_labels(unpack(look_up(values, path.rpartition(".")[0])))
-        labels = labels if beside == members else []
-    return members, labels
+        beside = _members(unpack(look_up(values, path.rpartition(".")[0])), path)
+        return beside if beside.values == members.values else members
+    return members
 
 
-def _split_labels(value: Any) -> tuple[list[Any], list[Any]]:
-    """The options and their own labels, from [{text, label}], {text: [], label: []}, {label: text} or a plain list."""
+def _members(value: Any, path: str) -> _Members:
     if isinstance(value, dict):
-        texts, labels = _pick(value, "text"), _pick(value, "label", "key")
-        if isinstance(texts, list):
-            return texts, labels if isinstance(labels, list) and len(labels) == len(texts) else []
-        # Sorted, since the order of a JSON object's keys carries no meaning.
-        keys = sorted(value, key=lambda key: (len(key), key))
-        return [value[key] for key in keys], keys
+        return _from_object(value, path)
     if not isinstance(value, list):
-        return [], []
-    if value and all(isinstance(member, dict) and find_column(member, "text", "content") for member in value):
+        return _Members([])
+    if value and all(isinstance(member, dict) and find_column(member, *_TEXT_FIELDS) for member in value):
         labels = [_pick(member, "label", "key") for member in value]
         usable = None not in labels and len(set(map(str, labels))) == len(labels)
-        return [_pick(member, "text", "content") for member in value], labels if usable else []
-    return value, []
+        scores = [_pick(member, "correct", "is_correct") for member in value]
+        texts = [_pick(member, *_TEXT_FIELDS) for member in value]
+        return _Members(texts, labels if usable else (), scores if are_scores(scores) else ())
+    return _Members(value)
+
+
+def _from_object(value: dict[str, Any], path: str) -> _Members:
+    """From {text: [], label: []}, {choices: [], labels: [1, 0]}, {text: score} or {label: text}."""
+    if isinstance(texts := _pick(value, "text", "choices"), list):
+        labels, scores = _pick(value, "label", "key"), _pick(value, "labels", "scores")
+        return _Members(
+            texts,
+            labels if isinstance(labels, list) and len(labels) == len(texts) else (),
+            scores if are_scores(scores) and len(scores) == len(texts) else (),
+        )
+    # Arrow gives every row's object the keys of all the rows.
+    given = {key: score for key, score in value.items() if score is not None}
+    are_labels = all(len(key.strip("().")) == 1 or NUMBERED.fullmatch(column_key(key)) for key in value)
+    if are_scores(list(given.values())) and (find_column([path], *SCORE_NAMES) or not are_labels):
+        return _Members(list(given), (), list(given.values()))
+    keys = sorted(value, key=lambda key: (len(key), key))  # the labels give the order
+    return _Members([value[key] for key in keys], keys)
 
 
 def _pick(fields: dict[str, Any], *names: str) -> Any:
@@ -93,7 +126,7 @@ def _pick(fields: dict[str, Any], *names: str) -> Any:
 
 def check_count(count: int, at: str, *, noun: str = "option") -> None:
     if count > MAX_OPTIONS:
-        raise InputError(f"{at}: {count:,} {noun}s, and the limit is {MAX_OPTIONS:,}. Check the columns chosen.")
+        raise InputError(f"{at}: there are over {MAX_OPTIONS:,} {noun}s, which is the limit. Check the columns chosen.")
 
 
 def check_options(options: Sequence[str], at: str, *, noun: str = "option") -> None:
@@ -106,22 +139,3 @@ def check_options(options: Sequence[str], at: str, *, noun: str = "option") -> N
         if option in seen:
             raise InputError(f"{at}: {noun}s {seen[option]} and {number} are both {option[:60]!r}. Remove one.")
         seen[option] = number
-
-
-def refers_by_position(option: str, count: int) -> bool:
-    """Whether an option, one of `count`, points at others by their place, so that shuffling changes its meaning."""
-    option = " ".join(option.split())
-    if _ELSEWHERE.search(option):
-        return True
-    match = _LISTED.fullmatch(option)
-    if match is None:
-        return False
-    marks = re.findall(r"\b\w\b", match["marks"].lower())
-    if not all(0 < (int(mark) if mark.isdecimal() else ord(mark) - ord("a") + 1) <= count for mark in marks):
-        return False  # "x and y"
-    if len(marks) == 1:  # "Option B" is often just a name
-        return option.lower().startswith("same as")
-    if any(mark.isdecimal() for mark in marks):  # "2 and 3" is usually arithmetic
-        return bool(match["lead"] or match["noun"])
-    # "B, A, C" alone is usually a sequence to be put in order.
-    return bool(match["lead"] or match["noun"] or re.search(r"and|or|&", match["marks"], re.IGNORECASE))

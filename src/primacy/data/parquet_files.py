@@ -2,30 +2,33 @@
 
 import json
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from primacy.data.confined import confined
+from primacy.data.features import class_names, holds_any, media_columns
 from primacy.data.limits import MAX_LINE
-from primacy.data.rows import Row
+from primacy.data.rows import Row, Schema
 from primacy.data.text_files import open_bytes
 from primacy.errors import InputError, require
 
 _BATCH = 64  # rows
 
 
-def read_parquet(path: Path, features: dict[str, Any]) -> Iterator[Row]:
-    """`features` is given the columns' kinds, in a file that the `datasets` library wrote."""
+def read_parquet(path: Path, schema: Schema) -> Iterator[Row]:
+    """`schema` is filled in, for a file that the `datasets` library wrote."""
     causes = "A few of its rows swell to that when they are unpacked. Remove or shorten the largest cells."
     pieces = confined(_decode, path, causes=causes)
-    features |= next(pieces)
-    for line, record in enumerate(chain.from_iterable(pieces), 1):
-        yield Row({name.strip(): value for name, value in record.items()}, line)
+    schema.classes.update(next(pieces))
+    line = 0
+    for records, media in pieces:
+        schema.media.extend(column for column in media if column not in schema.media)
+        for record in records:
+            yield Row({name.strip(): value for name, value in record.items()}, line := line + 1)
 
 
 def _decode(path: Path) -> Iterator[Any]:
-    """The features, and then lists of records."""
+    """The class names, and then lists of records, each with the columns of media that were dropped from it."""
     arrow = require("pyarrow", extra="data", purpose=f"Reading the Parquet file {path.name}")
     parquet = require("pyarrow.parquet", extra="data", purpose=f"Reading the Parquet file {path.name}")
     try:
@@ -33,12 +36,15 @@ def _decode(path: Path) -> Iterator[Any]:
             # Buffered, or each column of a group of rows would be read whole.
             table = parquet.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
             about = json.loads((table.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
-            yield about.get("info", {}).get("features") or {}
-            for batch in table.iter_batches(batch_size=_BATCH, use_threads=False):
-                if batch.nbytes <= MAX_LINE:
-                    yield batch.to_pylist()
-                else:
-                    yield from (batch.slice(row, 1).to_pylist() for row in range(len(batch)))
+            features = about.get("info", {}).get("features") or {}
+            yield class_names(features)
+            media = [column for column in media_columns(features) if column in table.schema_arrow.names]
+            for whole in table.iter_batches(batch_size=_BATCH, use_threads=False):
+                used = [column for column in media if holds_any(whole[column])]
+                batch = whole.select([at for at, name in enumerate(whole.schema.names) if name not in media])
+                step = _BATCH if batch.nbytes <= MAX_LINE else 1
+                for start in range(0, len(batch), step):
+                    yield batch.slice(start, step).to_pylist(), used
     except MemoryError:
         raise
     except arrow.ArrowException as error:

@@ -11,36 +11,68 @@ class Row(NamedTuple):
     line: int  # the line, sheet row or record number, from 1, for messages
 
 
+class Schema(NamedTuple):
+    """What a file says about its columns."""
+
+    classes: dict[str, list[str]]  # column -> the names behind its class numbers
+    media: list[str]  # the columns that hold pictures, sound or documents, and are not read
+
+
 # Each tuple is in order of preference.
 TEXT_NAMES = (
     "text", "question.stem", "question", "input", "instruction", "prompt", "query", "message", "utterance", "utt",
     "sentence", "stem", "content", "body", "review", "comment", "tweet", "ticket", "document", "description",
 )  # fmt: skip
-# What comes before a question and is needed to answer it, in the order shown.
-BEFORE_NAMES = (
-    "system", "system_prompt", "task_prefix", "instruction", "instructions", "activity_label", "background", "context",
-    "contexts", "article", "passage", "flores_passage", "paragraph", "story", "narrative", "dialogue", "scenario",
-    "support", "premise",
+# Where none of those is there: the names in PIQA, HellaSwag, SWAG, MathQA, BIG-bench and some preference sets.
+OTHER_TEXT_NAMES = ("goal", "ctx", "startphrase", "problem", "inputs", "history", "info.post", "question.full_text")
+# The parts that a question may have, in the order shown.
+PART_NAMES = (
+    "system", "system_prompt", "task_prefix", "instruction", "instructions", "prompt", "activity_label", "info.title",
+    "title", "background", "context.contexts", "context", "contexts", "history", "article", "passage", "passages",
+    "flores_passage", "paragraph", "story", "narrative", "dialogue", "scenario", "support", "evidence", "document",
+    "text", "input", "info.article", "premise", "observation_1", "observation_2", "sentence", "sentence1", "sentence2",
+    "sentence_a", "sentence_b", "text1", "text2", "text_a", "text_b", "question1", "question2", "query", "question",
+    "hypothesis", "claim",
+)  # fmt: skip
+# Those of them that are also given to other things, such as a model's name or a category.
+VAGUE_PART_NAMES = (
+    "system", "prompt", "title", "background", "history", "article", "dialogue", "scenario", "support", "evidence",
+    "document", "text", "sentence", "query",
 )  # fmt: skip
 ANSWER_NAMES = (
     "gold", "gold_label", "gold_answer", "answer", "answer_key", "correct_answer", "correct_option", "answer_index",
-    "answer_idx", "correct", "label", "true_label", "ground_truth", "target", "expected",
+    "answer_idx", "correct", "label", "true_label", "ground_truth", "target", "expected", "cop",
+    "correct_answer_num", "correct_index", "gold_index", "multiple_choice_scores",
 )  # fmt: skip
 CLASS_NAMES = (
     "gold", "gold_label", "true_label", "label_text", "label_name", "label", "labels", "intent", "category", "class",
     "relation", "sentiment", "emotion", "topic", "tag",
 )  # fmt: skip
-VERDICT_NAMES = ("gold", "gold_label", "label", "winner", "preference", "preferred", "better", "best", "verdict")
+VERDICT_NAMES = (
+    "gold", "gold_label", "label", "winner", "preference", "preferred", "better", "best", "verdict", "winner_model_a",
+    "better_response_id", "overall_preference",
+)  # fmt: skip
 OPTION_NAMES = ("options", "choices", "question.choices", "candidates", "endings", "responses", "outputs", "answers")
+SCORE_NAMES = ("target_scores", "mc1_targets", "mc2_targets")  # options that each come with a score
+RIGHT_NAMES = ("correct_answer", "right_answer", "best_answer", "chosen", "chosen_response", "answer")
 ID_NAMES = ("id", "item", "item_id", "uid", "qid", "question_id", "example_id")
 _LOG_NAMES = ("order", "choice", "original", "swapped", "winner_original", "winner_swapped", "model", "judge")
 
+WRONG_ANSWER = re.compile(r"(?:(?:best)?(?:incorrect|wrong|hallucinated)(?:answer|option|choice)?|distractor)s?\d*")
+"""A column key such as incorrectanswer1 or distractors."""
+
 NUMBERED = re.compile(
-    r"(option|choice|answer|output|response|candidate|completion|ending|assistant|summary|opt|op)([a-z]|\d{1,3})"
+    r"(option|choice|answer|output|response|candidate|completion|ending|assistant|summary|conversation|humanref|"
+    r"mcanswer|hypothesis|ans|sol|opt|op)([a-z]|\d{1,3})"
 )
 """A column key such as option1 or responseb: one of a family that holds the options."""
 
 NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?")
+_USUAL_KEYS = frozenset(
+    name.replace("_", "")
+    for names in (TEXT_NAMES, ANSWER_NAMES, CLASS_NAMES, VERDICT_NAMES, OPTION_NAMES, SCORE_NAMES, ID_NAMES, _LOG_NAMES)
+    for name in (*names, "passage", "context", "premise", "hypothesis", "sentence1", "sentence2", "chosen")
+)
 _IGNORED = re.compile(r"[\s_\-]+")
 
 
@@ -64,8 +96,7 @@ def find_column(names: Iterable[str], *wanted: str) -> str | None:
 def is_usual_name(name: str) -> bool:
     """Whether this is a column name that we would find without being told."""
     key = column_key(name)
-    usual = TEXT_NAMES + ANSWER_NAMES + CLASS_NAMES + VERDICT_NAMES + OPTION_NAMES + ID_NAMES + _LOG_NAMES
-    return any(key == one.replace("_", "") for one in usual) or NUMBERED.fullmatch(key) is not None
+    return key in _USUAL_KEYS or NUMBERED.fullmatch(key) is not None
 
 
 def cell_text(value: object) -> str:

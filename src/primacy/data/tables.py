@@ -2,13 +2,12 @@
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
 
 from primacy.data.delimited import read_cells
 from primacy.data.grid import name_cells
 from primacy.data.json_files import is_json, read_json
 from primacy.data.parquet_files import read_parquet
-from primacy.data.rows import Row, find_column
+from primacy.data.rows import Row, Schema, find_column
 from primacy.data.text_files import find_encoding, open_bytes, reading
 from primacy.data.workbooks import read_workbook
 
@@ -23,14 +22,13 @@ def stream_rows(
     names: Collection[str] = (),
     notes: list[str] | None = None,
     split: str | None = None,
-    features: dict[str, Any] | None = None,
+    schema: Schema | None = None,
 ) -> Iterator[Row]:
     """The rows of a CSV, TSV, JSON, JSON Lines, workbook or Parquet file, gzipped or not.
 
     Delimited files and workbooks give trimmed strings; JSON and Parquet keep their types. `names` are columns that
     the user asked for, which settle where the header is. Whatever had to be guessed is appended to `notes`.
-    `split` may name a sheet or one of a JSON object's lists. `features` is given what a Parquet file says of its
-    columns.
+    `split` may name a sheet or one of a JSON object's lists. `schema` is filled in from a Parquet file.
     """
     notes = [] if notes is None else notes
     with reading(path):
@@ -39,7 +37,7 @@ def stream_rows(
         if mark in WORKBOOK_MARKS:
             yield from read_workbook(path, names, notes, split)
         elif mark == b"PAR1":
-            yield from read_parquet(path, {} if features is None else features)
+            yield from read_parquet(path, schema or Schema({}, []))
         else:
             encoding = find_encoding(path, notes)
             if is_json(path, encoding):

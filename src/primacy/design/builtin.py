@@ -20,9 +20,9 @@ def unlisted_template(dataset: Dataset, style: Style) -> tuple[str, str]:
     """The same for a fix that scores the options without showing them."""
     subject, target = dataset.subject, dataset.target
     if dataset.labels is None:
-        question = f"{subject}: {{{{ text }}}}"
+        question = _item(dataset)
         return (question, "The answer is") if style.takes_lead else (f"{question}\nAnswer:", "")
-    question = f"What is the {target} of this {subject.lower()}?\n\n{subject}: {{{{ text }}}}"
+    question = f"What is the {target} of this {subject.lower()}?\n\n{_item(dataset)}"
     return (question, f"The {target} is") if style.takes_lead else (f"{question}\n{target.capitalize()}:", "")
 
 
@@ -30,11 +30,8 @@ def _question(dataset: Dataset, answer: AnswerKind, style: Style) -> str:
     subject, options = dataset.subject, _list(dataset, answer, style)
     by = "" if answer == "text" else f" Give its {answer}."
     if dataset.labels is None:
-        return f"{subject}: {{{{ text }}}}\n\nOptions:\n{options}\n\nWhich option is the best {dataset.target}?{by}"
-    return (
-        f"Options:\n{options}\n\nWhich {dataset.target} best fits the {subject.lower()}?{by}\n\n"
-        f"{subject}: {{{{ text }}}}"
-    )
+        return f"{_item(dataset)}\n\nOptions:\n{options}\n\nWhich option is the best {dataset.target}?{by}"
+    return f"Options:\n{options}\n\nWhich {dataset.target} best fits the {subject.lower()}?{by}\n\n{_item(dataset)}"
 
 
 def _instruction(dataset: Dataset, answer: AnswerKind, style: Style) -> str:
@@ -44,12 +41,16 @@ def _instruction(dataset: Dataset, answer: AnswerKind, style: Style) -> str:
     if dataset.labels is None:
         return (
             f"Choose the best {target} to the {subject.lower()}. Reply with {reply} only.\n\n"
-            f"{subject}: {{{{ text }}}}\n\nOptions:\n{options}\n\n{target.capitalize()}:"
+            f"{_item(dataset)}\n\nOptions:\n{options}\n\n{target.capitalize()}:"
         )
     return (
         f"Choose the {target} that best fits the {subject.lower()}. Reply with {reply} only.\n\n"
-        f"Options:\n{options}\n\n{subject}: {{{{ text }}}}\n{target.capitalize()}:"
+        f"Options:\n{options}\n\n{_item(dataset)}\n{target.capitalize()}:"
     )
+
+
+def _item(dataset: Dataset) -> str:
+    return "{{ text }}" if dataset.titled else f"{dataset.subject}: {{{{ text }}}}"
 
 
 def _list(dataset: Dataset, answer: AnswerKind, style: Style) -> str:
