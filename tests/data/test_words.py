@@ -37,7 +37,7 @@ def test_statements_that_are_strung_together_come_apart():
     assert len(statements(", ".join([clause] * 4))) == 4
 
 
-@given(st.text(" \n.;?\"1aA。ก😀", max_size=80))
+@given(st.text(' \n.;?"1aA。ก😀', max_size=80))
 def test_splitting_loses_no_text(text):
     assert "".join("".join(statements(text)).split()) == "".join(text.split())
 

@@ -3,6 +3,7 @@
 import json
 import re
 import zlib
+from functools import partial
 from pathlib import Path
 
 import depth_calibration
@@ -11,7 +12,7 @@ from commands import primacy as command
 from commands import write_csv
 from hypothesis import given
 from hypothesis import strategies as st
-from mock_server import MockServer
+from mock_server import MockServer, Response, completion
 from tiny_models import tiny
 
 import primacy
@@ -108,6 +109,7 @@ def test_another_passage_that_gives_the_answer_away_is_left_out():
     assert {len(one.others) for one in found.questions} == {4} and "12 passages besides" in found.notes[0]
 
 
+@pytest.mark.slow
 def test_the_published_files(public_data):
     pairs, passages = (read_questions(path) for path in sorted((public_data / "lost_in_the_middle").glob("*.gz")))
     assert (len(pairs.questions), {len(one.others) for one in pairs.questions}) == (500, {74})
@@ -292,6 +294,31 @@ def test_a_run_of_format_1_resumes_though_its_data_now_hashes_otherwise():
     (folder / "calls.jsonl").write_text(calls.replace("R1x", "Paid for"))
     result = plain(lambda prompt: "R1x", rows())
     assert (result.folder, result.accuracy.value) == (folder, 0)
+
+
+@pytest.mark.slow
+def test_a_services_failures_are_asked_again_and_another_model_behind_its_name_stops_the_run():
+    served = ["m-v1"]
+
+    def reply(prompt):
+        return Response(completion(reader()(prompt)).body | {"model": served[0]})
+
+    def spoil(status):
+        calls = [json.loads(line) for line in Path("run/calls.jsonl").read_text().splitlines()]
+        calls[-1]["answer"] = {"status": status, "reply": ""}  # format 1 stored an empty reply as ok
+        Path("run/calls.jsonl").write_text("".join(json.dumps(call) + "\n" for call in calls))
+
+    with MockServer(reply) as server:
+        run = partial(plain, "openai:m", base_url=server.openai_url, limit=2, out="run")
+        run()
+        assert json.loads(Path("run/config.json").read_text())["observed"]["served_model"] == "m-v1"
+        for calls, status in enumerate(("ok", "error"), 11):
+            spoil(status)
+            assert (run().statuses, len(server.requests)) == ({"ok": 10}, calls)
+        spoil("error")
+        served[0] = "m-v2"
+        with pytest.raises(primacy.ModelError, match="now answers as m-v2"):
+            run()
 
 
 def test_the_calibration_benchmark_tells_a_dip_from_failures():

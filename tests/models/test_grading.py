@@ -81,7 +81,11 @@ def test_a_reply_is_right_if_it_gives_the_answer_as_whole_words(answer, reply, r
     ("reply", "status", "wanted"),
     [
         ("Lumi", "ok", ("ok", True, "exact")),
-        ("Tosa\nOr perhaps Lumi", "ok", ("ok", False, "exact")),
+        ("Tosa\nThat is what it says.", "ok", ("ok", False, "exact")),
+        ("Lumi\nTosa\nVemo", "ok", ("ok", False, "inferred")),
+        ("So far the answer is Tosa. But wait.\nLumi", "ok", ("ok", True, "inferred")),
+        (f"Answer: Tosa\n{GOLD}\n{OTHERS[0]}", "ok", ("ok", False, "stated")),
+        ("Answer: The passages tell of three towns. It was Lumi.", "ok", ("ok", True, "stated")),
         ("Lumi\n\nQuestion: Who founded Dera?\nAnswer: To", "cut_off", ("ok", True, "exact")),
         ("It was founded by Lumi. I hope that helps.", "ok", ("ok", True, "stated")),
         (f"The passage says: {GOLD}", "ok", ("ok", True, "stated")),
@@ -119,6 +123,6 @@ def test_neither_the_format_nor_what_is_recited_changes_a_grade(name, passages, 
     assert grade(lead + quoted + form.format(name))[:2] == ("ok", name == "Lumi")
 
 
-@given(st.text(" \n.:*\"{}[]<>-1aA\u5317", max_size=40), st.sampled_from(["ok", "cut_off"]))
+@given(st.text(' \n.:*"{}[]<>-1aA\u5317', max_size=40), st.sampled_from(["ok", "cut_off"]))
 def test_any_text_is_graded_and_is_right_only_with_the_answer(reply, status):
     assert grade(reply, "Lumivara", status)[1] in (None, False)

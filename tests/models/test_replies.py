@@ -1,36 +1,16 @@
 import itertools
 import json
-import string
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from reading import CITIES, LETTERS, coded, read, texts
 
-from primacy.design.prompt import Prompt
+import primacy
 from primacy.errors import InputError
 from primacy.models.replies import Reader
 
-LETTERS = [*string.ascii_uppercase, *map("".join, itertools.product("AB", string.ascii_uppercase))]
 LABELS = ("refund", "refund status", "fund", "card_arrival")
-
-
-def texts(*options, tie=None):
-    return Prompt(text="", options=options, answers=options, tie=tie)
-
-
-def coded(options, kind="letter", tie=False):
-    options = tuple(f"thing{n}" for n in range(options)) if isinstance(options, int) else tuple(options)
-    codes = LETTERS if kind == "letter" else [str(n + 1) for n in range(99)]
-    offered = codes[len(options)] if tie else None
-    return Prompt(text="", options=options, answers=tuple(codes[: len(options)]), kind=kind, tie=offered)
-
-
-def read(reply, prompt, rule=None, truncated=False):
-    """The answer that was picked, or else the status."""
-    answer = Reader(rule).read(reply, prompt, truncated=truncated)
-    assert answer.reply == reply
-    assert (answer.choice is not None) == (answer.status == "ok")
-    return answer.status if answer.choice is None else prompt.answers[answer.choice]
 
 
 @pytest.mark.parametrize(
@@ -202,7 +182,71 @@ def test_reciting_the_list_chooses_nothing(order, separator, start):
 
 @pytest.mark.parametrize("unit", ["Answer: ", "[[A]] ", "{", "* ", "A, ", "<think></think>", "\\boxed{"])
 def test_long_replies(unit):
-    assert read(unit * 10_000 + "\n\nFinal answer: B", coded(4)) == "B"
+    assert read(unit * 1_000 + "\n\nFinal answer: B", coded(4)) == "B"
+
+
+@pytest.mark.slow
+def test_of_a_huge_reply_only_the_ends_are_read():
+    filler = "Nothing is settled yet. " * 220_000
+    assert len(filler) > 5_000_000
+    last = Reader().read(f"{filler}So the answer is B.", coded(4))
+    assert (last.choice, last.read) == (1, "stated")
+    first = Reader().read(f"The answer is B. {filler[:60_000]}", coded(4))
+    assert (first.choice, first.read) == (1, "inferred")
+    assert read(f"{filler[:30_000]}The answer is B. {filler[:30_000]}", coded(4)) == "unparsed"
+    assert Reader().read(f"<think>{filler[:60_000]}</think>B", coded(4)).read == "exact"
+    assert Reader().read(json.dumps({"why": filler[:60_000], "answer": "B"}), coded(4)).read == "exact"
+
+
+@pytest.mark.parametrize(
+    ("how", "replies"),
+    [
+        ("exact", ["B", "**(b)**", "B. Lima", "Lima.", '{"answer": "B"}', "<think>A</think>B"]),
+        ("stated", ["Answer: B", "[[B]]", "I choose Lima.", "B\n\nIt is in Peru.", "Peru.\n\nB", "B is correct."]),
+        ("inferred", ["I think it is B", "Lima is the capital.", "B, because of Peru", '{"answer": "It is B"}']),
+    ],
+)
+def test_an_answer_says_how_it_was_read(how, replies):
+    for reply in replies:
+        answer = Reader().read(reply, coded(CITIES))
+        assert (answer.choice, answer.read) == (1, how), reply
+    assert Reader().read("Who knows?", coded(CITIES)).read is None
+
+
+@pytest.mark.parametrize(
+    ("reply", "how"),
+    [
+        ("B", "exact"),
+        ("B\nThe city", "stated"),
+        ("The answer is B. The city", "stated"),
+        ("B. Lima\nThe city", "inferred"),
+        ("Option B\nThe city", "inferred"),
+        ("It is in Peru. The answer is B. The city", "inferred"),
+        ("Okay, Peru. So the answer is B. Let me check", None),
+    ],
+)
+def test_a_cut_reply_is_sure_only_of_an_answer_that_opens_it(reply, how):
+    assert Reader().read(reply, coded(CITIES), truncated=True).read == how
+
+
+def test_a_pattern_whose_matches_disagree_is_contested():
+    reader, prompt = Reader(r"\[(\d+)\]"), coded(3, "number")
+    ranking = reader.read("[3] > [1] > [2]", prompt)
+    assert (ranking.choice, ranking.read, ranking.contested) == (1, "exact", True)
+    for reply in ("[2]", "[2], I repeat, [2]", "See [17]. It is [2]"):
+        answer = reader.read(reply, prompt)
+        assert answer.choice == 1 and not answer.contested
+
+
+def test_a_pattern_that_backtracks_in_re_is_still_run():
+    assert read("a" * 80 + "!", coded(4), r"^(\w+\s?)+$") == "unparsed"
+
+
+def test_a_runaway_pattern_ends_the_audit_as_bad_input(monkeypatch, tmp_path):
+    monkeypatch.setattr("primacy.models.replies.PATTERN_SECONDS", 0.05)
+    rows = [{"text": f"ticket {n}", "label": LABELS[n % 4]} for n in range(8)]
+    with pytest.raises(InputError, match="no repeat inside a repeat"):
+        primacy.audit(rows, model=lambda prompt: "a" * 80 + "!", reader="(a|aa)+$", out=tmp_path / "run")
 
 
 def test_a_pattern_takes_the_first_group_of_its_last_match():
@@ -228,3 +272,8 @@ def test_a_bad_rule_is_refused(rule):
 def test_each_rule_has_its_own_identity():
     rules = [None, "a", "b", lambda reply: reply[0], lambda reply: reply[-1]]
     assert len({json.dumps(Reader(rule).identity()) for rule in rules}) == len(rules)
+
+
+def test_identities_are_those_that_stored_runs_hold():
+    assert Reader().identity() == {"rule": "default"}
+    assert Reader("(?i)a").identity() == {"rule": "pattern", "pattern": "(?i)a", "flags": 34}

@@ -31,7 +31,8 @@ class _Force(IntEnum):
     PRAISE = 3  # `B is better`
     CUE = 4  # `Answer: B`, or alone on the first or last line
     CONCLUSION = 5  # `So the answer is B`
-    VERDICT = 6  # `[[B]]`, `Final answer: B`
+    BOX = 6  # `[[B]]`
+    FINAL = 7  # `Final answer: B`
 
 
 class _Claim(NamedTuple):
@@ -82,7 +83,7 @@ def _read(outline: Outline, truncated: bool) -> Reading | None:
         # This may be the heading of a list's first entry, or reasoning whose opening mark the chat template wrote.
         if outline.finds(cues.PONDERS) and not outline.before(cues.OPENS_REPLY, place):
             return None
-        read = "stated" if claim.force == _Force.VERDICT else "inferred"
+        read = "stated" if claim.force >= _Force.BOX else "inferred"
     elif outline.before(cues.OPENS_REPLY, place) and outline.after(cues.ENDS_REPLY, place):
         read = "exact"
     return Reading(claim.option, read, place.mention.start)
@@ -93,8 +94,10 @@ def _force(outline: Outline, place: Place) -> _Force | None:
     cue = _cue(outline, place)
     if cue is None:
         force = _uncued_force(outline, place)
-    elif outline.before(cues.BOX, place) or outline.before(cues.FINAL, place):
-        force = _Force.VERDICT
+    elif outline.before(cues.FINAL, place):
+        force = _Force.FINAL
+    elif outline.before(cues.BOX, place):
+        force = _Force.BOX
     else:
         force = _Force.CONCLUSION if outline.before(cues.CONCLUDES, cue) else _Force.CUE
     if force is None or outline.before(cues.DOUBTED, cue or place):

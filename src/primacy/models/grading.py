@@ -12,6 +12,7 @@ from primacy.models.base import Answer, Read, Status
 from primacy.models.thinking import after_thinking
 
 LONGEST = 20_000  # characters that are read at either end of a reply
+SHORT = 4  # words, up to which a sentence is taken for an answer alone
 
 _FIELD = regex.compile(
     r"""(?is)["'](?:final[_ ]?)?answer["']\s*:\s*"""
@@ -52,6 +53,7 @@ class Grader:
 
     def __init__(self, question: Question, others: Sequence[str], *, local: bool = False) -> None:
         self._question, self._others, self._local = question, others, local
+        self._passages = (question.gold, *others)
 
     def grade(self, answer: Answer) -> Grade:
         """A reply that marks its answer is graded by that alone. Reasoning is never the answer."""
@@ -74,21 +76,30 @@ class Grader:
             unescaped = _ESCAPE.sub(lambda code: chr(int(code[1] or "20", 16)), fields[-1])
             return Grade("ok", self._gives(unescaped), "exact")
         reply = self._without_references(reply)
-        if cues := [cue for cue in _CUE.finditer(reply) if cue.end() < len(reply)]:
-            stated, *rest = self._sentences(reply[cues[-1].end() :])
-            return Grade("ok", self._gives(stated), "stated") if rest or not cut else Grade("cut_off")
+        if cues := [cue for cue in _CUE.finditer(self._without(self._others, reply)) if cue.end() < len(cue.string)]:
+            reply = cues[-1].string[cues[-1].end() :]
+            stated = self._sentences(reply)
+            if cut and len(stated) == 1:
+                return Grade("cut_off")
+            if len(words(stated[0])) <= SHORT or self._gives(stated[0]) or self._rivals_in(stated[0]):
+                return self._by_first(stated[0], self._sentences(self._without(self._passages, reply))[1:], "stated")
         return self._unmarked(reply, cut)
+
+    def _by_first(self, first: str, rest: Sequence[str], read: Read) -> Grade:
+        """An answer that the reply may go on to take back is a guess."""
+        right = self._gives(first)
+        if any(self._gives(part) != right and (not right or self._is_bare(part)) for part in rest):
+            return Grade("ok", self._gives(rest[-1]) if self._is_bare(rest[-1]) else right, "inferred")
+        return Grade("ok", right, read)
 
     def _unmarked(self, reply: str, cut: bool) -> Grade:
         """Without the passages that it recites, a reply is sure only if it names no rival to the answer."""
         gold, unread = self._question.gold, Grade("cut_off" if cut else "unparsed")
-        recited = [passage for passage in (gold, *self._others) if passage in reply]
-        own = reply
-        for passage in recited:
-            own = own.replace(passage, _RECITED)
+        recited = [passage for passage in self._passages if passage in reply]
+        own = self._without(recited, reply)
         parts = [part for part in self._sentences(own) if words(part)]
         if parts and (len(parts) > 1 or recited or not cut) and self._is_bare(parts[0]):
-            return Grade("ok", self._gives(parts[0]), "exact")
+            return self._by_first(parts[0], parts[1:], "exact")
         if recited and cut:
             return unread
         if recited and not self._gives(own) and not words(own.rpartition(_RECITED)[2]):
@@ -103,6 +114,12 @@ class Grader:
             return Grade("ok", self._gives(last), "inferred")
         return Grade("ok", right, "inferred" if recited == [gold] and not right else "stated")
 
+    @staticmethod
+    def _without(passages: Sequence[str], reply: str) -> str:
+        for passage in passages:
+            reply = reply.replace(passage, _RECITED)
+        return reply
+
     def _gives(self, text: str) -> bool:
         """Yes and no are answers only as a clause of their own: "no idea" is none."""
         return any(
@@ -114,7 +131,9 @@ class Grader:
 
     def _is_bare(self, sentence: str) -> bool:
         found = key_words(sentence)
-        return is_answer(sentence, self._question.answers) or (0 < len(found) <= 3 and {*found} <= self._rivals.keys())
+        return is_answer(sentence, self._question.answers) or (
+            0 < len(found) <= SHORT and {*found} <= self._rivals.keys()
+        )
 
     def _rivals_in(self, text: str) -> set[int]:
         return {self._rivals[word] for word in key_words(text) if word in self._rivals}
@@ -136,10 +155,6 @@ class Grader:
 
     def _is_named(self, reference: str) -> bool:
         return any(reference.rstrip(":").lower() in text.lower() for text in (*self._question.answers, *self._passages))
-
-    @cached_property
-    def _passages(self) -> tuple[str, ...]:
-        return self._question.gold, *self._others
 
     def _sentences(self, text: str) -> list[str]:
         """Not parted after an abbreviation, nor inside an answer."""

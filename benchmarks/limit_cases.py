@@ -1,0 +1,244 @@
+"""The cases of limits.py. Each writes an input of some size into the working folder, and has primacy use it.
+
+The sizes are those of docs/limits.md, written out again, so that a limit that moves away from the manual is caught.
+"""
+
+import gzip
+import json
+import random
+import zlib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import primacy
+
+
+class Case(NamedTuple):
+    run: Callable[[int], object]
+    edge: int  # the largest size that must work; 0 where none of this kind can
+    past: list[int]
+
+
+CASES: dict[str, Case] = {}
+LISTED = "{{ text }}\n{{ options | join('\n') }}"
+QUIET: dict[str, Any] = {"concurrency": 1, "progress": False, "out": "run"}
+
+
+def case(edge: int, *past: int) -> Callable[[Callable[[int], object]], None]:
+    return lambda run: CASES.update({run.__name__.replace("_", "-"): Case(run, edge, list(past))})
+
+
+def written(name: str, pieces: Iterable[str]) -> str:
+    with Path(name).open("w", encoding="utf-8") as file:
+        file.writelines(pieces)
+    return name
+
+
+def messages(count: int, labels: int = 4) -> str:
+    written("labels.txt", (f"label {number}\n" for number in range(labels)))
+    rows = (f"message {number},label {number % labels}\n" for number in range(count))
+    return written("messages.csv", (line for part in (["text,label\n"], rows) for line in part))
+
+
+def last_option(prompt: str) -> str:
+    return prompt.rpartition("\n")[2]
+
+
+def audit(data: Any, **settings: Any) -> Any:
+    return primacy.audit(data, last_option, **QUIET | {"template": LISTED, "repeats": 1} | settings)
+
+
+def audit_and_resume(items: int, labels: int) -> None:
+    """Reading the records back takes more memory than making them."""
+    for limit in (items - 1, items):
+        audit(messages(items, labels), labels="labels.txt", limit=limit)
+
+
+def prose(characters: int) -> str:
+    rng = random.Random(0)
+    words = ["".join(rng.choices("etaoinshrdlu", k=rng.randint(2, 8))) for _ in range(2000)]
+    lines = [" ".join(rng.choices(words, k=40))[:99] + "\n" for _ in range(1000)]
+    return written(
+        "prose.txt", (lines[start // 100 % 1000][: characters - start] for start in range(0, characters, 100))
+    )
+
+
+def tiny_model() -> str:
+    """One narrow layer over bytes, with room for any text, so that the memory is primacy's and not the model's."""
+    import tokenizers
+    import transformers
+
+    alphabet = ["<s>", *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE({token: at for at, token in enumerate(alphabet)}, []))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = tokenizers.decoders.ByteLevel()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<s>").save_pretrained("tiny")
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = transformers.LlamaConfig(vocab_size=257, max_position_embeddings=2**20, eos_token_id=0, **sizes)
+    transformers.LlamaForCausalLM(config).save_pretrained("tiny")
+    return "tiny"
+
+
+# Audits
+
+
+@case(1_000_000, 1_000_002)
+def trials(size: int) -> None:
+    audit_and_resume(size // 2, 4)
+
+
+@case(0, 10**12)
+def orders(size: int) -> None:
+    audit(messages(8, 40), labels="labels.txt", orders=size)
+
+
+@case(20_000_000, 20_000_200)
+def slots(size: int) -> None:
+    audit_and_resume(size // 200, 100)
+
+
+@case(10_000_000, 20_020_000)
+def slots_in_long_lists(size: int) -> None:
+    audit_and_resume(size // 20_000, 10_000)
+
+
+@case(10_000, 10_001, 1_000_000)
+def labels(size: int) -> None:
+    audit(messages(8, size), labels="labels.txt")
+
+
+@case(10_000, 10_001)
+def labels_in_a_contest(size: int) -> None:
+    primacy.fix(messages(24, size), last_option, labels="labels.txt", template=LISTED, **QUIET)
+
+
+@case(10_000, 10_001, 100_000)
+def judge(size: int) -> None:
+    rows = ({"question": f"Question {row}", "options": [f"reply {n}" for n in range(size)]} for row in range(8))
+    data = written("replies.jsonl", (json.dumps(row) + "\n" for row in rows))
+    primacy.audit(data, lambda prompt: "A", judge=True, **QUIET)
+
+
+@case(1000, 1001)
+def concurrency(size: int) -> None:
+    audit(messages(1000), concurrency=size)
+
+
+# Templates and files of settings
+
+
+@case(10 * 2**20, 10 * 2**20 + 1)
+def template_bytes(size: int) -> None:
+    audit(messages(8), template=written("prompt.jinja", ["x" * (size - len(LISTED)), LISTED]))
+
+
+@case(20_000, 20_100, 2_000_000)
+def template_signs(size: int) -> None:
+    audit(messages(8), template="{{ text }}" * (size // 3 - 5) + LISTED)
+
+
+@case(20_000_000, 20_000_001, 2_000_000_000)
+def prompt(size: int) -> None:
+    rest = len("message 0" + "\nlabel 0" * 4)
+    audit(messages(8), template=f"{{{{ 'x' * {size - rest} }}}}{LISTED}")
+
+
+@case(100, 100_000)
+def template_loops(size: int) -> None:
+    audit(messages(8), template=f"{{% for a in range({size}) %}}" * 2 + "{% endfor %}" * 2 + LISTED)
+
+
+@case(20, 21, 25, 1000)
+def template_nesting(size: int) -> None:
+    audit(messages(8), template="{% for a in [1] %}" * size + "{% endfor %}" * size + LISTED)
+
+
+def study_file(text: str) -> None:
+    head = f"models: [tiny]\ndata: [{messages(8)}]\n"
+    costs = primacy.study(written("study.yaml", [head, text]), dry_run=True)
+    assert not any(cost.error for cost in costs), costs
+
+
+@case(2**20, 2**20 + 1)
+def settings_bytes(size: int) -> None:
+    tiny_model()
+    study_file("name: " + "x" * (size - len("models: [tiny]\ndata: [messages.csv]\nname: ")))
+
+
+@case(0, 90_000)
+def settings_keys(size: int) -> None:
+    study_file("".join(f"k{number}: 1\n" for number in range(size)))
+
+
+@case(0, 10**12)
+def settings_aliases(size: int) -> None:
+    """Each line holds the one before ten times."""
+    lines = (f"- &n{depth + 1} [{', '.join([f'*n{depth}'] * 10)}]\n" for depth in range(len(str(size)) - 1))
+    study_file("name:\n- &n0 x\n" + "".join(lines))
+
+
+@case(1000, 10_100)
+def cells(size: int) -> None:
+    models = [{"model": last_option, "name": f"model {number}"} for number in range(size // 100)]
+    data = [{"data": messages(8), "name": f"data {number}"} for number in range(100)]
+    shared = {"template": LISTED, "concurrency": 1, "repeats": 1}
+    primacy.study({"models": models, "data": data, "settings": shared}, progress=False, out="run")
+
+
+# Graphs
+
+
+@case(2**17, 2**17 + 1)
+def nodes(size: int) -> None:
+    primacy.graph("fs", nodes=size, layers=160)
+
+
+@case(2**27, 2**28)
+def edges(size: int) -> None:
+    primacy.graph("random:degree=1024", nodes=size // 1026)
+
+
+@case(2**27, 2**28)
+def expander_edges(size: int) -> None:
+    primacy.graph("expander:degree=1024", nodes=size // 1026)
+
+
+@case(256, 257)
+def schedule(size: int) -> None:
+    primacy.graph("+".join(["fs", "window"][layer % 2] for layer in range(size)))
+
+
+@case(2**15, 2**15 + 1)
+def own_graph(size: int) -> None:
+    from primacy.graphs import own
+
+    own.Table(own.tabulated(own.Function(lambda query, key: (query - key) % 7 == 1, "own"), size), size)
+
+
+# Probes and running text
+
+
+@case(2**17, 2**17 + 1)
+def probe_length(size: int) -> None:
+    primacy.probe("copy,count", lambda prompt: "1", lengths=size, **QUIET)
+
+
+@case(100_000, 100_001)
+def probe_samples(size: int) -> None:
+    primacy.probe("copy,count", lambda prompt: "1", limit=size, **QUIET)
+
+
+@case(4096, 4097)
+def probe_tokens(size: int) -> None:
+    primacy.probe("squashing,mixing,rope", tiny_model(), tokens=size, limit=2, corpus=prose(20_000), progress=False)
+
+
+@case(2**17, 2**17 + 1)
+def sink_tokens(size: int) -> None:
+    primacy.sinks(tiny_model(), prose(2 * size + 1000), tokens=size, stream=size, limit=1, progress=False)
+
+
+@case(2**28, 2**28 + 1)
+def running_text(size: int) -> None:
+    primacy.sinks(tiny_model(), prose(size), limit=8, progress=False)
