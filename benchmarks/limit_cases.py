@@ -3,10 +3,8 @@
 The sizes are those of docs/limits.md, written out again, so that a limit that moves away from the manual is caught.
 """
 
-import gzip
 import json
 import random
-import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple

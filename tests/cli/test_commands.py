@@ -112,7 +112,7 @@ def test_a_server_that_cuts_prompts_stops_the_run(audit):
 
 def test_a_dry_run_makes_no_call(audit):
     with MockServer() as server:
-        status, out, _ = primacy(*audit(server), "--dry-run")
+        status, out, _ = primacy(*audit(server), "--dry-run", "--repeats", 1)
     assert (status, server.requests, Path("run").exists()) == (0, [], False)
     assert "Pick: " in out
     assert "Calls: 240" in out

@@ -116,6 +116,20 @@ def test_a_template_gets_the_columns_apart():
     assert fingerprint(dataset) == fingerprint(load_dataset([row], text="question"))
 
 
+def test_a_template_must_show_the_whole_question_or_be_told_not_to():
+    rows = [{"passage": PASSAGE, "question": f"{ASKED} {number}", "choices": COLOURS} for number in range(4)]
+
+    def prompt(template, **flags):
+        return primacy.audit(rows, str, template=template + "{{ options | join(',') }}", dry_run=True, **flags).prompt
+
+    with pytest.raises(InputError, match='--text "passage,question"'):
+        prompt("{{ text }}")
+    with pytest.raises(InputError, match="every item the same prompt"):
+        prompt("{{ passage }}")
+    assert PASSAGE in prompt("{{ passage }} {{ text }}") and PASSAGE in prompt("{{ text }}", text="passage,question")
+    assert PASSAGE not in prompt("{{ text }}", text="question") + prompt("{{ question }}")
+
+
 def test_the_model_sees_the_passage_and_only_the_slots_letters(tmp_path):
     prompts = []
 

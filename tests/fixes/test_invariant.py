@@ -23,7 +23,7 @@ def scored(fix, model, labels=LABELS, seed=0):
     asker, (item,) = bench([{"text": "hello"}], model, labels=labels, template=TEMPLATE, seed=seed)
     case = asker.case(item, 0)
     (ask,) = next(fix.decide(case))
-    (call,) = asker._call([(case, replace(ask, scores=True))])
+    (call,) = asker._call([(case, replace(ask, scores=True))], watched=False)
     return [labels[option] for option in ask.order], dict(zip(labels, call.answer.logprobs, strict=True))
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from primacy.data import publishers
 from primacy.data.build import Request, build_dataset
@@ -24,7 +25,7 @@ class Named:
     read: Callable[[Path, str], Table]  # from the publisher's files: folder, split
     repository: str | None = None  # on the Hub
     config: str | None = None
-    keywords: Mapping[str, str] = field(default_factory=dict)
+    keywords: Mapping[str, Any] = field(default_factory=dict)
 
 
 NAMED = {

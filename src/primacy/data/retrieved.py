@@ -29,8 +29,8 @@ _PASSAGES = (
 )  # fmt: skip
 # Where a row's passages lie in several lists: DPR's, Tevatron's, RGB's and TriviaQA's.
 _POSITIVES = ("positive_ctxs", "positive_passages", "positive")
-_LISTS = (*_POSITIVES, "hard_negative_ctxs", "negative_ctxs", "negative_passages", "negative")
-_LISTS += ("entity_pages", "search_results")
+_NEGATIVES = ("hard_negative_ctxs", "negative_ctxs", "negative_passages", "negative")
+_LISTS = (*_POSITIVES, *_NEGATIVES, "entity_pages", "search_results")
 _GOLD = ("gold_passage", "gold_index", "gold_context", "gold_document")
 _NUMBERED = re.compile(r"(?:passage|context|ctx|document|doc|chunk)(\d{1,4})")
 _PAIRS = "ordered_kv_records"  # the key-value files of Liu et al. 2024
@@ -63,8 +63,9 @@ class Questions:
     def fingerprint(self, columns: Sequence[str] = ()) -> str:
         digest = hashlib.sha256()
         for question in self.questions:
-            own = [question.id, question.text, question.answers, question.gold, question.others, question.ranking or {}]
-            digest.update(json.dumps([*own, [question.row.get(name) for name in columns]], default=str).encode())
+            own = (question.id, question.text, question.answers, question.gold, question.others)
+            cells = [question.row.get(name) for name in columns]
+            digest.update(json.dumps([*own, question.ranking or {}, cells], default=str).encode())
         return digest.hexdigest()
 
 

@@ -55,7 +55,7 @@ def open_bytes(path: Path) -> BinaryIO:
     return cast(BinaryIO, io.BufferedReader(_Unzipping(path))) if zipped else path.open("rb")
 
 
-class _Unzipping(gzip.GzipFile, io.RawIOBase):  # type: ignore[misc]
+class _Unzipping(gzip.GzipFile, io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         count = super().readinto(buffer)
         check_swelling(self.tell(), self.myfileobj.tell() if self.myfileobj else 0, self.name)

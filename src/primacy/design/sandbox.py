@@ -155,7 +155,7 @@ class _Environment(ImmutableSandboxedEnvironment):
         _afford(_price(operator, left, [right]))
         return _paid(super().call_binop(context, operator, left, right))
 
-    def call(self, context: Context, function: Any, /, *given: Any, **named: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *given: Any, **named: Any) -> Any:
         _paid(None)  # before it too, as a macro that calls itself may never return
         method = getattr(function, "__wrapped__", function)  # the sandbox wraps `format`
         if isinstance(subject := getattr(method, "__self__", None), str | bytes | int):
@@ -170,7 +170,8 @@ class _Environment(ImmutableSandboxedEnvironment):
 @lru_cache(maxsize=1)
 def _environment() -> _Environment:
     environment = _Environment(undefined=StrictUndefined, optimized=False)  # or it would compute as it compiles
-    for table in (environment.filters, environment.tests):
+    tables: list[dict[str, Any]] = [environment.filters, environment.tests]
+    for table in tables:
         table.update({name: _metered(name, function) for name, function in table.items()})
     environment.filters[_PAY] = _paid
     del environment.globals["lipsum"]  # random text of any length

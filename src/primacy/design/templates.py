@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import TemplateSyntaxError, UndefinedError
 
 from primacy.data.gold import letter
-from primacy.data.items import Item
+from primacy.data.items import Dataset, Item
 from primacy.design.orders import Order
 from primacy.design.prompt import AnswerKind, Prompt
 from primacy.design.sandbox import Sandboxed
@@ -57,6 +57,19 @@ class Prompter:
             line = f", line {error.lineno}" if error.lineno else ""
             raise InputError(f"{name}{line}: {error.message} Templates are Jinja2.") from error
         self._names = self._compiled.names
+
+    def check_on(self, dataset: Dataset) -> None:
+        """As `check`; and where `text` is taken for the whole question, its other columns must be shown too."""
+        first = dataset.items[0]
+        self.check(first, has_text="text" in dataset.columns, among=dataset.items)
+        read = self.columns(first)
+        lacking = [column for column in dataset.beside if column not in read and column.partition(".")[0] not in read]
+        if lacking and "text" in self._names:
+            text = dataset.columns.get("text", "")
+            raise InputError(
+                f"{self._name} does not show the column {lacking[0]!r}, which seems to belong to the question. To put "
+                f'it in `text`, give --text "{",".join([*lacking, text])}"; to leave it out, --text "{text}".'
+            )
 
     def check(self, item: Item, *, has_text: bool, among: Sequence[Item] = ()) -> None:
         """Refuse a template that cannot render, or under which an audit would measure nothing.

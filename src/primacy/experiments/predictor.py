@@ -111,7 +111,7 @@ class Predictor:
         for tried in ((*roles, "id"), roles):
             named: dict[str, Any] = {role: config.columns.get(role) for role in tried}
             with suppress(InputError):
-                return load_dataset(data, **fixed | named | given)
+                return load_dataset(data, **{**fixed, **named, **given})
         return load_dataset(data, **fixed, **given)
 
     def apply(self, asker: Asker, items: Sequence[Item], *, watched: bool) -> Iterator[Prediction]:

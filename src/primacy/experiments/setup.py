@@ -99,8 +99,7 @@ def set_up(data: object, model: object, given: Mapping[str, Any]) -> Setup:
     dataset = load_dataset(data, judge=judge, need_text=template is None, **columns)
     announce_data(dataset)
     if template is not None:
-        first = dataset.items[0]
-        Prompter(template, name=name, answer=answer, ties=ties).check(first, has_text="text" in dataset.columns)
+        Prompter(template, name=name, answer=answer, ties=ties).check_on(dataset)
 
     opened = open_model(model, settings)
     style, lead = style_of(opened), ""

@@ -50,7 +50,8 @@ class Outline:
         return bool(cue.match(self._text, since))
 
     def sentence_end(self, place: Place) -> int:
-        return int(cues.ENDS_SENTENCE.match(self._text, place.right).end())
+        rest = cues.ENDS_SENTENCE.match(self._text, place.right)
+        return rest.end() if rest else len(self._text)
 
     def is_in_first_sentence(self, place: Place) -> bool:
         return bool(self.before(cues.FIRST_SENTENCE, place))

@@ -109,10 +109,11 @@ def named_at(answer: Answer, prompt: Prompt) -> int | None:
     span, names = answer_span(reply), Names(prompt)
     if span is None or len(text := reply[span]) > LONGEST_READ:
         return None
+    offset: int = span.start
     starts = [word.start for word in names.find(text) if isinstance(word, Mention) and word.option == option]
     if len(starts) > 1 and (reading := choose(text, names, truncated=False)) and reading.option == option:
-        return span.start + (reading.start or 0)
-    return span.start + starts[0] if len(starts) == 1 else None
+        return offset + reading.start
+    return offset + starts[0] if len(starts) == 1 else None
 
 
 def shortened(text: str) -> str:

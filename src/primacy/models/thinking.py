@@ -51,5 +51,6 @@ def answer_span(reply: str) -> slice | None:
 
 def _unwrapped(reply: str, start: int, end: int) -> slice | None:
     """Less the space and special tokens around it, if anything is left."""
-    start = _LEADING.match(reply, start, end).end()
-    return slice(start, _TRAILING.match(reply, start, end).start()) if start < end else None
+    start = leading.end() if (leading := _LEADING.match(reply, start, end)) else start
+    trailing = _TRAILING.match(reply, start, end)
+    return slice(start, trailing.start() if trailing else end) if start < end else None

@@ -91,7 +91,7 @@ def _tactic(name: str, grids: Grids, plain: Grids, unaided: Floats, seed: int) -
     gain = _gain(grids, plain, lambda own: own.paired, lambda own: own.paired) if name != "plain" else None
     return TacticFigures(
         name=name,
-        items=np.count_nonzero(~np.isnan(overall)),
+        items=int(np.count_nonzero(~np.isnan(overall))),
         verdict=verdict,
         doubts=doubts,
         shape=_shape(*ends, _mean(first - last, SIGNED)) if verdict == "biased" else None,

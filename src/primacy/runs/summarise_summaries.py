@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from primacy.models.base import Status
 from primacy.runs.run import Run
 from primacy.runs.summarise import summarise
 from primacy.runs.summarise_judge import estimate
@@ -16,7 +17,7 @@ from primacy.stats.seeds import SIGNED
 from primacy.stats.shares import shares_of
 from primacy.stats.slots import third_weights
 
-_REMEDIES = {
+_REMEDIES: dict[Status, str] = {
     "unparsed": "Reword the prompt with --template, so that no summary is empty.",
     "cut_off": "Raise --max-tokens, or ask for a shorter summary with --template.",
     "refused": "See what the model refused, in trials.jsonl, and reword the prompt or leave those articles out.",

@@ -34,7 +34,7 @@ class Chat:
             raise InputError("The model's chat template leaves out a system message. Put it at the top of --template.")
         own, closing = self._render(_ASKED, _ANSWERED).rsplit(_ANSWERED, 1)
         # A score leaves no room to think. A finished turn may say so by an empty thought; else the usual switch does.
-        self._switch = {} if _CLOSED_THOUGHT.search(_tail(own)) else {"enable_thinking": False}
+        self._switch: dict[str, Any] = {} if _CLOSED_THOUGHT.search(_tail(own)) else {"enable_thinking": False}
         self._invitation = _tail(self._render(_ASKED, **self._switch))
         self.opening = self._opening()  # what lies between a question and its scored answer
         # GLM writes nothing after its last turn: it ends a reply with the token that starts the user's next.

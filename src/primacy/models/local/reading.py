@@ -40,7 +40,7 @@ def read(model: Any, part: Any, editor: Editor | None, recorder: Recorder | None
         return part(**inputs, use_cache=False)
     config = model.config.get_text_config()
     layers, heads = (getattr(config, name, None) or 1 for name in ("num_hidden_layers", "num_attention_heads"))
-    prompts, tokens = inputs.get("input_ids", inputs.get("inputs_embeds")).shape[:2]
+    prompts, tokens = inputs["input_ids" if "input_ids" in inputs else "inputs_embeds"].shape[:2]
     _check_size(model, prompts * layers * heads, tokens)
     before = model.config._attn_implementation
     model.set_attn_implementation("eager")  # another family must give its weights itself, which only this does
