@@ -128,7 +128,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Audit fair and biased models that write as real ones do.")
     parser.add_argument("--seeds", type=int, default=200, help="audits in each cell")
     parser.add_argument("--out", type=Path, default=Path("runs/reply-calibration.jsonl"), help="for finished cells")
+    parser.add_argument("--recheck", nargs=2, metavar=("MODEL", "DATA"), help="one cell's false alarms, on fresh seeds")
     args = parser.parse_args()
+    if args.recheck:
+        writer, copies, seeds = WRITERS[args.recheck[0]], COPIES[args.recheck[1]], range(10**6, 10**6 + args.seeds)
+        print(rate(Counter(verdict(writer, copies, 0, seed) for seed in seeds)))
+        return
     args.out.parent.mkdir(parents=True, exist_ok=True)
     done = dict(map(json.loads, args.out.read_text().splitlines())) if args.out.exists() else {}
 

@@ -135,12 +135,13 @@ def test_a_local_decoder_computes_each_order_s_list_once_and_never_cuts_an_item(
 
 
 @pytest.mark.filterwarnings("ignore:The model differs")
-def test_a_stored_contest_and_fix_of_format_1_open_whole():
-    shutil.copytree(SAMPLE, "run")
+@pytest.mark.parametrize("sample", [SAMPLE, SAMPLE.with_name("contest-format-2")])
+def test_a_stored_contest_and_fix_open_whole(sample):
+    shutil.copytree(sample, "run")
     stored = json.loads(Path("run/summary.json").read_text())
     assert primacy.report("run").recommendation == stored["recommendation"]
     found = primacy.predict(rows(72, 8), primacy.load_fix("run", BIASED), progress=False)
-    assert held_out(SAMPLE, stored["recommended"]).items() <= {one.item: one.choice for one in found}.items()
+    assert held_out(sample, stored["recommended"]).items() <= {one.item: one.choice for one in found}.items()
 
 
 @pytest.mark.filterwarnings("ignore:The model differs")

@@ -105,7 +105,8 @@ def depth(data: Any, model: Any, *, dry_run: bool = False, **settings: Unpack[De
     asked = sample(source, lengths, wanted.limit, None if made_up else wanted.seed, skipped)
     first = asked[lengths[-1]][0]
     item = Item(id=first.id, text=first.text, options=(first.gold, *first.others), row=first.row)
-    Prompter(template, name=name).check(item, has_text=True)
+    among = [replace(item, text=question.text, row=question.row) for question in asked[lengths[-1]]]
+    Prompter(template, name=name).check(item, has_text=True, among=among)
     longest = max(min(map(len, question.answers)) for question in source.questions)
     opened = open_writer(model, writing(model, given, REPLY_TOKENS + min(longest, 40)))
     prompter = Prompter(template, name=name, specials=style_of(opened).specials)

@@ -14,7 +14,7 @@ from primacy.design.prompt import Prompt
 from primacy.errors import ModelChangedError, ModelError, NotApplicableError
 from primacy.fixes.base import Ask
 from primacy.models.base import Answer, Model, Tokenising, estimated_tokens
-from primacy.models.unread import CHECKS, unreadable
+from primacy.models.unread import Watch
 from primacy.runs.calls import Call, Calls
 
 log = logging.getLogger("primacy")
@@ -35,7 +35,7 @@ class Dispatcher:
 
     def __init__(self, calls: Calls, *, strict: bool) -> None:
         self.calls, self._strict = calls, strict
-        self._first_replies: list[Answer] = []
+        self._watch = Watch()
 
     def make(self, model: Model, wanted: dict[str, Wanted], *, watched: bool) -> None:
         """Leave a call under each key. If `watched`, stop once the first replies show that few can be read."""
@@ -47,7 +47,7 @@ class Dispatcher:
                 call = Call(item.id, ask.order, by_item(answer, wanted[key]), _tokens(model, prompt, answer), seconds)
                 self.calls.add(key, call)
                 if watched and not ask.write:  # what a fix has the model write may be notes, with no answer in them
-                    self._watch(answer)
+                    self._watch.see(answer)
         for key in (key for key in wanted if not self.calls.has(key)):
             self.calls.add(key, self.calls.failed[key])
 
@@ -97,15 +97,6 @@ class Dispatcher:
                 now = time.perf_counter()
                 yield keys[index], answer, now - before
                 before = now
-
-    def _watch(self, answer: Answer) -> None:
-        """As `models.unread.watch` does, but over many short streams."""
-        if answer.status == "error" or len(replies := self._first_replies) > max(CHECKS):
-            return
-        replies.append(answer)
-        unread = [reply for reply in replies if reply.status not in ("ok", "tie")]
-        if len(replies) - len(unread) < CHECKS.get(len(replies), 0):
-            raise unreadable(unread, f"{len(unread)} of the first {len(replies)} replies")
 
 
 def is_refusal(error: str | None) -> bool:

@@ -26,20 +26,31 @@ class Replied(Protocol):
     def reply(self) -> str | None: ...
 
 
+class Watch:
+    """Raises once the first replies show that few will be read. A failed call is no reply."""
+
+    def __init__(self, *, free_text: bool = False) -> None:
+        self._unread, self._replies, self._free_text = list[Answer](), 0, free_text
+
+    def see(self, answer: Answer) -> None:
+        if answer.status == "error" or self._replies > max(CHECKS):
+            return
+        self._replies += 1
+        self._unread += [answer] if answer.status in _REMEDIES else []
+        if self._replies - len(self._unread) < CHECKS.get(self._replies, 0):
+            which = f"{len(self._unread)} of the first {self._replies} replies"
+            raise unreadable(self._unread, which, free_text=self._free_text)
+
+
 def watch(
     answers: Generator[tuple[int, Answer], None, None], *, free_text: bool = False
 ) -> Generator[tuple[int, Answer], None, None]:
-    """Pass answers on, and stop once the first ones show that few will be read. A failed call is no reply."""
-    unread, replies = list[Answer](), 0
+    """Pass answers on under a `Watch`."""
+    seen = Watch(free_text=free_text)
     with closing(answers):
         for index, answer in answers:
             yield index, answer
-            if answer.status == "error" or replies > max(CHECKS):
-                continue
-            replies += 1
-            unread += [answer] if answer.status in _REMEDIES else []
-            if replies - len(unread) < CHECKS.get(replies, 0):
-                raise unreadable(unread, f"{len(unread)} of the first {replies} replies", free_text=free_text)
+            seen.see(answer)
 
 
 def unreadable(unread: Sequence[Replied], which: str, *, free_text: bool = False) -> ModelError:
