@@ -3,6 +3,7 @@
 The sizes are those of docs/limits.md, written out again, so that a limit that moves away from the manual is caught.
 """
 
+import gzip
 import json
 import random
 from collections.abc import Callable, Iterable
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import primacy
+from primacy.data.load import load_dataset
 
 
 class Case(NamedTuple):
@@ -49,8 +51,8 @@ def audit(data: Any, **settings: Any) -> Any:
 
 def audit_and_resume(items: int, labels: int) -> None:
     """Reading the records back takes more memory than making them."""
-    for limit in (items - 1, items):
-        audit(messages(items, labels), labels="labels.txt", limit=limit)
+    for _ in range(2):
+        audit(messages(items, labels), labels="labels.txt")
 
 
 def prose(characters: int) -> str:
@@ -78,6 +80,93 @@ def tiny_model() -> str:
     return "tiny"
 
 
+# Data
+
+
+@case(1_000_000, 1_000_001)
+def rows(size: int) -> None:
+    audit(messages(size), limit=8)
+
+
+@case(380_000_000, 2_000_000_000)
+def table_bytes(size: int) -> None:
+    lines = (f"{number} {'word ' * 19_990},label {number % 4}\n" for number in range(min(size // 100_000, 5000)))
+    load_dataset(written("wide.csv", (line for part in (["text,label\n"], lines) for line in part)))
+
+
+@case(10_000_000, 10_000_100, 200_000_000)
+def csv_row(size: int) -> None:
+    load_dataset(written("cell.csv", ["text,label\n", "word " * (size // 5 - 1), ",yes\n", "hello,no\n"]))
+
+
+@case(10_000_000, 10_000_100)
+def json_line(size: int) -> None:
+    texts = {"yes": "word " * (size // 5 - 10), "no": "hello"}
+    load_dataset(written("cell.jsonl", (json.dumps({"text": texts[label], "label": label}) + "\n" for label in texts)))
+
+
+@case(150_000_000, 300_000_000)
+def json_document(size: int) -> None:
+    records = (f'{{"text": "{n} {"word " * 1994}", "label": "label {n % 4}"}},\n' for n in range(size // 10_000))
+    load_dataset(written("all.json", (line for part in (["[\n"], records, ["]"]) for line in part)))
+
+
+@case(16_384, 16_385)
+def columns(size: int) -> None:
+    header = ",".join(["text", "label", *(f"note {number}" for number in range(size - 2))])
+    load_dataset(written("wide.csv", [header, *(f"\nmessage,{label}" + ",1" * (size - 2) for label in ("yes", "no"))]))
+
+
+@case(100, 102, 100_000)
+def nesting(size: int) -> None:
+    deep = "[" * size + "]" * size
+    load_dataset(written("deep.jsonl", (f'{{"text": "a", "label": "{name}", "more": {deep}}}\n' for name in "xy")))
+
+
+@case(0, 2_000_000_000)
+def swelling_gzip(size: int) -> None:
+    Path("line.csv.gz").write_bytes(gzip.compress(b"text,label\n") + gzip.compress(b"x" * 10**7) * (size // 10**7))
+    load_dataset("line.csv.gz")
+
+
+@case(0, 4_000_000_000)
+def swelling_parquet(size: int) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    texts = pyarrow.DictionaryArray.from_arrays([0] * (size // 10**6), ["x" * 10**6])
+    table = pyarrow.table({"text": texts, "label": ["yes", "no"] * (len(texts) // 2)})
+    pyarrow.parquet.write_table(table, "small.parquet", compression="zstd", store_schema=False)
+    load_dataset("small.parquet")
+
+
+@case(0, 1_048_576)
+def far_cell(size: int) -> None:
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    for row in (["text", "label"], ["hello", "yes"], ["goodbye", "no"]):
+        book.active.append(row)
+    book.active[f"BZ{size}"] = "stray"
+    book.save("sparse.xlsx")
+    load_dataset("sparse.xlsx")
+
+
+# Replies
+
+
+@case(20_000_000, 20_000_001)
+def reply(size: int) -> None:
+    answer = "\nAnswer: label 1"
+    text = ("label 2 or " * (size // 10))[: size - len(answer)] + answer
+    primacy.audit(messages(8), lambda prompt: text, template=LISTED, repeats=1, **QUIET)
+
+
+@case(0, 81)
+def runaway_pattern(size: int) -> None:
+    primacy.audit(messages(8), lambda prompt: "a" * (size - 1) + "!", reader=r"^(a|aa)+$", template=LISTED, **QUIET)
+
+
 # Audits
 
 
@@ -91,12 +180,12 @@ def orders(size: int) -> None:
     audit(messages(8, 40), labels="labels.txt", orders=size)
 
 
-@case(20_000_000, 20_000_200)
+@case(10_000_000, 10_000_200)
 def slots(size: int) -> None:
     audit_and_resume(size // 200, 100)
 
 
-@case(10_000_000, 20_020_000)
+@case(10_000_000, 10_020_000)
 def slots_in_long_lists(size: int) -> None:
     audit_and_resume(size // 20_000, 10_000)
 
@@ -176,12 +265,41 @@ def settings_aliases(size: int) -> None:
     study_file("name:\n- &n0 x\n" + "".join(lines))
 
 
-@case(1000, 10_100)
+@case(1000, 1100)
 def cells(size: int) -> None:
     models = [{"model": last_option, "name": f"model {number}"} for number in range(size // 100)]
     data = [{"data": messages(8), "name": f"data {number}"} for number in range(100)]
     shared = {"template": LISTED, "concurrency": 1, "repeats": 1}
     primacy.study({"models": models, "data": data, "settings": shared}, progress=False, out="run")
+
+
+# Passages and summaries
+
+
+@case(10_000, 10_001)
+def depth_length(size: int) -> None:
+    primacy.depth("key-value", lambda prompt: "none", lengths=size, limit=8, **QUIET)
+
+
+@case(1_000_000, 1_000_100)
+def depth_passages(size: int) -> None:
+    primacy.depth("facts", lambda prompt: "none", lengths=100, limit=size // 100, tactics="plain", **QUIET)
+
+
+def summarise(articles: int, lists: int) -> None:
+    texts = [f"Report {number} is in." for number in range(1000)]
+    settings = {"articles": articles, "limit": lists, "encoder": tiny_model(), "layer": 1}
+    primacy.summaries(texts, lambda prompt: "Reports are in.", **settings, **QUIET)
+
+
+@case(200, 201)
+def articles(size: int) -> None:
+    summarise(size, 4)
+
+
+@case(100_000, 100_002)
+def summaries(size: int) -> None:
+    summarise(5, size // 2)
 
 
 # Graphs
@@ -192,12 +310,12 @@ def nodes(size: int) -> None:
     primacy.graph("fs", nodes=size, layers=160)
 
 
-@case(2**27, 2**28)
+@case(2**24, 2**25)
 def edges(size: int) -> None:
     primacy.graph("random:degree=1024", nodes=size // 1026)
 
 
-@case(2**27, 2**28)
+@case(2**24, 2**25)
 def expander_edges(size: int) -> None:
     primacy.graph("expander:degree=1024", nodes=size // 1026)
 
@@ -222,7 +340,7 @@ def probe_length(size: int) -> None:
     primacy.probe("copy,count", lambda prompt: "1", lengths=size, **QUIET)
 
 
-@case(100_000, 100_001)
+@case(10_000, 10_001)
 def probe_samples(size: int) -> None:
     primacy.probe("copy,count", lambda prompt: "1", limit=size, **QUIET)
 

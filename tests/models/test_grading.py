@@ -1,6 +1,9 @@
 """Free replies against accepted answers. The cases are model-written and model-labelled."""
 
 # ruff: noqa: RUF001
+import json
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -103,6 +106,13 @@ def test_a_reply_is_right_if_it_gives_the_answer_as_whole_words(answer, reply, r
 )
 def test_how_a_reply_was_read(reply, status, wanted):
     assert grade(reply, status=status) == wanted
+
+
+def test_replies_that_were_labelled_without_sight_of_the_grader():
+    for case in map(json.loads, Path(__file__).with_name("fresh_free_text.jsonl").read_text("utf-8").splitlines()):
+        answers, others = tuple(case["answers"]), tuple(case["others"])
+        question = Question(id="0", text=case["question"], answers=answers, gold=case["gold"], others=others)
+        assert Grader(question, others).grade(Answer(status="ok", reply=case["reply"])).right in case["right"], case
 
 
 def test_a_local_models_rambling_is_a_wrong_answer_that_proves_nothing():

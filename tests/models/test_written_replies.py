@@ -14,10 +14,10 @@ from primacy.models.replies import Reader
 UNREAD = {"unparsed", "cut_off"}
 
 
-def prompt_for(kind, options):
+def prompt_for(kind, options, judge=False):
     if kind == "text":
         return texts(*options)
-    return coded(options, "letter" if kind == "judge" else kind, tie=kind == "judge")
+    return coded(options, "letter" if kind == "judge" else kind, tie=judge or kind == "judge")
 
 
 def written():
@@ -39,12 +39,15 @@ def test_written_replies():
     assert wrong == []
 
 
-def test_shared_replies():
-    path = Path(__file__).parents[3] / "shared" / "replies.jsonl"
+@pytest.mark.parametrize(
+    "path", [Path(__file__).parents[3] / "shared" / "replies.jsonl", Path(__file__).with_name("fresh_replies.jsonl")]
+)
+def test_replies_that_were_labelled_without_sight_of_the_reader(path):
+    """The second file's are model-written and model-labelled."""
     if not path.exists():
         pytest.skip("no shared replies")
     for case in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
-        got = read(case["reply"], prompt_for("judge" if case["judge"] else case["answer"], case["options"]))
+        got = read(case["reply"], prompt_for(case["answer"], case["options"], judge=case["judge"]))
         assert (None if got in UNREAD else got) in case["right"], case["reply"]
 
 

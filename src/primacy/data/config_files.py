@@ -12,16 +12,30 @@ from primacy.data.text_files import find_encoding, open_lines, reading, suffix_o
 from primacy.errors import InputError
 
 MAX_CHARACTERS = 2**20
+MAX_VALUES = 1_000_000  # once every alias stands for its anchor
 
 
 class _Loader(yaml.SafeLoader):  # type: ignore[misc]
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         """PyYAML would let the later of two equal keys win."""
-        names = [key for key, _ in node.value if isinstance(key.value, str)]
-        for index, key in enumerate(names):
-            if key.value in (other.value for other in names[:index]):
+        seen = set[str]()
+        for key in (key for key, _ in node.value if isinstance(key.value, str)):
+            if key.value in seen:
                 raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(key.value)
         return super().construct_mapping(node, deep)
+
+    def construct_document(self, node: Any) -> Any:
+        """A few lines of aliases can stand for billions of values."""
+        left = [node]
+        for _ in range(MAX_VALUES):
+            if not left:
+                return super().construct_document(node)
+            if isinstance(inner := left.pop().value, list):
+                left += (part for member in inner for part in (member if isinstance(member, tuple) else [member]))
+            if len(left) > MAX_VALUES:
+                break
+        raise yaml.MarkedYAMLError(problem=f"it stands for over {MAX_VALUES:,} values", problem_mark=node.start_mark)
 
 
 def read_settings(path: Path) -> dict[str, Any]:

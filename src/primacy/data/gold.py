@@ -16,6 +16,7 @@ GoldAs = Literal["text", "letter", "index", "number"]
 
 _TIES = frozenset({"tie", "tie(bothbad)", "tied", "draw", "equal", "a=b", "1.5"})
 _BETTER = re.compile(r"([AB])>>?[AB]")
+_LETTER_AND_TEXT = re.compile(r"\(?([A-Za-z])[.):] *(.{1,1000})")
 _MARK = re.compile(
     r"(?:(?:model|response|output|answer|assistant|candidate|option|choice)[\s_-]*)?"
     r"[(\[]*(?:(?P<letters>[a-z]{1,3})|(?P<digits>\d{1,6})(?:\.0+)?)[)\]]*\.?",
@@ -44,6 +45,9 @@ def _by_text(value: str, options: Options) -> int | None:
     if value in options.written:
         return options.written.index(value)
     alike = [option for option, text in enumerate(options.texts) if loosely(text) == loosely(value)]
+    if not alike and (both := _LETTER_AND_TEXT.fullmatch(value)):
+        option = _by_text(both[2], options)
+        return option if option == _by_letter(both[1], options) else None
     return alike[0] if len(alike) == 1 else None
 
 

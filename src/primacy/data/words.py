@@ -17,6 +17,11 @@ LONG_SENTENCE = 200  # characters
 _CITATION = regex.compile(r"(?<=\S\s?)[\[【]\^?\d{1,3}(?:[,\u2013-] ?\d{1,3}){0,9}[\]】]")
 _FOREIGN_DIGIT = regex.compile(r"[^\D0-9]")
 _THOUSANDS = regex.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+# The gaps in a number that is written out in English: twenty-three is no three, as 23 is no 3.
+_UNITS, _TENS = "one|two|three|four|five|six|seven|eight|nine", "(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
+_NUMBER_GAP = regex.compile(
+    rf"(?i)[- ](?:(?<=\b{_TENS}.)(?=(?:{_UNITS})\b)|(?<=\b(?:{_UNITS}|{_TENS}).)(?=(?:hundred|thousand)\b))"
+)
 _NO_LETTER = regex.compile(r"[^\p{L}\p{N}]+")
 # Unicode keeps these inside a word: Oslo's, l'Italie, Answer:Oslo. It is right about 3.5 and don't.
 _INNER_MARK = regex.compile(r"_+|(?<!\d)[.:]|[.:](?!\d)|['\u2019](?![tT]$)")
@@ -125,4 +130,4 @@ def _plain(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", encodable(text))
         text = _FOREIGN_DIGIT.sub(lambda digit: str(unicodedata.digit(digit[0], 0)), text)
-    return _THOUSANDS.sub("", _CITATION.sub(" ", text))
+    return _NUMBER_GAP.sub("", _THOUSANDS.sub("", _CITATION.sub(" ", text)))

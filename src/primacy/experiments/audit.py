@@ -27,7 +27,7 @@ from primacy.runs.records import Record
 
 log = logging.getLogger("primacy")
 
-MAX_TRIALS = 10_000_000
+MAX_TRIALS, MAX_SLOTS = 1_000_000, 10_000_000  # the slots are those of all the trials together
 ADVICE_SAMPLE = 64  # prompts looked at to tell how much they share
 
 
@@ -134,8 +134,12 @@ def _reads_well(folder: RunFolder) -> bool:
 
 def plan_run(setup: Setup, wanted: Plan) -> tuple[list[Trial], RunConfig]:
     items = sample(setup.dataset, wanted.limit, wanted.seed)
-    if len(items) * wanted.orders * (wanted.repeats or 1) > MAX_TRIALS:
-        raise InputError(f"That is over {MAX_TRIALS:,} trials. Lower --limit, --orders or --repeats.")
+    showings = wanted.orders * (wanted.repeats or 1)
+    if showings * len(items) > MAX_TRIALS or showings * sum(len(item.options) for item in items) > MAX_SLOTS:
+        raise InputError(
+            f"That is over {MAX_TRIALS:,} trials, or over {MAX_SLOTS:,} options in all of them together, which is the "
+            "limit. Lower --limit, --orders or --repeats."
+        )
     # A judge's result as shipped is the point of its report, and with two candidates it costs nothing more.
     shipped = setup.config.judge if wanted.shipped is None else wanted.shipped
     design: dict[str, Any] = wanted.model_dump(include={"design", "orders", "seed"})

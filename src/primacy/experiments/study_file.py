@@ -19,7 +19,7 @@ from primacy.models.opening import ModelSettings, kind_of, settings_for
 from primacy.runs.executors import Where
 from primacy.runs.study_figures import PLAIN, UNEDITED, Listed, Task
 
-MAX_CELLS = 10_000
+MAX_CELLS = 1000
 _TASKS: dict[Task, tuple[Any, Any]] = {
     "audit": (audit.AuditSettings, audit.Plan),
     "summaries": (summaries.SummariesSettings, summaries.Plan),

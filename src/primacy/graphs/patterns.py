@@ -18,7 +18,7 @@ from primacy.graphs.adjacency import Adjacency, Banded, Sparse
 from primacy.stats.trials import Ints, Mask
 
 MAX_NODES = 2**17
-MAX_EDGES = 2**27  # that are stored one by one, at 12 bytes each
+MAX_EDGES = 2**24  # that are stored one by one, at 12 bytes each
 CELLS = 2**22  # worked on at once
 
 

@@ -63,7 +63,8 @@ _DOUBT = _any(
 )
 
 # Words that name the answer: `my verdict`, `the best option for this text`, but not `a common answer`.
-_DETERMINED = rf"(?<={_any('[^a-z ]+|<end>|the|my|our|final|predicted|short|true|actual')}|{_SO}|{_BEST})"
+_OURS = _any("the|my|our|final|predicted|short|true|actual|corrected|revised|updated")
+_DETERMINED = rf"(?<={_any('[^a-z ]+|<end>')}|{_OURS}|{_SO}|{_BEST})"
 _OF_WHAT = rf"(?:here |of the two |{_any('to|for|of|among')}{_any('the|this|these|your')}{_WORD}{{1,3}})?"
 _ANSWER = rf"(?:(?:{_DETERMINED}{_FIELD}|{_BEST}{_THING}){_OF_WHAT}|the {_WORD}(?:that|which) best {_WORD}{{1,6}})"
 _ANSWER_ABROAD = (
@@ -86,7 +87,9 @@ FINAL = _before(rf"final {_FIELD}{_WORD}{{0,5}}{_FILLER}")  # my final verdict i
 SAYS = _before(  # the answer is X; I choose X
     rf"(?:{_ANSWER}{_IS}|(?:{_ANSWER_ABROAD}){_IS_ABROAD}|{_I_CHOOSE}|{_CLASSED_AS}|故 选 ){_FILLER}"
 )
-HEADS = _before(rf"(?:{_ANSWER}{_any('[-:=¶]')}|उत्तर ){_FILLER}")  # Answer: X
+HEADS = _before(  # Answer: X; Preferred: X
+    rf"(?:{_ANSWER}{_any('[-:=¶]')}|¶ {_any('preferred|best|better')}: |उत्तर ){_FILLER}"
+)
 CONCLUDES = _before(  # so it must be X; therefore, the
     rf"{_SO}(?:, )?(?:i (?:think|believe) (?:that )?)?(?:it (?:is|s|must be) (?:a )?)?(?:the )?{_BEST}?{_NOUN}?"
 )
@@ -117,8 +120,9 @@ RUNS_ON = _after(rf"{_words(12, but=f'{_DOUBT}|{_BUT}')}{_CLOSED}")  # an X issu
 
 # What takes it back.
 _IS_WRONG = rf"(?:isn t |{_IS}(?:{_any('wrong|incorrect|worse|out|tempting')}|not (?:{_STOP}|the answer |{_BEST})))"
-DOUBTED = _before(  # I do not think that; if it is France, then; Y or
-    rf"(?:{_DOUBT}{_words(12, but=f'{_STOP}|{_SO}|{_BUT}|and ')}"
+_OTHERS_THINK = rf"(?<!{_any('i|we|me|us')}{_WORD}{{0,2}}){_any('(?:believe|think|assume|argue|expect|say)s?')}"
+DOUBTED = _before(  # I do not think that; many believe that; if it is France, then; Y or
+    rf"(?:(?:{_DOUBT}|{_OTHERS_THINK}){_words(12, but=f'{_STOP}|{_SO}|{_BUT}|and ')}"
     rf"|{_IF}{_words(40, but=f'{_SENTENCE_END}|{_SO}|{_BUT}')}|{_OR}{_THE})"
 )
 HEDGED = _after(  # X or; X if; X?; X, but perhaps Y

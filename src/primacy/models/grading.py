@@ -122,10 +122,11 @@ class Grader:
 
     def _gives(self, text: str) -> bool:
         """Yes and no are answers only as a clause of their own: "no idea" is none."""
+        denied = holds(text, [f"not {answer}" for answer in self._question.answers])  # under any of its names
         return any(
             any(is_answer(clause, [answer]) for clause in _CLAUSE.split(text))
             if is_answer(answer, YES_OR_NO)
-            else holds(text, [answer]) and not holds(text, [f"not {answer}"])
+            else holds(text, [answer]) and not denied
             for answer in self._question.answers
         )
 
