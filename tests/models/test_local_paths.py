@@ -147,6 +147,16 @@ def test_an_answer_has_the_probability_of_its_own_tokens_without_the_end_marker(
         assert free > 2e-4 > math.exp(stock_score(model, tok, text, labels[record["choice"]]))
 
 
+@pytest.mark.parametrize("lifted", [False, True])
+def test_the_verdict_says_when_the_model_would_write_no_option(lifted):
+    model, tok = tiny("llama")
+    labels, lift = ["a", "b"], torch.zeros(len(tok))
+    lift[tok.encode(" a", add_special_tokens=False)] = 9 * lifted
+    model.lm_head.register_forward_hook(lambda module, inputs, logits: logits + lift)
+    result = primacy.audit(rows(4, labels), (model, tok), labels=labels, template=TEMPLATE)
+    assert ("The choice was forced" in result.report.read_text(encoding="utf-8")) != lifted
+
+
 answers = st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=5).map(tuple), min_size=2, max_size=12, unique=True)
 
 
