@@ -170,7 +170,7 @@ def runaway_pattern(size: int) -> None:
 # Audits
 
 
-@case(1_000_000, 1_000_002)
+@case(500_000, 500_002)
 def trials(size: int) -> None:
     audit_and_resume(size // 2, 4)
 

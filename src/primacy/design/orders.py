@@ -6,7 +6,7 @@ a larger sample extends a smaller one.
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -70,6 +70,11 @@ class Square:
 def latin_square(size: int, rng: np.random.Generator) -> Square:
     """Orders that put each option in each slot once. Shuffling columns and symbols keeps neighbours apart."""
     return Square(*(rng.permutation(size) for _ in range(3)))
+
+
+def compact(order: Sequence[int]) -> Order:
+    """A stored order, in as little memory as a drawn one."""
+    return tuple(order) if len(order) <= 256 else _order(np.array(order))  # Python shares the small numbers itself
 
 
 def _order(options: np.ndarray) -> Order:

@@ -27,7 +27,7 @@ from primacy.runs.records import Record
 
 log = logging.getLogger("primacy")
 
-MAX_TRIALS, MAX_SLOTS = 1_000_000, 10_000_000  # the slots are those of all the trials together
+MAX_TRIALS, MAX_SLOTS = 500_000, 10_000_000  # the slots are those of all the trials together
 ADVICE_SAMPLE = 64  # prompts looked at to tell how much they share
 
 

@@ -15,6 +15,7 @@ from primacy.fixes.combine import allowed, best, log_shares
 from primacy.stats.trials import Floats
 
 FEWEST_ITEMS = 2
+MOST_ROTATIONS = 500
 KNOTS = (0, 0.015, 0.05, 0.15, 0.33, 0.5, 0.67, 0.85, 0.95, 0.985, 1)  # dense at the ends, where the curve is steep
 
 
@@ -55,6 +56,8 @@ class SlotPrior(Fix):
 
     def _orders(self, case: Case) -> list[Order]:
         own = tuple(range(len(case.options)))
+        if len(own) > MOST_ROTATIONS:
+            raise NotApplicableError(f"it is for up to {MOST_ROTATIONS} options; slot-prior-smooth serves longer lists")
         return [own[shift:] + own[:shift] for shift in own]
 
     def _estimate(self, tables: list[tuple[list[Order], Floats]]) -> Floats:

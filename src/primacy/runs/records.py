@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, get_args
 
 from primacy.data.items import Gold
-from primacy.design.orders import Order
+from primacy.design.orders import Order, compact
 from primacy.models.base import Read, Status
 
 Key = tuple[str, int | None, int]
@@ -58,6 +58,7 @@ class Record:
             raise ValueError(f"unknown status {record.status!r}")
         if sorted(record.order) != list(range(len(record.order))):
             raise ValueError("the order must hold each option's number once")
+        record.order = compact(record.order)
         if record.choice not in (record.order if record.status == "ok" else (None,)):
             raise ValueError(f"choice {record.choice!r} does not fit status {record.status!r} and the order")
         if record.gold not in (None, "tie") and record.gold not in record.order:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from primacy.stats.intervals import Interval
-from primacy.stats.redraws import DRAWS, draws_for, permute_slots, redraw_orders
+from primacy.stats.redraws import draws_for, permute_slots, redraw_orders
 from primacy.stats.slots import Picks, third_weights
 from primacy.stats.trials import Floats, Ints
 
@@ -58,15 +58,16 @@ def divergence(shares: Floats) -> Floats:
 
 
 def _by_item(picks: Picks, rng: np.random.Generator) -> Counts:
+    draws = draws_for(0, max(picks.groups))
     return {
-        size: permute_slots(group.item_number, group.slot, size, DRAWS, rng) for size, group in picks.groups.items()
+        size: permute_slots(group.item_number, group.slot, size, draws, rng) for size, group in picks.groups.items()
     }
 
 
 def _by_order(picks: Picks, rng: np.random.Generator) -> Counts:
     squares = picks.sharing or ()
     in_use = np.count_nonzero(np.bincount(picks.trials.order))
-    draws = draws_for(min(len(picks.trials), int(in_use) * max(picks.groups)))
+    draws = draws_for(min(len(picks.trials), int(in_use) * max(picks.groups)), max(picks.groups))
     return {
         size: redraw_orders(group, size, [each for each in squares if each.rows.shape[1] == size], draws, rng)
         for size, group in picks.groups.items()

@@ -12,15 +12,16 @@ from primacy.stats.trials import Floats, Ints, Square, Trials, sums
 DRAWS = 999
 FEWEST_DRAWS = 199
 WORK = 30_000_000  # counts moved in all the draws, beyond which there are fewer draws
+CELLS = 2_000_000  # draws times slots, likewise: several such arrays are held at once
 BATCH = 100_000  # counts moved at a time, so that they stay in the cache
 MANY_CLUSTERS = 1000
 MANY_A_SLOT = 30
 LIGHT = 1 / 200  # a cluster with less of the variance than this can go into a normal sum
 
 
-def draws_for(counts: int) -> int:
-    """How many draws to make when each moves so many counts."""
-    return min(DRAWS, max(FEWEST_DRAWS, WORK // max(counts, 1)))
+def draws_for(counts: int, options: int) -> int:
+    """How many draws to make when each moves so many counts among so many slots."""
+    return min(DRAWS, max(FEWEST_DRAWS, min(WORK // max(counts, 1), CELLS // options)))
 
 
 def permute_slots(cluster: Ints, slot: Ints, options: int, draws: int, rng: np.random.Generator) -> Floats:
@@ -92,7 +93,7 @@ def _distinct_slots(options: int, width: int, shape: tuple[int, int], rng: np.ra
 
 
 def _permutations(options: int, count: int, rng: np.random.Generator) -> Ints:
-    return rng.permuted(np.tile(np.arange(options), (count, 1)), axis=1)
+    return rng.permuted(np.tile(np.arange(options, dtype=np.int32), (count, 1)), axis=1)
 
 
 def _tally(places: Ints, counts: Floats, slots: int) -> Floats:
