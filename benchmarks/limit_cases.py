@@ -64,7 +64,7 @@ def prose(characters: int) -> str:
     )
 
 
-def tiny_model() -> str:
+def tiny_model(*, encoder: bool = False) -> str:
     """One narrow layer over bytes, with room for any text, so that the memory is primacy's and not the model's."""
     import tokenizers
     import transformers
@@ -73,10 +73,12 @@ def tiny_model() -> str:
     backend = tokenizers.Tokenizer(tokenizers.models.BPE({token: at for at, token in enumerate(alphabet)}, []))
     backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = tokenizers.decoders.ByteLevel()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<s>").save_pretrained("tiny")
+    special = dict.fromkeys(["cls_token", "sep_token", "pad_token"] if encoder else ["eos_token"], "<s>")
+    transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **special).save_pretrained("tiny")
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     config = transformers.LlamaConfig(vocab_size=257, max_position_embeddings=2**20, eos_token_id=0, **sizes)
-    transformers.LlamaForCausalLM(config).save_pretrained("tiny")
+    bert = transformers.BertConfig(vocab_size=257, **sizes)
+    (transformers.BertModel(bert) if encoder else transformers.LlamaForCausalLM(config)).save_pretrained("tiny")
     return "tiny"
 
 
@@ -281,14 +283,14 @@ def depth_length(size: int) -> None:
     primacy.depth("key-value", lambda prompt: "none", lengths=size, limit=8, **QUIET)
 
 
-@case(1_000_000, 1_000_100)
+@case(500_000, 500_100)
 def depth_passages(size: int) -> None:
     primacy.depth("facts", lambda prompt: "none", lengths=100, limit=size // 100, tactics="plain", **QUIET)
 
 
 def summarise(articles: int, lists: int) -> None:
     texts = [f"Report {number} is in." for number in range(1000)]
-    settings = {"articles": articles, "limit": lists, "encoder": tiny_model(), "layer": 1}
+    settings = {"articles": articles, "limit": lists, "encoder": tiny_model(encoder=True), "layer": 1}
     primacy.summaries(texts, lambda prompt: "Reports are in.", **settings, **QUIET)
 
 
@@ -340,21 +342,26 @@ def probe_length(size: int) -> None:
     primacy.probe("copy,count", lambda prompt: "1", lengths=size, **QUIET)
 
 
-@case(10_000, 10_001)
+@case(5000, 5001)
 def probe_samples(size: int) -> None:
     primacy.probe("copy,count", lambda prompt: "1", limit=size, **QUIET)
 
 
-@case(4096, 4097)
+@case(2048, 2049)
 def probe_tokens(size: int) -> None:
     primacy.probe("squashing,mixing,rope", tiny_model(), tokens=size, limit=2, corpus=prose(20_000), progress=False)
 
 
-@case(2**17, 2**17 + 1)
+@case(2**14, 2**14 + 1)
 def sink_tokens(size: int) -> None:
-    primacy.sinks(tiny_model(), prose(2 * size + 1000), tokens=size, stream=size, limit=1, progress=False)
+    primacy.sinks(tiny_model(), prose(2 * size + 1000), tokens=size, stream=0, limit=1, progress=False)
 
 
-@case(2**28, 2**28 + 1)
+@case(2**17, 2**17 + 1)
+def sink_stream(size: int) -> None:
+    primacy.sinks(tiny_model(), prose(2 * size), stream=size, limit=1, progress=False)
+
+
+@case(2**26, 2**26 + 1)
 def running_text(size: int) -> None:
     primacy.sinks(tiny_model(), prose(size), limit=8, progress=False)

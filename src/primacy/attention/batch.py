@@ -46,7 +46,8 @@ class Batch:
 
         if recorder:
             recorder.see(layer, query, keys.key)
-        outputs, matrix, total = [], [], keys.key.shape[2]
+        # Made once: small pieces kept between ever larger scores would stop their memory from being used again.
+        outputs, matrix, total = query.new_empty(*query.shape[:3], keys.value.shape[3]), [], keys.key.shape[2]
         wide = Keys(*(part.to(exact) for part in keys))
 
         def attend_rows(rows: slice) -> tuple[Tensor, Tensor, Site, Tensor]:
@@ -62,12 +63,12 @@ class Batch:
         cut = pieces(query, total)
         for rows in cut:
             output, weights, site, columns = _recomputed(attend_rows, rows) if len(cut) > 1 else attend_rows(rows)
-            outputs.append(output.to(query.dtype))
+            outputs[:, :, rows] = output
             if recorder:
                 recorder.add(layer, weights, site.queries[0, 0, :, 0], columns, total, causal=causal)
             if self.returns_weights:
                 matrix.append(weights.new_zeros(*weights.shape[:3], total).index_copy(3, columns, weights))
-        return torch.cat(outputs, 2), torch.cat(matrix, 2).to(query.dtype) if matrix else None
+        return outputs, torch.cat(matrix, 2).to(query.dtype) if matrix else None
 
 
 class _View:

@@ -16,7 +16,7 @@ from primacy.data.tables import WORKBOOK_MARKS
 from primacy.data.text_files import find_encoding, open_bytes, open_lines, reading, suffix_of
 from primacy.errors import InputError
 
-MAX_CHARACTERS = 2**28
+MAX_CHARACTERS = 2**26
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,7 +37,7 @@ from primacy.runs.lifecycle import open_run
 log = logging.getLogger("primacy")
 
 LENGTHS, QUESTIONS = (5, 10, 20), 100
-MAX_LENGTH, MAX_PASSAGES = 10_000, 10**6  # in a prompt, and in all the questions that are made up
+MAX_LENGTH, MAX_PASSAGES = 10_000, 500_000  # in a prompt, and in all the questions that are made up
 REPLY_TOKENS = 24  # for a local model, beside a token for each character of the answer
 _COLUMNS = ("text", "gold", "passages", "gold_passage", "id", "split")
 

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("primacy")
 
-MAX_LENGTH, MAX_TOKENS = 2**17, 4096
+MAX_LENGTH, MAX_TOKENS = 2**17, 2048
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -52,7 +52,7 @@ class ProbeSettings(ModelSettings, total=False):
 class _Plan(BaseModel):
     lengths: Annotated[list[Annotated[int, Field(ge=2, le=MAX_LENGTH)]] | None, BeforeValidator(number_list)] = None
     tokens: Annotated[int, Field(ge=LEAST_TOKENS, le=MAX_TOKENS)] | None = None
-    limit: Annotated[int, Field(ge=2, le=10_000)] = 16
+    limit: Annotated[int, Field(ge=2, le=5000)] = 16
     seed: NonNegativeInt = 0
     out: Path | None = None
     progress: bool = True

@@ -133,15 +133,19 @@ class Prober:
     def _rope(self, row: Ints, rng: np.random.Generator, _: Sequence[int]) -> Found:
         lead, sinks = max(len(self._local.encoder.lead), 1), self._sinks(row)
         shuffled = np.r_[row[:lead], rng.permutation(row[lead:])]
-        own, blank = self._states.attended(row.tolist()), self._untrained.attended(row.tolist())
-        seen = {"attention": own, "shuffled": self._states.attended(shuffled.tolist()), "untrained": blank}
-        # Every distance has the same queries, and none falls on a sink.
-        queries = np.arange((len(own.matrix) + sinks - 1) // 2, len(own.matrix))
-        keys = queries - np.arange(queries[0] - sinks + 1)[:, None]
-        curves = {name: _curve((one.matrix[queries, keys] * (queries + 1)).mean(1)) for name, one in seen.items()}
-        if own.pairs is None or blank.pairs is None:
+
+        def by_distance(states: "States", tokens: Ints) -> tuple[dict[int, float], Floats | None]:
+            matrix, pairs = states.attended(tokens.tolist())
+            # Every distance has the same queries, and none falls on a sink.
+            queries = np.arange((len(matrix) + sinks - 1) // 2, len(matrix))
+            keys = queries - np.arange(queries[0] - sinks + 1)[:, None]
+            return _curve((matrix[queries, keys] * (queries + 1)).mean(1)), pairs
+
+        (attention, own), (untrained, blank) = by_distance(self._states, row), by_distance(self._untrained, row)
+        curves = {"attention": attention, "shuffled": by_distance(self._states, shuffled)[0], "untrained": untrained}
+        if own is None or blank is None:
             return curves, {}
-        use = {"queries": own.pairs[0], "keys": own.pairs[1], "untrained_queries": blank.pairs[0]}
+        use = {"queries": own[0], "keys": own[1], "untrained_queries": blank[0]}
         maps = {name: one / one.mean(1, keepdims=True).clip(1e-30) for name, one in use.items()}
         return curves | {name: _curve(one.mean(0)) for name, one in maps.items()}, {"queries": maps["queries"]}
 

@@ -35,7 +35,7 @@ log = logging.getLogger("primacy")
 
 VARIED = 32  # passages that are also measured with other tokens
 KEPT = 4  # first tokens that a stream keeps (Xiao et al. 2024)
-MOST_TOKENS = 2**17
+MOST_TOKENS, LONGEST_STREAM = 2**14, 2**17
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -62,7 +62,7 @@ class _Plan(BaseModel):
     tokens: Annotated[int, Field(ge=8, le=MOST_TOKENS)] = 64
     limit: PositiveInt | None = None
     seed: NonNegativeInt = 0
-    stream: Annotated[int, Field(ge=0, le=MOST_TOKENS)] = 2048
+    stream: Annotated[int, Field(ge=0, le=LONGEST_STREAM)] = 2048
     window: Annotated[int, Field(ge=2 * KEPT)] = 256
     out: Path | None = None
     progress: bool = True

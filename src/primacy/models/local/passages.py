@@ -1,5 +1,7 @@
 """Cut a corpus into passages with equal numbers of tokens."""
 
+import heapq
+from array import array
 from collections.abc import Iterator
 
 import numpy as np
@@ -25,9 +27,9 @@ def passages(
     own, found, short = tokens - len(encoder.lead) - len(encoder.trail), dict[str, Ints](), 0
     if corpus.running:
         whole = stream(corpus, encoder)
-        starts = {str(start // own): start for start in range(0, len(whole) - own + 1, own)}
-        drawn = sorted(starts, key=lambda name: sample_key(name, seed))[:limit]
-        found = {name: whole[starts[name] :][:own] for name in drawn}
+        count = len(whole) // own
+        drawn = heapq.nsmallest(limit or count, map(str, range(count)), key=lambda name: sample_key(name, seed))
+        found = {name: whole[int(name) * own :][:own] for name in drawn}
     else:
         for name in sorted(corpus.texts, key=lambda name: sample_key(name, seed)):
             if len(found) == limit:
@@ -42,12 +44,12 @@ def passages(
 
 def stream(corpus: Corpus, encoder: Encoder, most: int | None = None) -> Ints:
     """The corpus as one run of tokens, without special ones."""
-    pieces, count = [], 0
+    tokens = array("i")
     for block in _blocks("\n\n".join(corpus.texts.values())):
-        pieces.append(np.array(encoder.literal(block), dtype=np.int32))
-        if most is not None and (count := count + len(pieces[-1])) >= most:
+        tokens.extend(encoder.literal(block))
+        if most is not None and len(tokens) >= most:
             break
-    return np.concatenate(pieces)[:most]
+    return np.frombuffer(tokens, dtype=np.int32)[:most]
 
 
 def _blocks(text: str) -> Iterator[str]:

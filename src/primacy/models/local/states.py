@@ -76,7 +76,8 @@ class States:
     @torch.inference_mode()
     def attended(self, row: Sequence[int]) -> Attended:
         self._read(watcher := Watcher(by_layer=False), input_ids=self._tokens(row))
-        matrix = _array(watcher.matrices[0]) / len(watcher.layers)
+        matrix = _array(watcher.matrices.pop(0))
+        matrix /= len(watcher.layers)
         if self._editor is None or not self._editor.body.rotary:
             return Attended(matrix, None)
         lengths = []
