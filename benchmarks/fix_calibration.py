@@ -115,22 +115,26 @@ def recommendation(simulated, seed, failures=never, **settings):
     return None, 10
 
 
+def report(simulated, failures, contests):
+    found = [recommendation(simulated, seed, failures) for seed in range(contests)]
+    kept = sum(name == "none" for name, _ in found)
+    low, high = stats.binomtest(kept, contests).proportion_ci()
+    print(
+        f"{simulated.__name__}, failing {failures.__name__}: none in {kept} of {contests} contests "
+        f"({low:.1%} to {high:.1%}); {sum(stops > 0 for _, stops in found)} resumed, "
+        f"{sum(name is None for name, _ in found)} unfinished",
+        flush=True,
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--contests", type=int, default=100)
+    parser.add_argument("--contests", type=int, default=100, help="the control has a fifth as many")
     contests = parser.parse_args().contests
-    for simulated, failures in itertools.product(
-        (guesses, ignores_order, leans), (never, at_random, in_bursts, by_prompt)
-    ):
-        found = [recommendation(simulated, seed, failures) for seed in range(contests)]
-        kept = sum(name == "none" for name, _ in found)
-        low, high = stats.binomtest(kept, contests).proportion_ci()
-        print(
-            f"{simulated.__name__}, failing {failures.__name__}: none in {kept} of {contests} contests "
-            f"({low:.1%} to {high:.1%}); {sum(stops > 0 for _, stops in found)} resumed, "
-            f"{sum(name is None for name, _ in found)} unfinished",
-            flush=True,
-        )
+    for failures in (never, at_random, in_bursts, by_prompt):
+        report(guesses, failures, contests)
+    for failures in (never, at_random, in_bursts, by_prompt):
+        report(leans, failures, max(1, contests // 5))
 
 
 if __name__ == "__main__":
