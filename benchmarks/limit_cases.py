@@ -299,7 +299,7 @@ def articles(size: int) -> None:
     summarise(size, 4)
 
 
-@case(100_000, 100_002)
+@case(20_000, 20_002)
 def summaries(size: int) -> None:
     summarise(5, size // 2)
 

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from primacy.models.local.bertscore import BertScorer
 
 ENCODER = "FacebookAI/roberta-base"
-MAX_SUMMARIES = 100_000
+MAX_SUMMARIES = 20_000
 SUMMARY_TOKENS = 256  # for a local model
 SCORING = {"scoring": 2}  # goes up when the same summary would get other scores
 TEMPLATE = (

@@ -66,8 +66,8 @@ def doubts(run: Run, arrays: Arrays, verdict: Verdict) -> Iterator[Doubt]:
         statuses: list[str] = [record.status for record in failed]
         yield Doubt(
             kind="failures",
-            reason=f"{len(failed):,} of {len(drawn):,} trials gave no answer, and failures that depend on the order "
-            f"could {'hide a bias' if hides else 'explain the lean in the rest'}",
+            reason=f"{len(failed):,} of the {len(drawn):,} trials tested gave no answer, and failures that depend on "
+            f"the order could {'hide a bias' if hides else 'explain the lean in the rest'}",
             remedy=_REMEDIES[max(_REMEDIES, key=statuses.count)]
             if run.config.command != "analyze"
             else "Mend them in the tool that wrote the log.",
