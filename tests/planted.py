@@ -13,7 +13,7 @@ LABELS = ["red", "tan", "sky", "ash", "ivy", "oak"]
 TEMPLATE = "#Pick {% for o in options %}{{ marks[loop.index0] }}. {{ o }}\n{% endfor %}Text: {{ text }}\nAnswer:"
 SETTINGS = {"labels": LABELS, "template": TEMPLATE, "answer": "letter", "progress": False}
 WEAK, STRONG = "012345", "!$%&*+"
-ROWS = [{"text": text} for text in (WEAK + STRONG) * 16]
+ROWS = [{"text": idle + sign} for idle in string.ascii_lowercase[:16] for sign in WEAK + STRONG]  # no two alike
 
 ONE, FIRST, SECOND, ITEM, NAMED, FROM_SINK, FROM_SECOND, READ = 0, 1, 2, 3, 4, 10, 11, 12
 STILL = 7  # the slowest rotary pair, which barely turns

@@ -76,9 +76,10 @@ def test_a_full_disk_stops_clearly_and_the_run_resumes(audit):
         resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))
 
     with MockServer(first) as server:
-        status, _, err = primacy(*audit(server), preexec_fn=small_disk, env={"PYTHONDONTWRITEBYTECODE": "1"})
+        once = [*audit(server), "--repeats", 1]
+        status, _, err = primacy(*once, preexec_fn=small_disk, env={"PYTHONDONTWRITEBYTECODE": "1"})
         assert (status, "disk is full" in err) == (2, True)
-        status, out, _ = primacy(*audit(server), "--json")
+        status, out, _ = primacy(*once, "--json")
     assert json.loads(out)["statuses"] == {"ok": 240}
     assert len(server.requests) < 240 + 20
 
@@ -89,7 +90,7 @@ def test_gates_set_the_exit_status_and_json_stands_alone(audit):
         status, out, err = primacy(*audit(server), "--max-flip-rate", 0.1, "--json", "--csv", "out.csv")
     assert (status, json.loads(out)["flip_rate"]["value"]) == (0, 0)
     assert "text: text" in err
-    assert len(Path("out.csv").read_text().splitlines()) == 241
+    assert len(Path("out.csv").read_text().splitlines()) == 1 + 240 + 60  # with the sample that measures noise
     status, out, err = primacy("report", "run", "--max-flip-rate", 0.001)  # the estimate is 0, its upper end is not
     assert (status, "Gate failed" in err) == (1, True)
     assert primacy("analyze", "run/trials.jsonl", "--max-spem", 0.5)[0] == 0

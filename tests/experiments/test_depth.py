@@ -150,6 +150,7 @@ def test_a_local_model_writes_what_stock_generation_does_and_is_never_given_a_cu
 def test_the_command_on_an_endpoint_resumes_and_extends():
     with MockServer(reader(lambda at: at != 0.5)) as server:
         flags = ("depth", "--model", "openai:m", "--base-url", server.openai_url, "--lengths", 5, "--tactics", "plain")
+        flags += ("--out", "run")  # or a finished run's answers would not be used again
         status, out, _ = command(*flags, "--limit", 20, "--json")
         assert (status, json.loads(out)["shape"], len(server.requests)) == (0, "lost_in_the_middle", 140)
         status, out, _ = command(*flags, "--limit", 21)

@@ -98,11 +98,12 @@ def test_the_command_goes_on_past_failed_cells_and_resumes_them():
     with MockServer(first, check=check) as server:
         Path("work/study.yaml").write_text(
             f"models: [openai:down, {{model: 'openai:up', name: '<b>[/up]'}}]\ndata: [=tickets.csv, later.csv]\n"
-            f"prompts: [pick.txt]\nsettings: {{base-url: '{server.openai_url}', dtype: float32}}\n"
+            f"prompts: [pick.txt]\nsettings: {{base-url: '{server.openai_url}', dtype: float32, repeats: 1}}\n"
         )
-        status, out, _ = command("study", "work/study.yaml", "--dry-run", "--json")
+        study = ("study", "work/study.yaml", "--trust", server.openai_url, "--out", "runs/study")
+        status, out, _ = command(*study, "--dry-run", "--json")
         assert (status, [one["calls"] for one in json.loads(out)["cells"]], server.requests) == (2, [60, 0, 60, 0], [])
-        status, out, err = command("study", "work/study.yaml", "--json", "--csv", "cells.csv")
+        status, out, err = command(*study, "--json", "--csv", "cells.csv")
         cells = json.loads(out)["cells"]
         assert (status, [one["effects"] for one in cells]) == (3, [[], [], ["primacy"], []])
         assert cells[0].keys() == cells[2].keys() and "later.csv does not exist" in cells[1]["error"] and "401" in err
@@ -113,7 +114,7 @@ def test_the_command_goes_on_past_failed_cells_and_resumes_them():
         refusing.clear()
         write_csv("work/later.csv", rows(10))
         before = len(server.requests)
-        status, out, _ = command("study", "work/study.yaml")
+        status, out, _ = command(*study)
         assert (status, len(server.requests) - before) == (0, 60 + 20 + 20) and "<b>[/up]" in out
     (page,) = Path("runs").glob("*/report.html")
     assert "<b>[/up]" not in page.read_text() and f'href="cells/{cells[2]["folder"]}/report.html"' in page.read_text()

@@ -25,7 +25,7 @@ def test_the_command_audits_a_real_server(url):
     status, out, err = primacy("audit", "demo", *endpoint, "--limit", 10, "--out", "run", "--json")
     assert status == 0, err
     summary = json.loads(out)
-    assert summary["trials"] == 20
+    assert summary["trials"] == 20 + 8  # with the sample that measures noise
     assert "error" not in summary["statuses"]
     assert summary["statuses"]["ok"] > 0
     assert all(line["reply"] for line in trials(Path("run")))

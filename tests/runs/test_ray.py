@@ -97,7 +97,7 @@ def ray(tmp_path_factory):
 
 @pytest.mark.slow
 def test_a_cluster_of_ours_holds_no_folder_and_listens_on_loopback_alone(ray, monkeypatch):
-    hosts, record = [], execute._record
+    hosts, record = [], execute.record_of
 
     def looking(trial, answer):
         if not hosts:
@@ -108,7 +108,7 @@ def test_a_cluster_of_ours_holds_no_folder_and_listens_on_loopback_alone(ray, mo
                     hosts.extend(c.laddr.ip for c in process.net_connections("tcp") if c.status == psutil.CONN_LISTEN)
         return record(trial, answer)
 
-    monkeypatch.setattr(execute, "_record", looking)
+    monkeypatch.setattr(execute, "record_of", looking)
     primacy.audit(rows(6), lambda prompt: "fund", **SPREAD)
     assert len(hosts) >= 4 and all(ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback for host in hosts)
     assert not {"working_dir", "py_executable"} & set(ray.get_runtime_context().runtime_env)
@@ -121,7 +121,7 @@ def test_a_study_with_a_worker_killed_midway_gives_the_choices_of_one_process(ra
             part.save_pretrained(family)
     data = [{"data": rows(60), "name": "tickets"}, {"data": rows(20), "name": "few", "design": "paper"}]
     config = {"models": ["llama", "t5"], "data": data, "settings": {"template": TEMPLATE}}
-    alone, stored, record = primacy.study(config, out="alone"), [], execute._record
+    alone, stored, record = primacy.study(config, out="alone"), [], execute.record_of
 
     def killing(trial, answer):
         stored.append(trial)
@@ -129,7 +129,7 @@ def test_a_study_with_a_worker_killed_midway_gives_the_choices_of_one_process(ra
             children("ray::Worker")[0].send_signal(signal.SIGKILL)
         return record(trial, answer)
 
-    monkeypatch.setattr(execute, "_record", killing)
+    monkeypatch.setattr(execute, "record_of", killing)
     spread = primacy.study(config, out="spread", executor="ray", workers=2)
     assert "A worker was lost" in caplog.text and len(stored) == 320
     assert choices(spread) == choices(alone) and len({choice for _, _, choice in choices(alone)[0]}) > 1
@@ -155,7 +155,7 @@ def test_a_trial_that_kills_every_worker_stops_the_audit_which_then_resumes(ray,
 
 @pytest.mark.slow
 def test_a_lost_worker_and_ctrl_c_lose_only_the_calls_in_flight(ray, monkeypatch):
-    stored, record, concurrency = [], execute._record, 2
+    stored, record, concurrency = [], execute.record_of, 2
 
     def disturbed(trial, answer):
         if len(stored) == 20:
@@ -167,7 +167,7 @@ def test_a_lost_worker_and_ctrl_c_lose_only_the_calls_in_flight(ray, monkeypatch
         stored.append(answer)
         return record(trial, answer)
 
-    monkeypatch.setattr(execute, "_record", disturbed)
+    monkeypatch.setattr(execute, "record_of", disturbed)
     with MockServer(first) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.openai_url)  # and the workers' own is another
         settings = SPREAD | {"concurrency": concurrency, "out": "run", "repeats": 1}

@@ -26,7 +26,8 @@ def study(
 ) -> None:
     """Compare a grid of models, data sets, prompts and edits.
 
-    A failed cell does not stop the rest, but sets the exit status. The same command again resumes the study.
+    A failed cell does not stop the rest, but sets the exit status. Run it again with --out naming its folder to make
+    only those.
     """
     from primacy.experiments import study as experiment
     from primacy.report.text import plain
