@@ -17,11 +17,10 @@ from typing import Any, get_args
 import numpy as np
 from calibration_choosers import CHOOSERS, FAIR, Outcome, Plan, plan
 
-from primacy.design.orders import Design
-from primacy.stats.accuracy import accuracy
+from primacy.stats.agreement import accuracy, flip_rate
 from primacy.stats.bias import divergence, measure_bias, verdict
-from primacy.stats.flips import flip_rate
 from primacy.stats.slots import Picks, third_weights
+from primacy.tasks.orders import Design
 
 OPTIONS, ITEMS = (2, 5, 77), (20, 150, 3000)
 RECHECK_SEED = 1_000_000

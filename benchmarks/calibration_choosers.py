@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from primacy.design.orders import ENUMERATE_UP_TO, Design, showings
-from primacy.stats.sharing import square_of
+from primacy.stats.redraws import square_of
 from primacy.stats.slots import third_weights
 from primacy.stats.trials import Floats, Ints, Sharing, Trials
+from primacy.tasks.orders import ENUMERATE_UP_TO, Design, showings
 
 Rng = np.random.Generator
 

@@ -8,8 +8,8 @@ They are left in the run's folder. It takes any run but an audit or a contest.
 import argparse
 
 import primacy
-from primacy.report.drawing import to_svg
-from primacy.report.findings import Chart
+from primacy.render.blocks import Chart
+from primacy.render.charts import to_svg
 
 
 def main():

@@ -16,14 +16,13 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from primacy.data.generated import generated
-from primacy.design.tactics import arranged
-from primacy.experiments.depth_plan import sample
-from primacy.models.base import Answer
-from primacy.models.grading import Grader
+from primacy.experiments.depth.figures import DepthTrial
+from primacy.experiments.depth.run import generated, sample
+from primacy.experiments.depth.summary import summarise_depth
+from primacy.experiments.depth.tactics import arranged
 from primacy.runs.config import RunConfig
-from primacy.runs.depth_figures import Placed
-from primacy.runs.summarise_depth import summarise_depth
+from primacy.tasks.grading import Grader
+from primacy.tasks.prompt import Answer
 
 LENGTH, DIP, COPIES, MISHAPS = 5, 0.1, 3, 0.2
 
@@ -110,7 +109,7 @@ def graded(model, questions, row, slot, right, coin):
         answer = model(name, right, arranged(question, LENGTH, slot, 0), slot, coin)
     grade = Grader(question, question.others).grade(answer)._asdict()
     where = {"length": 0, "slot": 0} if slot is None else {"length": LENGTH, "slot": slot}
-    return Placed(item=question.id, tactic="plain", truncated=answer.status == "cut_off", **where, **grade)
+    return DepthTrial(item=question.id, tactic="plain", truncated=answer.status == "cut_off", **where, **grade)
 
 
 @cache

@@ -9,10 +9,10 @@ import argparse
 import logging
 
 import primacy
-from primacy.data.load import load_dataset
-from primacy.data.sampling import sample_key
-from primacy.report.drawing import NARROW, to_svg
-from primacy.report.explanation import dose_chart
+from primacy.data.items import sample_key
+from primacy.data.loader import load_dataset
+from primacy.experiments.explain.page import dose_chart
+from primacy.render.charts import NARROW, to_svg
 
 
 def main():

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from scipy import stats
 
-from primacy.design.prompt import Prompt
-from primacy.models.anthropic import AnthropicModel
 from primacy.models.base import Model
-from primacy.models.openai import OpenAIModel
-from primacy.models.replies import Reader
+from primacy.models.hosted.anthropic import AnthropicModel
+from primacy.models.hosted.openai import OpenAIModel
+from primacy.tasks.prompt import Prompt
+from primacy.tasks.replies import Reader
 
 MOCK = Path(__file__).resolve().parents[1] / "tests" / "mock_server.py"
 LABELS = ("A", *(f"some_longer_label_{number}" for number in range(76)))  # the mock always replies "A"

@@ -11,7 +11,7 @@ import numpy as np
 
 import primacy
 from primacy.graphs.spec import parse_graph
-from primacy.stats.contrast import plain_mean
+from primacy.stats.paired import plain_mean
 
 GRAPHS = ("line", "window", "window-sinks", "strided", "random", "expander", "fs", "gemma3")
 

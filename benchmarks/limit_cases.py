@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import primacy
-from primacy.data.load import load_dataset
+from primacy.data.loader import load_dataset
 
 
 class Case(NamedTuple):
@@ -329,9 +329,9 @@ def schedule(size: int) -> None:
 
 @case(2**15, 2**15 + 1)
 def own_graph(size: int) -> None:
-    from primacy.graphs import own
+    from primacy.graphs import patterns as own
 
-    own.Table(own.tabulated(own.Function(lambda query, key: (query - key) % 7 == 1, "own"), size), size)
+    own.StoredPattern(own.tabulated(own.Function(lambda query, key: (query - key) % 7 == 1, "own"), size), size)
 
 
 # Probes and running text

@@ -11,12 +11,12 @@ import itertools
 
 import numpy as np
 
-from primacy.design.orders import showings
+from primacy.experiments.audit.arrays import to_arrays
 from primacy.runs.config import RunConfig
 from primacy.runs.records import Record
-from primacy.runs.summarise_arrays import to_arrays
 from primacy.stats.bias import divergence
-from primacy.stats.contrast import Pairing, figures
+from primacy.stats.paired import Pairing, figures
+from primacy.tasks.orders import showings
 
 LEAN = 0.4
 CONFIG = RunConfig(data="", data_hash="", design="balanced")

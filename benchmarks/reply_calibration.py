@@ -18,14 +18,14 @@ from pathlib import Path
 from scipy.stats import binomtest
 
 from primacy.data.items import Item
-from primacy.design.plan import Trial, plan
-from primacy.design.templates import Prompter
-from primacy.models.base import Answer
-from primacy.models.replies import Reader
+from primacy.experiments.audit.summary import summarise
 from primacy.runs.config import RunConfig
-from primacy.runs.execute import record_of
-from primacy.runs.run import Run
-from primacy.runs.summarise import summarise
+from primacy.runs.records import Run
+from primacy.runs.trials import record_of
+from primacy.tasks.orders import Trial, plan
+from primacy.tasks.prompt import Answer
+from primacy.tasks.replies import Reader
+from primacy.tasks.templates import Prompter
 
 LABELS = ("billing", "delivery", "returns")
 TEMPLATE = "{% for o in options %}{{ marks[loop.index0] }}. {{ o }}\n{% endfor %}Ticket: {{ text }}\nAnswer:"

@@ -42,9 +42,9 @@ def chunks(sequence, size, count):
 
 def prompts_of(name, options, **settings):
     """The model as the audit opens it, and the audit's own prompts in lists that each share an order."""
-    from primacy.data.load import sample
-    from primacy.design.plan import plan
+    from primacy.data.loader import sample
     from primacy.experiments.setup import set_up
+    from primacy.tasks.orders import plan
 
     setup = set_up("banking77", name, {"data_dir": options.data_dir, **settings})
     by_order = {}
@@ -93,7 +93,7 @@ def product_rates():
     """Operations a second in a product of the model's shape, by the faster of PyTorch's two libraries."""
     import torch
 
-    from primacy.models.local import kernels
+    from primacy.models.local import reference as kernels
 
     inputs, weight = torch.randn(1024, 576), torch.randn(1536, 576)
     products = [lambda x: x @ weight.T] + [kernels.linear(weight, None, repack=True)] * kernels.available()

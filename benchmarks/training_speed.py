@@ -15,12 +15,10 @@ import numpy as np
 import torch
 import transformers
 
-from primacy.stats.contrast import plain_mean
-from primacy.training.batches import Batches
-from primacy.training.learner import BETAS, CLIP, Learner, skeleton
-from primacy.training.presets import recipe_of
-from primacy.training.ranks import Ranks
-from primacy.training.tokens import Tokenised, tokenise
+from primacy.experiments.twins.recipes import recipe_of
+from primacy.experiments.twins.training.corpus import Batches, Tokenised, tokenise
+from primacy.experiments.twins.training.learner import BETAS, CLIP, Learner, Ranks, skeleton
+from primacy.stats.paired import plain_mean
 
 STEPS = 10  # a round
 

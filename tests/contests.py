@@ -3,10 +3,10 @@
 from fix_calibration import TEMPLATE, rows
 
 import primacy
-from primacy.experiments.predictor import asker_for
+from primacy.experiments.fix.dispatch import Dispatcher
+from primacy.experiments.fix.predictor import asker_for
 from primacy.experiments.setup import set_up
-from primacy.fixes.dispatch import Dispatcher
-from primacy.models.opening import variants
+from primacy.models.backends import variants
 from primacy.runs.calls import Calls
 
 

@@ -3,11 +3,11 @@
 import pytest
 from mock_server import MockServer
 
-from primacy.design.prompt import Prompt
-from primacy.models import retrying
-from primacy.models.anthropic import AnthropicModel
-from primacy.models.openai import OpenAIModel
-from primacy.models.replies import Reader
+from primacy.models.hosted import calls as retrying
+from primacy.models.hosted.anthropic import AnthropicModel
+from primacy.models.hosted.openai import OpenAIModel
+from primacy.tasks.prompt import Prompt
+from primacy.tasks.replies import Reader
 
 KEY = "made-up-key-0123456789"
 both = pytest.mark.parametrize("kind", [OpenAIModel, AnthropicModel])

@@ -3,8 +3,8 @@
 import itertools
 import string
 
-from primacy.design.prompt import Prompt
-from primacy.models.replies import Reader
+from primacy.tasks.prompt import Prompt
+from primacy.tasks.replies import Reader
 
 CITIES = ("Paris", "Lima", "Oslo", "Cairo")
 LETTERS = [*string.ascii_uppercase, *map("".join, itertools.product("AB", string.ascii_uppercase))]

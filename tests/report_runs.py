@@ -3,10 +3,9 @@
 import numpy as np
 
 from primacy.data.items import Item
-from primacy.design.orders import showings
 from primacy.runs.config import RunConfig
-from primacy.runs.records import Record
-from primacy.runs.run import Run
+from primacy.runs.records import Record, Run
+from primacy.tasks.orders import showings
 
 
 def simulate(options=4, items=60, *, pull=0.5, unread=0.0, ties=0.0, labels=None, text=None, reply="Hmm.", **settings):

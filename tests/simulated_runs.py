@@ -1,10 +1,9 @@
 """Runs made up for tests of the summary."""
 
-from primacy.design.orders import showings
+from primacy.experiments.audit.summary import summarise
 from primacy.runs.config import RunConfig
-from primacy.runs.records import Record
-from primacy.runs.run import Run
-from primacy.runs.summarise import summarise
+from primacy.runs.records import Record, Run
+from primacy.tasks.orders import showings
 
 
 def record(item, order, answer, gold=None, **more):

@@ -8,8 +8,8 @@ from planted import ROWS, SETTINGS, planted
 from tiny_models import CHAT, EDITABLE, stock_score, tiny
 
 import primacy
-from primacy.design.plan import plan
 from primacy.experiments.setup import set_up
+from primacy.tasks.orders import plan
 
 EDITS = [
     "scale:position=0,weight=0.1,from=list,heads=0-1+1.3",
@@ -48,7 +48,7 @@ def test_edited_scores_on_the_tuned_path_are_the_plain_paths(family):
 
 @pytest.mark.parametrize(("family", "budget"), [("llama", 4096), ("mistral", 40), ("t5", 4096)])
 def test_the_paths_agree_when_each_prompt_has_its_list_elsewhere(family, budget, monkeypatch):
-    monkeypatch.setattr("primacy.attention.dense.MOST_SCORES", 20_000)
+    monkeypatch.setattr("primacy.attention.editor.MOST_SCORES", 20_000)
     model, edit = tiny(family, chat=CHAT), edits_for(family)
     plain = scores(OWN_OPTIONS, model, edit=edit, plain=True, out="plain")
     assert scores(OWN_OPTIONS, model, edit=edit, token_budget=budget) == pytest.approx(plain, abs=1e-3)

@@ -9,7 +9,7 @@ from choosers import LABELS, rows
 from tiny_models import tiny
 
 import primacy
-from primacy.design.edits import parse_edits
+from primacy.attention.edits import parse_edits
 from primacy.graphs.spec import KINDS
 
 TOKENS = torch.randint(5, 261, (1, 40), generator=torch.Generator().manual_seed(0))
@@ -25,7 +25,7 @@ def under(model, edit, tokens=TOKENS):
 @pytest.mark.parametrize("family", ["gpt2", "llama", "gpt_neox"])
 @pytest.mark.parametrize("kept", [4096, 8])
 def test_a_graph_is_that_mask(family, kept, monkeypatch):
-    monkeypatch.setattr("primacy.attention.masks.KEPT", kept)
+    monkeypatch.setattr("primacy.attention.kernel.KEPT", kept)
     Path("mine.py").write_text("def odd(query, key):\n    return key % 2\n")
     model = tiny(family)[0]
     for edit, sees in {

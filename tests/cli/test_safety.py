@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 
 import primacy
 from primacy.cli.main import COMMANDS, app
-from primacy.report import drawing
+from primacy.render import charts as drawing
 
 # Each of the rest, with a file that it reads.
 OTHERS = {

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import primacy
-from primacy.data.load import load_dataset
+from primacy.data.loader import load_dataset
 
 
 def saved(content):

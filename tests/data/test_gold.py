@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl.utils import get_column_letter
 
-from primacy.data.load import load_dataset
-from primacy.data.positional import refers_by_position
+from primacy.data.loader import load_dataset
+from primacy.data.options import refers_by_position
 from primacy.errors import InputError
 
 

@@ -4,7 +4,7 @@ import datasets
 import pyarrow as pa
 import pytest
 
-from primacy.data.load import load_dataset
+from primacy.data.loader import load_dataset
 from primacy.errors import InputError
 
 PICTURE = {"bytes": b"\x89PNG", "path": None}

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import primacy
 from primacy.data.fields import unpack
-from primacy.data.load import fingerprint, load_dataset
-from primacy.data.positional import refers_by_position
+from primacy.data.loader import fingerprint, load_dataset
+from primacy.data.options import refers_by_position
 from primacy.errors import InputError
 
 ASKED = "What colour is grass?"

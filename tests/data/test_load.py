@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from primacy.data.load import fingerprint, load_dataset, sample
+from primacy.data.loader import fingerprint, load_dataset, sample
 from primacy.errors import InputError
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -173,7 +173,8 @@ def test_a_sample_spans_a_file_grouped_by_label():
 
 
 def test_the_hash_seed_changes_nothing():
-    code = "from primacy.data.load import *; d = load_dataset('demo'); print(fingerprint(d), sample(d, 5, 0))"
+    code = "from primacy.data.loader import *; from primacy.data.items import *; "
+    code += "d = load_dataset('demo'); print(fingerprint(d), sample(d, 5, 0))"
     outputs = {
         subprocess.check_output([sys.executable, "-c", code], env={**os.environ, "PYTHONHASHSEED": seed})
         for seed in "12"

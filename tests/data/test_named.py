@@ -7,7 +7,7 @@ from collections import Counter
 import datasets
 import pytest
 
-from primacy.data.load import fingerprint, load_dataset
+from primacy.data.loader import fingerprint, load_dataset
 from primacy.errors import InputError
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from primacy.data.retrieved import read_questions
-from primacy.design.tactics import at_the_edges
+from primacy.data.questions import read_questions
+from primacy.experiments.depth.tactics import at_the_edges
 
 ASKED = "Where is the firm?"
 TITLES, TEXTS = ["Tea", "Firm", "Rain"], ["Tea is hot.", "It is Oslo-based.", "It rained."]

@@ -6,9 +6,9 @@ import openpyxl
 import pytest
 import xlwt
 
-from primacy.data.load import load_dataset
-from primacy.data.number_formats import formatted
+from primacy.data.loader import load_dataset
 from primacy.data.tables import stream_rows
+from primacy.data.workbooks import formatted
 from primacy.errors import InputError
 
 SHOWN = [(0.71, "0%", "71%"), (501, "00000", "00501"), (1234.5, '"$"#,##0.00', "$1,234.50"), (2.5, "0.00", "2.50")]

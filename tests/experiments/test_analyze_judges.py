@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from primacy.errors import InputError
-from primacy.experiments.analyze import analyze, read_log
-from primacy.runs.summarise import summarise
+from primacy.experiments.analyze.run import analyze, read_log
+from primacy.experiments.audit.summary import summarise
 
 # Written by AlpacaEval itself: see samples/logs/make_alpaca_eval.py.
 ANNOTATIONS = Path(__file__).parents[1] / "samples" / "logs" / "alpaca_eval.json"

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from primacy.errors import InputError
-from primacy.experiments.analyze import read_log
-from primacy.runs.summarise import summarise
+from primacy.experiments.analyze.run import read_log
+from primacy.experiments.audit.summary import summarise
 
 
 def row(item, order, choice, gold=None, **more):

@@ -6,8 +6,8 @@ import random
 import pytest
 
 from primacy.errors import InputError
-from primacy.experiments.analyze import read_log
-from primacy.runs.summarise import summarise
+from primacy.experiments.analyze.run import read_log
+from primacy.experiments.audit.summary import summarise
 
 COLOURS = ["red", "dark red", "green", "blue"]
 LAYOUTS = {

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from samples.logs.make_logs import QUESTIONS
 
-from primacy.data.logs.lists import find_list
 from primacy.errors import InputError
-from primacy.experiments.analyze import read_log
-from primacy.runs.summarise import summarise
+from primacy.experiments.analyze.quiz_logs import find_list
+from primacy.experiments.analyze.run import read_log
+from primacy.experiments.audit.summary import summarise
 
 LOGS = Path(__file__).parents[1] / "samples" / "logs"
 REPORTED = json.loads((LOGS / "reported.json").read_text())

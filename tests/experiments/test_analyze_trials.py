@@ -7,13 +7,12 @@ import pandas as pd
 import pytest
 
 from primacy.data.items import Item
-from primacy.design.orders import showings
 from primacy.errors import InputError
-from primacy.experiments.analyze import read_log
+from primacy.experiments.analyze.run import read_log
+from primacy.experiments.audit.summary import summarise
 from primacy.runs.config import RunConfig
-from primacy.runs.records import Record
-from primacy.runs.run import Run
-from primacy.runs.summarise import summarise
+from primacy.runs.records import Record, Run
+from primacy.tasks.orders import showings
 
 
 @pytest.fixture

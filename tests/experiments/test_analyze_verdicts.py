@@ -8,8 +8,8 @@ from collections import defaultdict
 import pytest
 
 from primacy.errors import InputError
-from primacy.experiments.analyze import read_log
-from primacy.runs.summarise import summarise
+from primacy.experiments.analyze.run import read_log
+from primacy.experiments.audit.summary import summarise
 
 
 def table(*rows, columns=("winner_original", "winner_swapped", "label")):

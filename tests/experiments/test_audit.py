@@ -135,9 +135,3 @@ def test_a_result_converts_and_displays(tmp_path):
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(primacy.InputError, match=message):
         audit(first, **settings)
-
-
-def test_the_public_names_survive_importing_submodules():
-    import primacy.report.page
-
-    assert all(callable(getattr(primacy, name)) for name in primacy.__all__)

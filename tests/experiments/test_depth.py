@@ -16,10 +16,10 @@ from mock_server import MockServer, Response, completion
 from tiny_models import tiny
 
 import primacy
-from primacy.data.generated import generated
-from primacy.data.retrieved import read_questions
+from primacy.data.questions import read_questions
 from primacy.data.words import holds
-from primacy.design import tactics
+from primacy.experiments.depth import tactics
+from primacy.experiments.depth.run import generated
 
 
 def reader(sees=lambda depth: True):

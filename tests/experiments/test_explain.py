@@ -11,9 +11,9 @@ from planted import ROWS, SETTINGS, planted
 from tiny_models import CHAT, stock_attention, tiny, tokenizer
 
 import primacy
+from primacy.experiments.explain.figures import Change
+from primacy.experiments.explain.summary import is_rival
 from primacy.models.local.model import LocalModel
-from primacy.runs.explanation import Change
-from primacy.runs.phi import is_rival
 
 
 def explained(model, **settings):

@@ -12,8 +12,7 @@ from mock_server import MockServer
 from tiny_models import stock_score, tiny
 
 import primacy
-from primacy.design.digits import question
-from primacy.models.numbers import read_number
+from primacy.experiments.probe.questions import question, read_number
 
 
 def solver(prompt, sight=10**9):

@@ -9,10 +9,10 @@ from tiny_models import stock_attention, tiny
 
 import primacy
 from primacy.data.corpus import shipped_corpus
-from primacy.experiments.probe_inside import Prober
-from primacy.models.local.states import States
-from primacy.models.opening import open_model
-from primacy.runs.probe_figures import CHANGED
+from primacy.experiments.probe.figures import CHANGED
+from primacy.experiments.probe.prober import Prober
+from primacy.experiments.probe.states import States
+from primacy.models.backends import open_model
 
 ROW = [2, *np.random.default_rng(0).integers(5, 261, 17).tolist()]
 INSIDE = "collapse,squashing,mixing,dispersion,rope"

@@ -19,7 +19,7 @@ QUICK = {"tokens": 24, "stream": 0, "progress": False}
 
 @pytest.mark.parametrize("family", EDITABLE)
 def test_rates_are_those_of_the_stock_weights(family, monkeypatch):
-    monkeypatch.setattr("primacy.attention.dense.MOST_SCORES", 2000)
+    monkeypatch.setattr("primacy.attention.editor.MOST_SCORES", 2000)
     model, tokenizer = tiny(family, **{"initializer_factor": 2.0} if family == "t5" else {})
     summary = primacy.sinks((model, tokenizer), TEXTS, **QUICK | {"tokens": 8}).summary
     rows = [tokenizer(text, truncation=True, max_length=8).input_ids for text in TEXTS]

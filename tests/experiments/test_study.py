@@ -16,7 +16,7 @@ from mock_server import MockServer, error
 from tiny_models import tiny, tiny_encoder
 
 import primacy
-from primacy.experiments.study_file import read_study
+from primacy.experiments.study.grid import read_study
 
 ROOT = Path(__file__).parents[2]
 SMALL = {"settings": {"template": TEMPLATE}, "data": [{"data": rows(60), "name": "tickets"}]}

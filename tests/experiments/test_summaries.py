@@ -16,8 +16,8 @@ from typer.testing import CliRunner
 
 import primacy
 from primacy.cli.main import app
-from primacy.data.articles import read_articles
-from primacy.models.local.bertscore import BertScorer
+from primacy.experiments.summaries.bertscore import BertScorer
+from primacy.experiments.summaries.run import read_articles
 
 WORDS = ["".join(pair) for pair in zip(string.ascii_lowercase * 4, string.ascii_uppercase[::3] * 11, strict=False)]
 ARTICLES = [" ".join(random.Random(n).sample(WORDS, 6 + n % 5)) + f" {n}." for n in range(60)]
@@ -136,7 +136,7 @@ def test_bertscore_matches_the_package(name, layer, encoder, tmp_path):
 
 def test_a_full_store_drops_embeddings_and_changes_no_score(encoder, monkeypatch):
     whole = summaries(first, encoder, limit=3, out="whole")
-    monkeypatch.setattr("primacy.models.local.bertscore.STORE_BYTES", 1)
+    monkeypatch.setattr("primacy.experiments.summaries.bertscore.STORE_BYTES", 1)
     assert summaries(first, encoder, limit=3, out="small").summary == whole.summary and whole.score_gap.value > 0
 
 

@@ -9,12 +9,12 @@ from choosers import LABELS, trials
 from tiny_models import tiny
 
 import primacy
-from primacy.data.load import load_dataset
-from primacy.design.episodes import TEMPLATE
-from primacy.experiments.twins_sets import subset
+from primacy.data.loader import load_dataset
+from primacy.experiments.twins.episodes import TEMPLATE
+from primacy.experiments.twins.exam import subset
+from primacy.experiments.twins.figures import Size, Sizes, TwinMeasures, twin_folder
+from primacy.experiments.twins.recipes import recipe_of
 from primacy.runs.files import write_model
-from primacy.runs.twin_records import Inside, Plan, Size, twin_folder
-from primacy.training.presets import recipe_of
 
 QUICK = {"steps": 2, "warmup": 1, "tracks": 1, "limit": 12}
 
@@ -103,7 +103,7 @@ def leaning(first, last):
 def compared(monkeypatch):
     """A folder as `twins` leaves it, with choosers in the place of models."""
     monkeypatch.setattr("primacy.experiments.result.render_pages", lambda *_: {})
-    monkeypatch.setattr("primacy.experiments.twins_result.render_findings", lambda *_: {})
+    monkeypatch.setattr("primacy.experiments.twins.result.render_findings", lambda *_: {})
 
     def compare(other, softmax=(2, 0), sinks=(0.5, 0.0), loss=1.0):
         rows = [f"message {number}" for number in range(720)]
@@ -114,11 +114,12 @@ def compared(monkeypatch):
                 primacy.audit(rows, leaning(*lean), out=folder / "audits" / "set", **how)
                 rates = {"first": [sink * (name == "softmax")] * 9, "anywhere": [sink] * 9}
                 write_model(
-                    folder / "inside.json", Inside(revision="", parameters=1, losses=[own] * 9, recall={}, **rates)
+                    folder / "inside.json",
+                    TwinMeasures(revision="", parameters=1, losses=[own] * 9, recall={}, **rates),
                 )
         Path("run/config.json").write_text('{"format": 1, "command": "twins", "data": "", "data_hash": ""}')
         size = Size(name="pair", twins=["softmax", "other"], seeds=3, sets=["set"])
-        write_model(Path("run/twins.json"), Plan(sizes=[size]))
+        write_model(Path("run/twins.json"), Sizes(sizes=[size]))
         return primacy.report("run")
 
     return compare

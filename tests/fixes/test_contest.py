@@ -12,7 +12,7 @@ from mock_server import MockServer
 from tiny_models import tiny
 
 import primacy
-from primacy.fixes.catalogue import built_in
+from primacy.experiments.fix.remedies import built_in
 
 BIASED = additive(4, leans_first)
 

@@ -11,8 +11,7 @@ from contests import bench
 from tiny_models import tiny
 
 import primacy
-from primacy.fixes.invariant import RotorAttention, SetAttention
-from primacy.fixes.none import NoFix
+from primacy.experiments.fix.remedies.one_call import NoFix, RotorAttention, SetAttention
 
 HEAD, TAIL = "Pick", "\nText: hello\nAnswer:"
 TEMPLATE = HEAD + "|{{ options | join('|') }}\nText: {{ text }}\nAnswer:"

@@ -12,7 +12,7 @@ from fix_calibration import additive, labels, merit, rows
 from tiny_models import CHAT, tiny
 
 import primacy
-from primacy.fixes.catalogue import built_in
+from primacy.experiments.fix.remedies import built_in
 from primacy.models.base import Mode
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "contest-format-1"

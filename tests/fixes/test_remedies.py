@@ -10,9 +10,9 @@ from fix_calibration import additive, labels, merit, read, rows
 from tiny_models import stock_score, tiny
 
 import primacy
-from primacy.fixes.catalogue import built_in, chosen
-from primacy.fixes.combine import best, log_shares, vote
-from primacy.models.base import Answer
+from primacy.experiments.fix.remedies import built_in, chosen
+from primacy.experiments.fix.remedies.base import best, log_shares, vote
+from primacy.tasks.prompt import Answer
 
 
 def named(name, options=4):

@@ -8,10 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from primacy.experiments.graph.evolution import Score, frontier
 from primacy.graphs import metrics
-from primacy.graphs.own import Function
-from primacy.graphs.patterns import Band
-from primacy.graphs.search import Score, frontier
+from primacy.graphs.patterns import Band, Function
 from primacy.graphs.spec import KINDS, parse_graph
 
 small = st.integers(1, 12)

@@ -5,8 +5,8 @@ import re
 import pytest
 from reading import CITIES, coded
 
-from primacy.models.logprobs import rescored
-from primacy.models.replies import Reader
+from primacy.models.hosted.openai import rescored
+from primacy.tasks.replies import Reader
 
 
 def scored(marked, hidden=""):

@@ -9,13 +9,13 @@ import pytest
 from endpoints import KEY, both, clock, model, no_real_settings, one_answer, prompts  # noqa: F401 (fixtures)
 from mock_server import FAULTS, MockServer, Response, completion, error, message
 
-from primacy.design.prompt import Prompt
 from primacy.errors import InputError, ModelError
-from primacy.models.address import Address
-from primacy.models.anthropic import AnthropicModel
-from primacy.models.endpoint import find_key
-from primacy.models.openai import ChatCompletions, OpenAIModel
-from primacy.models.replies import Reader
+from primacy.models.hosted.anthropic import AnthropicModel
+from primacy.models.hosted.endpoint import find_key
+from primacy.models.hosted.openai import ChatCompletions, OpenAIModel
+from primacy.models.redaction import Address
+from primacy.tasks.prompt import Prompt
+from primacy.tasks.replies import Reader
 
 
 @both

@@ -13,11 +13,11 @@ from endpoints import both, clock, model, no_real_settings, one_answer, prompts 
 from mock_server import MockServer, Response, completion, error, message
 
 from primacy.errors import InputError, ModelError
-from primacy.models import transport
-from primacy.models.anthropic import AnthropicModel
-from primacy.models.base import Answer
-from primacy.models.openai import OpenAIModel
-from primacy.models.window import slide
+from primacy.models.base import slide
+from primacy.models.hosted import failures as transport
+from primacy.models.hosted.anthropic import AnthropicModel
+from primacy.models.hosted.openai import OpenAIModel
+from primacy.tasks.prompt import Answer
 
 
 def limited(**headers):

@@ -9,11 +9,11 @@ import threading
 
 import pytest
 
-from primacy.design.prompt import Prompt
 from primacy.errors import InputError, ModelError
-from primacy.models.fingerprint import fingerprint
+from primacy.fingerprint import fingerprint
 from primacy.models.function import FunctionModel
-from primacy.models.replies import Reader
+from primacy.tasks.prompt import Prompt
+from primacy.tasks.replies import Reader
 
 PATIENCE = 30  # seconds after which a test that would hang fails
 
@@ -94,7 +94,7 @@ def test_closing_cancels_async_calls():
 def test_ctrl_c_ends_the_process_while_calls_hang():
     script = """
 import os, signal, threading
-from primacy.design.prompt import Prompt
+from primacy.tasks.prompt import Prompt
 from primacy.models.function import FunctionModel, Reader
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def hang(text):
@@ -196,6 +196,6 @@ def test_the_hash_survives_use_a_new_key_a_move_and_a_new_process():
     function("hello")
     assert fingerprint(function) == before
     assert fingerprint(pipeline("\n\n" + PIPELINE.replace('"first"', '"second"'))) == before
-    script = f"{PIPELINE}\nfrom primacy.models.fingerprint import fingerprint\nprint(fingerprint(function))"
+    script = f"{PIPELINE}\nfrom primacy.fingerprint import fingerprint\nprint(fingerprint(function))"
     elsewhere = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": "7"})
     assert elsewhere.decode().strip() == before

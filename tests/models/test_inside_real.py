@@ -27,9 +27,9 @@ TEXTS = shipped_corpus().texts["0"].split("\n\n")[:4]
 MEMORY = """
 import json, re, sys, numpy, transformers
 from pathlib import Path
-from primacy.models.local.inside import Inside
+from primacy.models.local.inspection import Inspector
 def kilobytes(name): return int(re.search(name + r":\\s+(\\d+)", Path("/proc/self/status").read_text())[1])
-inside = Inside(transformers.AutoModelForCausalLM.from_pretrained(sys.argv[1], dtype="float32"))
+inside = Inspector(transformers.AutoModelForCausalLM.from_pretrained(sys.argv[1], dtype="float32"))
 inside.attention(numpy.arange(8)[None])
 before = kilobytes("VmRSS")
 shape = inside.attention(numpy.arange(4096)[None]).mean.shape

@@ -6,9 +6,9 @@ from choosers import TEMPLATE, rows, trials
 from tiny_models import CHAT, tiny, tokenizer
 
 import primacy
-from primacy.design.prompt import Prompt
+from primacy.models.backends import open_model
 from primacy.models.local.tokens import Encoder
-from primacy.models.opening import open_model
+from primacy.tasks.prompt import Prompt
 
 MARKS = ["<|user|>", "<|assistant|>", "<|channel>", "<channel|>", "<|channel|>", "<|message|>", "[THINK]", "[/THINK]"]
 HI = Prompt(text="Hi", options=("yes", "no"), answers=("yes", "no"))

@@ -7,9 +7,9 @@ from tiny_models import CHAT, tiny, tokenizer
 
 import primacy
 from primacy.data.items import Item
-from primacy.design.prompt import Prompt
-from primacy.design.templates import Prompter
 from primacy.models.local.tokens import Encoder
+from primacy.tasks.prompt import Prompt
+from primacy.tasks.templates import Prompter
 
 
 def prompt(text):

@@ -9,11 +9,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import primacy
-from primacy.attention import dense, kernel
-from primacy.design.prompt import Prompt
-from primacy.models.local import inside, passes, reading
-from primacy.models.local.states import States
-from primacy.models.opening import open_model
+from primacy.attention import editor as dense
+from primacy.attention import kernel
+from primacy.experiments.probe.states import States
+from primacy.models.backends import open_model
+from primacy.models.local import fast as passes
+from primacy.models.local import inspection as inside
+from primacy.models.local import inspection as reading
+from primacy.tasks.prompt import Prompt
 
 LABELS = ("ab", "a longer one", "b")
 TEXTS = ("The quick brown fox jumps over the lazy dog once:", "The quick brown fox jumps over a fence twice:")

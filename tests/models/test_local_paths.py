@@ -10,11 +10,9 @@ from hypothesis import strategies as st
 from tiny_models import FAMILIES, stock_score, tiny
 
 import primacy
-from primacy.design.prompt import Prompt
-from primacy.models.base import TIE_TOLERANCE
-from primacy.models.local.packing import Request, packs, shared_prefix
-from primacy.models.local.trie import Search, Trie
-from primacy.models.opening import open_model
+from primacy.models.backends import open_model
+from primacy.models.local.packing import Request, Search, Trie, packs, shared_prefix
+from primacy.tasks.prompt import TIE_TOLERANCE, Prompt
 
 NEED_PLAIN = {"bloom", "bart"}
 
@@ -56,7 +54,7 @@ def test_scores_do_not_depend_on_what_shares_a_pack(family, budget):
 
 
 def test_scores_hold_without_the_cpu_kernels(monkeypatch):
-    monkeypatch.setattr("primacy.models.local.kernels.available", lambda: False)
+    monkeypatch.setattr("primacy.models.local.reference.available", lambda: False)
     model = tiny()
     records, path = run(model, scores="all")
     assert path == "tuned"
@@ -191,8 +189,8 @@ def test_packs_keep_every_prompt_in_order_within_the_budget(prompts, budget):
 
 
 def test_a_list_is_computed_once_an_order():
-    from primacy.design.prompt import Prompt
-    from primacy.models.opening import open_model
+    from primacy.models.backends import open_model
+    from primacy.tasks.prompt import Prompt
 
     model = open_model(tiny(), {})
     lists = ["x" * 200, "y" * 200]

@@ -7,9 +7,9 @@ from choosers import TEMPLATE, rows, trials
 from tiny_models import stock_score
 
 import primacy
-from primacy.data.named import demo_dataset
-from primacy.design.prompt import Prompt
-from primacy.models.opening import open_model
+from primacy.data.public_sets import demo_dataset
+from primacy.models.backends import open_model
+from primacy.tasks.prompt import Prompt
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,7 @@ from choosers import TEMPLATE, rows, trials
 from tiny_models import CHAT, tiny
 
 import primacy
-from primacy.models.opening import open_model
+from primacy.models.backends import open_model
 
 
 def save(folder, **settings):

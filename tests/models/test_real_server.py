@@ -6,10 +6,10 @@ from choosers import trials
 from commands import primacy
 from real_server import MODEL, real_server
 
-from primacy.design.prompt import Prompt
 from primacy.errors import ModelError
-from primacy.models.openai import OpenAIModel
-from primacy.models.replies import Reader
+from primacy.models.hosted.openai import OpenAIModel
+from primacy.tasks.prompt import Prompt
+from primacy.tasks.replies import Reader
 
 pytestmark = pytest.mark.slow
 

@@ -5,10 +5,10 @@ from endpoints import clock, model, no_real_settings, one_answer, prompts  # noq
 from mock_server import MockServer, Response, completion, error, message
 
 from primacy.errors import InputError
-from primacy.models.anthropic import AnthropicModel
+from primacy.models.backends import open_model, variants
 from primacy.models.base import Mode
-from primacy.models.openai import OpenAIModel
-from primacy.models.opening import open_model, variants
+from primacy.models.hosted.anthropic import AnthropicModel
+from primacy.models.hosted.openai import OpenAIModel
 
 OUT_OF_TOKENS = error(
     400, "Could not finish the message because max_tokens or model output limit was reached.", param=None

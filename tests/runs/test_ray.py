@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
@@ -21,11 +22,10 @@ from mock_server import MockServer, completion, error
 from tiny_models import tiny
 
 import primacy
-from primacy.data.load import load_dataset
-from primacy.design.plan import in_asking_order, plan
-from primacy.runs import execute
-from primacy.runs.ray_cluster import Cluster
-from primacy.runs.ray_executor import MOST, shares
+from primacy.data.loader import load_dataset
+from primacy.runs import trials as execute
+from primacy.runs.ray import MOST, Cluster, shares
+from primacy.tasks.orders import in_asking_order, plan
 
 
 def choices(result):
@@ -184,7 +184,15 @@ def test_a_lost_worker_and_ctrl_c_lose_only_the_calls_in_flight(ray, monkeypatch
 @pytest.mark.slow
 def test_an_outage_stops_a_run_after_as_many_failures_as_in_one_process(ray):
     def failures(**settings):
-        with MockServer(first, check=lambda _: len(server.requests) > 60 and error(500, "down")) as server:
+        started = threading.Barrier(settings.get("workers", 1), timeout=100)
+
+        def check(_):
+            """The outage waits for every worker, since one whose very first call fails ends the run at once."""
+            if len(server.requests) <= started.parties:
+                started.wait()
+            return len(server.requests) > 60 and error(500, "down")
+
+        with MockServer(first, check=check) as server:
             settings |= {"base_url": server.openai_url, "concurrency": 1, "retries": 0}
             with pytest.raises(primacy.ModelError, match="32 calls in a row failed"):
                 primacy.audit(rows(200), "openai:m", **settings)

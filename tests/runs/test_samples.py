@@ -28,7 +28,7 @@ def figures(stored, path=()):
 )
 def test_a_stored_folder_gives_the_figures_that_it_did(name, monkeypatch):
     """Format 1 counted repeated texts apart, and a study's inconclusive cells as having no effect."""
-    monkeypatch.setattr("primacy.runs.summarise_arrays.originals", lambda *_, **__: {})
+    monkeypatch.setattr("primacy.experiments.audit.arrays.originals", lambda *_, **__: {})
     shutil.copytree(SAMPLES / f"{name}-format-1", "run")
     stored = dict(figures(json.loads(Path("run/summary.json").read_text())))
     found = dict(figures(primacy.report("run").summary.model_dump(mode="json")))

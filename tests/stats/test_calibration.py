@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from simulated_runs import record, summary_of
 
-from primacy.stats.bias import measure_bias
-from primacy.stats.power import detectable_first_third
+from primacy.stats.bias import detectable_first_third, measure_bias
 from primacy.stats.slots import Picks
 
 

@@ -8,13 +8,12 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
-from primacy.design.orders import latin_square
 from primacy.stats.bias import divergence
 from primacy.stats.intervals import Clusters
-from primacy.stats.redraws import permute_slots, redraw_orders
-from primacy.stats.sharing import find_squares, square_of
+from primacy.stats.redraws import find_squares, permute_slots, redraw_orders, square_of
 from primacy.stats.slots import third_weights
 from primacy.stats.trials import Trials
+from primacy.tasks.orders import latin_square
 
 
 def trials_of(item, order, choice=None):

@@ -6,9 +6,7 @@ from firthmodels import FirthLogisticRegression
 from hypothesis import given
 from hypothesis import strategies as st
 
-from primacy.stats.holm import holm
-from primacy.stats.logistic import firth
-from primacy.stats.predictors import design_of, inflation, redundant, separation
+from primacy.stats.regression import design_of, firth, holm, inflation, redundant, separation
 
 
 def columns(**named):

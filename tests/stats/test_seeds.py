@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from primacy.stats.contrast import Paired, removed
 from primacy.stats.intervals import Interval
-from primacy.stats.seeds import over_seeds, over_seeds_and_sets
+from primacy.stats.paired import Paired, over_seeds, over_seeds_and_sets, removed
 
 
 def pairs(after, before, margin):

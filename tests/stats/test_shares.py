@@ -5,12 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from primacy.experiments.audit.summary import summarise
 from primacy.runs.config import RunConfig
-from primacy.runs.records import Record
-from primacy.runs.run import Run
-from primacy.runs.summarise import summarise
-from primacy.stats.depths import depth_p_value
-from primacy.stats.shares import shares_of
+from primacy.runs.records import Record, Run
+from primacy.stats.redraws import depth_p_value
+from primacy.stats.slots import shares_of
 
 
 @given(st.lists(st.integers(0, 50), min_size=2, max_size=20), st.integers(0, 99))

@@ -1,6 +1,6 @@
 import numpy as np
 
-from primacy.stats.sizes import mean_size, size_ratio
+from primacy.stats.paired import mean_size, size_ratio
 
 
 def test_intervals_cover_the_mean_and_the_ratio_of_skewed_samples():

@@ -14,13 +14,11 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import stats
 
-from primacy.data.corpus import shipped_corpus
-from primacy.data.documents import blocks
-from primacy.design.episodes import TEMPLATE, episode, held_out, listing, question, words_of
+from primacy.data.corpus import blocks, shipped_corpus
 from primacy.errors import InputError
-from primacy.training.batches import Batches
-from primacy.training.presets import recipe_of
-from primacy.training.tokens import Tokenised, tokenise
+from primacy.experiments.twins.episodes import TEMPLATE, episode, held_out, listing, question, words_of
+from primacy.experiments.twins.recipes import recipe_of
+from primacy.experiments.twins.training.corpus import Batches, Tokenised, tokenise
 
 TEXT = shipped_corpus().texts["0"]
 WORDS = words_of(TEXT)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import torch
 from tiny_models import tokenizer
 
-from primacy.training.copying import copied
+from primacy.experiments.twins.training.measures import copied
 
 
 def test_a_twin_that_copies_is_right_and_one_that_repeats_the_run_is_not():

@@ -13,14 +13,12 @@ import transformers
 from safetensors.torch import load_file
 
 from primacy.errors import ModelError
-from primacy.report.progress import no_progress
-from primacy.training.batches import Batches
-from primacy.training.learner import Learner
-from primacy.training.loop import train
-from primacy.training.presets import recipe_of
-from primacy.training.ranks import Ranks
-from primacy.training.records import read_training
-from primacy.training.tokens import Tokenised, tokenise
+from primacy.experiments.twins.figures import read_training
+from primacy.experiments.twins.recipes import recipe_of
+from primacy.experiments.twins.training.corpus import Batches, Tokenised, tokenise
+from primacy.experiments.twins.training.learner import Learner, Ranks
+from primacy.experiments.twins.training.loop import train
+from primacy.runs.progress import no_progress
 
 SHORT = {"steps": 6, "warmup": 2, "batch": 4, "tracks": 1, "checkpoint_every": 2, "schedule": "cosine", "limit": 12}
 TWIN = "sizes/smoke/seed-0/sigmoid"

@@ -7,7 +7,7 @@ from tiny_models import tiny
 
 from primacy.data.corpus import shipped_corpus
 from primacy.errors import NotApplicableError
-from primacy.training.recall import recalled
+from primacy.experiments.twins.training.measures import recalled
 
 TEXT = shipped_corpus().texts["0"]
 
@@ -25,7 +25,7 @@ def test_a_word_counts_for_its_slot_if_it_is_in_the_first_line(monkeypatch):
 
 
 def test_dropout_needs_a_layer_with_sinks(monkeypatch):
-    monkeypatch.setattr("primacy.training.recall.LISTS", 2)
+    monkeypatch.setattr("primacy.experiments.twins.training.measures.LISTS", 2)
     with pytest.raises(NotApplicableError):
         recalled(*planted(sink=0), TEXT, 4, 0, span=True, dropout=True)
     assert recalled(*planted(), TEXT, 4, 0, span=True, dropout=True) == ["0000"] * 2

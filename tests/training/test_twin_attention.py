@@ -14,11 +14,9 @@ from tiny_models import tokenizer
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import primacy
-from primacy.attention.sigmoid import sigmoid_attention
-from primacy.training.learner import Learner, skeleton
-from primacy.training.presets import recipe_of
-from primacy.training.ranks import Ranks
-from primacy.training.recipe import ATTENTIONS
+from primacy.attention.kernel import sigmoid_attention
+from primacy.experiments.twins.recipes import ATTENTIONS, recipe_of
+from primacy.experiments.twins.training.learner import Learner, Ranks, skeleton
 
 TOKENS = torch.randint(5, 261, (2, 19), generator=torch.Generator().manual_seed(0))
 
@@ -56,7 +54,7 @@ def by_hand(model, attention, turned=4):
 
 @pytest.mark.parametrize("attention", ATTENTIONS)
 def test_logits_and_gradients_are_the_formulas_on_every_path(attention, monkeypatch):
-    monkeypatch.setattr("primacy.attention.sigmoid.MOST_SCORES", {"cpu": 600})
+    monkeypatch.setattr("primacy.attention.kernel.SIGMOID_SCORES", {"cpu": 600})
     model, _ = saved(attention)
     expected, found = by_hand(model, attention), model(TOKENS).logits
     torch.testing.assert_close(found, expected, atol=2e-4, rtol=0)

@@ -10,13 +10,9 @@ from choosers import LABELS, rows, trials
 from tiny_models import tokenizer
 
 import primacy
+from primacy.experiments.twins.recipes import ATTENTIONS, Variant, cautions, recipe_of
+from primacy.experiments.twins.training.learner import RATIO_WEIGHT, Learner, Ranks, skeleton, weighted_loss
 from primacy.graphs.spec import KINDS, parse_graph
-from primacy.training.learner import Learner, skeleton
-from primacy.training.loss import RATIO_WEIGHT, weighted_loss
-from primacy.training.presets import recipe_of
-from primacy.training.ranks import Ranks
-from primacy.training.recipe import ATTENTIONS
-from primacy.training.variants import Variant, cautions
 
 TOKENS = torch.randint(5, 261, (2, 29), generator=torch.Generator().manual_seed(0))
 SHAPE = {"spread": 0.3, "layers": 4, "heads": 4, "key_heads": 2, "context": 400}

@@ -9,11 +9,21 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from primacy.attention import masks
+from primacy.attention import kernel
+from primacy.attention.edits import (
+    AdaptiveTemperature,
+    Dropout,
+    Edit,
+    Graph,
+    Marks,
+    OfScores,
+    PartialRope,
+    Scale,
+    Temperature,
+    Window,
+)
 from primacy.attention.families import Anatomy, anatomy, frequencies
-from primacy.attention.kernel import HIDDEN
-from primacy.design import edits as kinds
-from primacy.design.edits import Edit, Marks, OfScores
+from primacy.attention.kernel import HIDDEN, Terms, query_slices, weigh, widened
 from primacy.errors import NotApplicableError
 from primacy.stats.sinks import THRESHOLD
 
@@ -47,12 +57,12 @@ def check(edits: Sequence[Edit], config: Any) -> None:
     """Refuse what this model cannot take. It needs no weights."""
     body = anatomy(config)
     for edit in edits:
-        turns = isinstance(edit, kinds.PartialRope) or (isinstance(edit, kinds.Window) and edit.positions == "cache")
+        turns = isinstance(edit, PartialRope) or (isinstance(edit, Window) and edit.positions == "cache")
         if turns and not body.rotary:
             raise NotApplicableError(f"This {edit.name} edit needs rotary positions, which {config.model_type} lacks.")
-        if isinstance(edit, kinds.Scale) and edit.position == "end" and not body.encoder_layers:
+        if isinstance(edit, Scale) and edit.position == "end" and not body.encoder_layers:
             raise NotApplicableError("position=end is an encoder's end token. For a decoder, give a number.")
-        if isinstance(edit, kinds.Graph) and body.encoder_layers:
+        if isinstance(edit, Graph) and body.encoder_layers:
             raise NotApplicableError("A graph's edges run forward, and an encoder reads both ways. Try a window edit.")
         if isinstance(edit, OfScores):
             _chosen(edit, body, lambda: torch.zeros(body.layers, body.heads))
@@ -87,7 +97,7 @@ class Editor:
     def __init__(self, edits: Sequence[Edit], model: Any, sinks: Callable[[], Tensor] | None = None) -> None:
         self.edits = tuple(edit for edit in edits if isinstance(edit, OfScores))
         self.body, self._model = anatomy(model.config), model
-        self._graphs = {edit: edit.patterns() for edit in self.edits if isinstance(edit, kinds.Graph)}
+        self._graphs = {edit: edit.patterns() for edit in self.edits if isinstance(edit, Graph)}
         measured = cache(sinks or _unmeasured)
         chosen = [_chosen(edit, self.body, measured) for edit in self.edits]
         for edit, where in zip(self.edits, chosen, strict=True):
@@ -120,13 +130,13 @@ class Editor:
     def hidden(self, site: Site) -> Tensor | None:
         """What the windows and graphs hide."""
         hidden = None
-        for edit, rows in self.each(kinds.Window, site):
+        for edit, rows in self.each(Window, site):
             far = (site.keys <= site.queries - edit.size) | (site.keys >= site.queries + edit.size)
             own = rows & (far & (site.keys >= edit.keep))
             hidden = own if hidden is None else hidden | own
-        for graph, rows in self.each(kinds.Graph, site):
+        for graph, rows in self.each(Graph, site):
             layers = self._graphs[graph]
-            own = rows & ~masks.sees(layers[site.layer % len(layers)], site.queries, site.keys)
+            own = rows & ~kernel.sees(layers[site.layer % len(layers)], site.queries, site.keys)
             hidden = own if hidden is None else hidden | own
         return hidden
 
@@ -138,23 +148,23 @@ class Editor:
         if (hidden := self.hidden(site)) is not None:
             scores = scores.masked_fill(hidden, HIDDEN)
         for edit, rows in self.each(OfScores, site):
-            if isinstance(edit, kinds.Scale):
+            if isinstance(edit, Scale):
                 first = site.at(edit.position)
                 keys = (site.keys >= first) & (site.keys < first + edit.count)
                 scores = scores + (rows & keys) * (math.log(edit.weight) if edit.weight else HIDDEN)
-            elif isinstance(edit, kinds.Temperature):
+            elif isinstance(edit, Temperature):
                 scores = scores / torch.where(rows, self._temperature(edit, site), 1.0)
-            elif isinstance(edit, kinds.AdaptiveTemperature):
+            elif isinstance(edit, AdaptiveTemperature):
                 scores = scores * torch.where(rows, sharpening(_entropy(_seen(scores, sees).softmax(-1))), 1.0)
         return _seen(scores, sees)
 
     def dropped(self, weights: Tensor, site: Site) -> Tensor:
-        for dropout, rows in self.each(kinds.Dropout, site):
+        for dropout, rows in self.each(Dropout, site):
             kept = _uniform(dropout.seed, site, weights.shape[1]) >= dropout.rate
             weights = torch.where(rows, weights * kept / (1 - dropout.rate), weights)
         return weights
 
-    def _temperature(self, edit: kinds.Temperature, site: Site) -> Tensor | float:
+    def _temperature(self, edit: Temperature, site: Site) -> Tensor | float:
         if edit.last is None:
             return edit.value
         along = site.layer / max(self.body.layers - 1, 1)
@@ -201,3 +211,82 @@ def _uniform(seed: int, site: Site, heads: int) -> Tensor:
 
 def _unmeasured() -> Tensor:
     raise NotApplicableError("Finding the layers and heads with sinks needs the model's tokenizer.")
+
+
+# Attention with its weights written out, as edits and recorders need. Callers give it a few queries at a time.
+
+MOST_SCORES = 2**22  # at once: an edit holds several copies of them
+
+
+class Keys(NamedTuple):
+    """[prompts, key heads, keys, width]; a first axis of 1 serves every prompt without a copy."""
+
+    key: Tensor
+    value: Tensor
+
+
+def pieces(query: Tensor, keys: int) -> list[slice]:
+    return query_slices(query, keys, MOST_SCORES)
+
+
+def attend_densely(
+    query: Tensor, parts: Sequence[Keys], sees: Tensor, bias: Tensor | None, site: Site, terms: Terms, editor: Editor
+) -> tuple[Tensor, Tensor]:
+    """The output, and the weights [prompts, heads, queries, keys] over the parts' keys laid end to end.
+
+    The parts must be `widened`, which a caller does once for all its pieces.
+    """
+    query = widened(query)
+    scores = _products(query, [part.key for part in parts], site, editor) * terms.scale
+    if terms.softcap is not None:
+        scores = torch.tanh(scores / terms.softcap) * terms.softcap
+    scores = editor.scores(scores if bias is None else scores + bias, sees, site)
+    weights = editor.dropped(weigh(scores, query, terms), site)
+    shares = weights.to(query.dtype).split([part.key.shape[2] for part in parts], dim=-1)
+    outputs = [_times(share, part.value) for share, part in zip(shares, parts, strict=True)]
+    return sum(outputs[1:], outputs[0]), weights
+
+
+def _products(query: Tensor, keys: list[Tensor], site: Site, editor: Editor) -> Tensor:
+    """Queries times keys. They arrive rotated, so an edit of rotary positions turns them back."""
+    partial = list(editor.each(PartialRope, site))
+    rolling = [(edit, rows) for edit, rows in editor.each(Window, site) if edit.positions == "cache" and edit.keep]
+    if not partial and not rolling:
+        return _dot(query, keys)
+    angles = editor.frequencies(site.layer).to(query.device, torch.float32)
+    pair = torch.arange(query.shape[-1], device=query.device)
+    pair = torch.where(pair < 2 * len(angles), pair % len(angles), -1)  # GPT-NeoX rotates only part of a head
+    still = torch.zeros_like(query, dtype=torch.bool)
+    for edit, rows in partial:
+        still = still | (rows & (pair >= int(edit.share * len(angles) + 1e-9)))
+    scores = _dot(query * ~still, keys)
+    for window, rows in rolling:  # a query in a full cache is only its length away from the first token
+        excess = (site.queries - (window.keep + window.size - 1)).clamp(min=0)
+        near = _dot(_turned(query, -excess, angles) * ~still, keys)
+        scores = torch.where(rows & (site.keys < window.keep), near, scores)
+    if not partial:
+        return scores
+    places = site.keys.mT.split([key.shape[2] for key in keys], dim=2)
+    bare = [_turned(key, -at[: len(key)], angles) for key, at in zip(keys, places, strict=True)]
+    return scores + _dot(_turned(query, -site.queries, angles) * still, bare)
+
+
+def _turned(vectors: Tensor, positions: Tensor, angles: Tensor) -> Tensor:
+    """Rotate as RoPE would at `positions`. A pair is a number and the one half the rotary width after it."""
+    turn, half = positions.float() * angles, len(angles)
+    cos, sin = turn.cos().to(vectors.dtype), turn.sin().to(vectors.dtype)
+    one, other, rest = vectors[..., :half], vectors[..., half : 2 * half], vectors[..., 2 * half :]
+    return torch.cat([one * cos - other * sin, other * cos + one * sin, rest], dim=-1)
+
+
+def _dot(query: Tensor, keys: list[Tensor]) -> Tensor:
+    products = [_times(query, key.mT) for key in keys]
+    return products[0] if len(products) == 1 else torch.cat(products, dim=-1)
+
+
+def _times(rows: Tensor, shared: Tensor) -> Tensor:
+    """A product in which several heads share each of `shared`'s."""
+    grouped = rows.unflatten(1, (shared.shape[1], -1))
+    if len(shared) == 1:
+        return torch.einsum("bgfqi,gio->bgfqo", grouped, shared[0]).flatten(1, 2)
+    return torch.einsum("bgfqi,bgio->bgfqo", grouped, shared).flatten(1, 2)

@@ -1,24 +1,49 @@
-"""Attention over one part of the keys, and the exact merger of such parts.
+"""Attention over one part of the keys, the exact merger of such parts, and sigmoid attention."""
 
-A part's output and the log of its softmax denominator are all that the merger needs, so keys that many queries
-share can be attended to where they lie, without a copy for each query.
-"""
-
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from primacy.attention import masks
-from primacy.graphs.patterns import Pattern
+from primacy.graphs.patterns import Pattern, StoredPattern
+
+# A graph as an attention mask.
+
+KEPT = 4096  # positions: a shorter mask is made once, and stays on its device
+
+
+def sees(pattern: Pattern, queries: Tensor, keys: Tensor) -> Tensor:
+    """For positions that broadcast together. Padding, at -1, counts as the first."""
+    queries, keys = queries.clamp(min=0), keys.clamp(min=0)
+    width = int(max(queries.max(), keys.max())) + 1
+    if width <= KEPT:
+        rounded = -(-width // 128) * 128  # so that a growing reply does not make a new one at each token
+        size = max(width, min(rounded, pattern.nodes)) if isinstance(pattern, StoredPattern) else rounded
+        return _whole(pattern, size, queries.device)[queries, keys]
+    distinct, row = queries.unique(return_inverse=True)
+    return torch.from_numpy(pattern.rows(distinct.cpu().numpy(), width)).to(queries.device)[row, keys]
+
+
+@lru_cache(maxsize=16)
+def _whole(pattern: Pattern, nodes: int, device: torch.device) -> Tensor:
+    return torch.from_numpy(pattern.rows(np.arange(nodes), nodes)).to(device)
+
+
+# Attention over one part of the keys, and the exact merger of such parts.
+# A part's output and the log of its softmax denominator are all that the merger needs, so keys that many queries
+# share can be attended to where they lie, without a copy for each query.
 
 MOST_SCORES = 2**24  # written out at once
 HIDDEN = -1e30  # finite, so that a query that sees nothing in one part gets no weight there instead of NaN
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Variant:
+class LayerVariant:
     """How a twin's layer departs from softmax attention."""
 
     sigmoid: float | None = None  # a key's weight is the sigmoid of its score plus this,
@@ -28,7 +53,7 @@ class Variant:
     graph: Pattern | None = None  # a query sees only its sources
 
 
-SOFTMAX = Variant()
+SOFTMAX = LayerVariant()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,7 +65,7 @@ class Terms:
     softcap: float | None = None
     sinks: Tensor | None = None  # [heads]: learned logits that take weight and add no value
     relative: bool = False  # the layer adds T5's bias by distance
-    variant: Variant = SOFTMAX
+    variant: LayerVariant = SOFTMAX
 
     @property
     def are_plain(self) -> bool:
@@ -52,7 +77,7 @@ class Terms:
         near = None if self.window is None else keys > queries - self.window
         if self.variant.graph is None:
             return near
-        linked = masks.sees(self.variant.graph, queries, keys)
+        linked = sees(self.variant.graph, queries, keys)
         return linked if near is None else linked & near
 
 
@@ -132,3 +157,53 @@ def _log_weights(scores: Tensor, terms: Terms) -> Tensor:
     """Sigmoid attention is a softmax over log-sigmoids, times its denominator. So its parts merge as any others do."""
     offset = terms.variant.sigmoid
     return scores if offset is None else nn.functional.logsigmoid(scores + offset)
+
+
+# Sigmoid attention a block of queries at a time. The backward pass computes the weights again, so none is stored.
+
+SIGMOID_SCORES = {"cpu": 2**20}  # held at once, by kind of device
+SIGMOID_SCORES_ELSEWHERE = 2**26
+
+
+def sigmoid_attention(query: Tensor, key: Tensor, value: Tensor, sees: Tensor | None, offset: float) -> Tensor:
+    """Tensors are [prompts, heads, tokens, width], the queries already scaled. Without `sees`, attention is causal."""
+    if sees is not None:
+        sees = sees.expand(*query.shape[:3], key.shape[2]).flatten(0, 1)
+    flat = (part.flatten(0, 1) for part in (query, key, value))
+    output: Tensor = _Blockwise.apply(*flat, sees, offset)  # type: ignore[no-untyped-call]
+    return output.view(*query.shape[:3], -1)
+
+
+def _blocks(query: Tensor, key: Tensor, sees: Tensor | None, offset: float) -> Iterator[tuple[slice, slice, Tensor]]:
+    """Some queries, the keys up to the last of them, and their weights."""
+    (heads, queries, _), keys = query.shape, key.shape[1]
+    step = max(SIGMOID_SCORES.get(query.device.type, SIGMOID_SCORES_ELSEWHERE) // (heads * keys), 1)
+    for start in range(0, queries, step):
+        end = min(start + step, queries)
+        rows, columns = slice(start, end), slice(end + keys - queries if sees is None else keys)
+        if sees is None:
+            bias = query.new_full((end - start, columns.stop), -math.inf).triu_(start + keys - queries + 1) + offset
+        else:
+            bias = torch.where(sees[:, rows], offset, -math.inf).to(query.dtype)
+        yield rows, columns, torch.baddbmm(bias, query[:, rows], key[:, columns].mT).sigmoid_()
+
+
+class _Blockwise(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, query: Tensor, key: Tensor, value: Tensor, sees: Tensor | None, offset: float) -> Tensor:
+        context.save_for_backward(query, key, value, sees)
+        context.offset = offset
+        return torch.cat([weights @ value[:, columns] for _, columns, weights in _blocks(query, key, sees, offset)], 1)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, by_output: Tensor) -> tuple[Tensor | None, ...]:
+        query, key, value, sees = context.saved_tensors
+        exact = torch.promote_types(query.dtype, torch.float32)
+        by_query, by_key, by_value = [], torch.zeros_like(key, dtype=exact), torch.zeros_like(value, dtype=exact)
+        for rows, columns, weights in _blocks(query, key, sees, context.offset):
+            by_value[:, columns] += weights.mT @ by_output[:, rows]
+            by_scores = torch.ops.aten.sigmoid_backward(by_output[:, rows] @ value[:, columns].mT, weights)
+            by_query.append(by_scores @ key[:, columns])
+            by_key[:, columns] += by_scores.mT @ query[:, rows]
+        return torch.cat(by_query, 1), by_key.to(key.dtype), by_value.to(value.dtype), None, None

@@ -6,11 +6,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from primacy.attention.dense import Keys, attend_densely, pieces
-from primacy.attention.editor import Editing, site_of
-from primacy.attention.forest import Forest, Node, Step, relative_bias
+from primacy.attention.editor import Editing, Keys, attend_densely, pieces, site_of
 from primacy.attention.kernel import HIDDEN, Terms, widened
-from primacy.attention.lists import ListShape, encoder_view
+from primacy.attention.tree import Forest, ListShape, Node, Step, encoder_view, relative_bias
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, terms: Terms) -> Tensor:

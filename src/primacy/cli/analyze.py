@@ -32,7 +32,7 @@ def analyze(
     csv: flags.Csv = None,
 ) -> None:
     """Measure position bias in a log made elsewhere, without a model."""
-    from primacy.experiments import analyze as experiment
+    from primacy.experiments.analyze import run as experiment
 
     if malformed := [condition for condition in where or () if "=" not in condition]:
         raise InputError(f"--where takes COL=VALUE, not {malformed[0]!r}.")

@@ -33,7 +33,7 @@ def audit(
 
     The same command again resumes the run.
     """
-    from primacy.experiments import audit as experiment
+    from primacy.experiments.audit import run as experiment
     from primacy.runs.lifecycle import refuse_old_answers
 
     settings |= {"design": design, "orders": orders, "limit": limit, "seed": seed, "repeats": repeats}

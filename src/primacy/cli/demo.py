@@ -9,7 +9,7 @@ def demo(dry_run: flags.DryRun = False, out: flags.Out = None, as_json: flags.Js
 
     The first run downloads SmolLM2-135M-Instruct (270 MB).
     """
-    from primacy.experiments import demo as experiment
+    from primacy.experiments.audit import run as experiment
 
     if dry_run:
         show_dry_run(experiment.demo(dry_run=True), as_json=as_json)

@@ -38,7 +38,7 @@ def depth(
 
     The same command again resumes the run.
     """
-    from primacy.experiments import depth as experiment
+    from primacy.experiments.depth import run as experiment
 
     settings |= {"lengths": lengths, "depths": depths, "tactics": tactics, "chunk": chunk, "limit": limit, "seed": seed}
     settings |= {"text": text, "gold": gold, "passages": passages, "gold_passage": gold_passage}

@@ -34,7 +34,7 @@ def explain(
 
     It makes about twenty audits of the same items. The same command again resumes them.
     """
-    from primacy.experiments import explain as experiment
+    from primacy.experiments.explain import run as experiment
 
     settings |= {"doses": doses, "side_arms": side_arms, "side_limit": side_limit, "design": design, "orders": orders}
     settings |= {"limit": limit, "seed": seed, "skip_unfit": skip_unfit, "out": out}

@@ -7,7 +7,7 @@ from primacy.cli.flags import flag, with_settings
 from primacy.cli.output import say, show, show_dry_run
 
 if TYPE_CHECKING:
-    from primacy.experiments.preflight import DryRun
+    from primacy.runs.dry_run import DryRun
 
 
 @with_settings(leaving=("scores",))
@@ -34,7 +34,7 @@ def fix(
 
     The same command again resumes the contest.
     """
-    from primacy.experiments import fix as experiment
+    from primacy.experiments.fix import run as experiment
 
     settings |= {"fixes": fixes, "budget": budget, "max_calls": max_calls, "limit": limit, "held_out": held_out}
     settings |= {"seed": seed, "skip_unfit": skip_unfit, "out": out}

@@ -35,8 +35,8 @@ def graph(
     **settings: Any,
 ) -> None:
     """Measure attention as a graph, or search for a better one."""
-    from primacy.experiments.graph import graph as measure
-    from primacy.experiments.graph_search import graph_search
+    from primacy.experiments.graph.run import graph as measure
+    from primacy.experiments.graph.search import graph_search
 
     settings |= dict(zip(_SEARCH, (candidates, max_mixing, max_degree, seed), strict=True))
     settings |= {"layers": layers, "model": model}

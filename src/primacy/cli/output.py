@@ -16,17 +16,17 @@ import typer
 from primacy.errors import InputError, PrimacyError
 
 if TYPE_CHECKING:
-    from primacy.experiments.preflight import DryRun
     from primacy.experiments.result import Stored
+    from primacy.runs.dry_run import DryRun
 
 
 def say(message: str) -> None:
-    from primacy.report.text import plain
+    from primacy.render.text import plain
 
     print(plain(message), file=sys.stderr)
 
 
-class _Messages(logging.Handler):
+class _LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
@@ -36,13 +36,13 @@ def expected_failures(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(*args: object, **kwargs: Any) -> None:
-        from primacy.runs.outputs import planned_output
+        from primacy.runs.lifecycle import planned_output
 
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         if not sys.stderr.isatty():
             os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-        log, handler = logging.getLogger("primacy"), _Messages()
+        log, handler = logging.getLogger("primacy"), _LogHandler()
         log.addHandler(handler)
         log.setLevel(logging.INFO)
         try:
@@ -108,7 +108,7 @@ def show(
 
 
 def show_dry_run(planned: "DryRun", *, as_json: bool, power: bool = True) -> None:
-    from primacy.report.text import plain
+    from primacy.render.text import plain
 
     if as_json:
         print(planned.model_dump_json(indent=2))

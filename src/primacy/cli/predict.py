@@ -31,9 +31,9 @@ def predict(
 
     Each row gets an option and a confidence. After an interruption, the same command again resumes.
     """
-    from primacy.experiments import predict as experiment
-    from primacy.report.export import csv_lines
-    from primacy.report.text import plain
+    from primacy.experiments.fix import predict as experiment
+    from primacy.render.export import csv_lines
+    from primacy.render.text import plain
 
     settings |= {"model": model, "out": out}
     with warnings.catch_warnings():

@@ -36,7 +36,7 @@ def probe(
 
     copy and count take any model, and the others a local decoder. The same command again resumes the run.
     """
-    from primacy.experiments import probe as experiment
+    from primacy.experiments.probe import run as experiment
 
     settings |= {"lengths": lengths, "tokens": tokens, "corpus": corpus, "text": text, "limit": limit, "seed": seed}
     if dry_run:

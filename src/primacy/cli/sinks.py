@@ -28,7 +28,7 @@ def sinks(
 
     The same command again resumes the run.
     """
-    from primacy.experiments import sinks as experiment
+    from primacy.experiments.sinks import run as experiment
 
     settings |= {"text": text, "tokens": tokens, "limit": limit, "seed": seed, "stream": stream, "window": window}
     if dry_run:

@@ -29,8 +29,8 @@ def study(
     A failed cell does not stop the rest, but sets the exit status. Run it again with --out naming its folder to make
     only those.
     """
-    from primacy.experiments import study as experiment
-    from primacy.report.text import plain
+    from primacy.experiments.study import run as experiment
+    from primacy.render.text import plain
 
     settings |= {"limit": limit, "seed": seed, "trust": trust, "out": out}
     if dry_run:

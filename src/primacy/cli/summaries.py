@@ -39,7 +39,7 @@ def summaries(
 
     The same command again resumes the run.
     """
-    from primacy.experiments import summaries as experiment
+    from primacy.experiments.summaries import run as experiment
 
     settings |= {"articles": articles, "max_words": max_words, "directives": directives, "encoder": encoder}
     settings |= {"layer": layer, "design": design, "orders": orders, "limit": limit, "seed": seed}

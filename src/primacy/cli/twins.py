@@ -50,8 +50,8 @@ def twins(
     The same command again resumes. For several processes: torchrun ... -m primacy twins ...
     """
     from primacy.data.config_files import parse_value
-    from primacy.experiments import twins as experiment
-    from primacy.experiments.preflight import DryRun
+    from primacy.experiments.twins import run as experiment
+    from primacy.runs.dry_run import DryRun
 
     split = (_two(change, "=", "--set takes NAME=VALUE") for change in changes or ())
     settings["set"] = {name.replace("-", "_"): parse_value(value, f"--set {name}") for name, value in split}

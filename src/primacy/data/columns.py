@@ -7,18 +7,31 @@ from dataclasses import dataclass, replace
 from itertools import count, takewhile
 from typing import Any
 
-from primacy.data import rows as usual
 from primacy.data.fields import look_up, unpack
 from primacy.data.gold import letter
-from primacy.data.lettered import split_question
-from primacy.data.options import read_options
-from primacy.data.rows import cell_text, column_key, find_column
-from primacy.data.sources import Table
+from primacy.data.options import read_options, split_question
+from primacy.data.rows import (
+    ANSWER_NAMES,
+    CLASS_NAMES,
+    ID_NAMES,
+    NUMBERED,
+    OPTION_NAMES,
+    OTHER_TEXT_NAMES,
+    RIGHT_NAMES,
+    SCORE_NAMES,
+    TEXT_NAMES,
+    VERDICT_NAMES,
+    WRONG_ANSWER,
+    cell_text,
+    column_key,
+    find_column,
+)
+from primacy.data.tables import Table
 from primacy.errors import InputError
 
 _OPTION_FAMILIES = ("option", "choice", "answer", "ending", "opt", "op", "ans", "mcanswer", "sol", "hypothesis", "")
 _JUDGE_FAMILIES = ("output", "response", "candidate", "completion", "assistant", "summary", "conversation", "humanref")
-_OTHER_LISTS = (*usual.SCORE_NAMES, "multiple_choice_targets", "choice", "answer_choices", "summaries", "completions")
+_OTHER_LISTS = (*SCORE_NAMES, "multiple_choice_targets", "choice", "answer_choices", "summaries", "completions")
 _OWN_VERDICTS = {"humanrefa": "labels", "summaries": "choice"}  # by the first column of options
 _GOLD_CODE = re.compile(r"\(?[A-Za-z]\)?|\d|model_[a-z]|tie.*|draw|equal", re.IGNORECASE)
 
@@ -108,16 +121,16 @@ def _first_cell(table: Table, column: str) -> Any:
 
 
 def _find_text(table: Table, taken: list[str], need_text: bool) -> str | None:
-    if found := _find(table, usual.TEXT_NAMES, taken):
+    if found := _find(table, TEXT_NAMES, taken):
         nested = isinstance(_first_cell(table, found), dict) and _find(table, [f"{found}.full_text"], taken)
         return nested or found
     free = [name for name in table.columns if name not in taken]
-    alike = [name for name in free if re.split(r"[\s_-]+", name.casefold())[-1] in usual.TEXT_NAMES]
+    alike = [name for name in free if re.split(r"[\s_-]+", name.casefold())[-1] in TEXT_NAMES]
     if len(alike) == 1 and not (need_text and find_column(alike, "system_prompt", "label_text")):  # "Customer message"
         return alike[0]
     if len(free) == len(table.columns) == 1:
         return free[0]
-    return _find(table, usual.OTHER_TEXT_NAMES, taken) if need_text else None
+    return _find(table, OTHER_TEXT_NAMES, taken) if need_text else None
 
 
 def _find_gold(table: Table, columns: Columns, has_labels: bool, judge: bool) -> str | None:
@@ -131,12 +144,12 @@ def _find_gold(table: Table, columns: Columns, has_labels: bool, judge: bool) ->
         if judge and (own := _OWN_VERDICTS.get(column_key(first))) and (found := _find(table, [own], taken)):
             return found
     if judge or columns.options:
-        return _find(table, usual.VERDICT_NAMES if judge else usual.ANSWER_NAMES, taken)
-    names = usual.CLASS_NAMES + usual.ANSWER_NAMES
+        return _find(table, VERDICT_NAMES if judge else ANSWER_NAMES, taken)
+    names = CLASS_NAMES + ANSWER_NAMES
     found = _find(table, names, taken)
     if has_labels and found != _find(table, names, taken, filled=False):
         # The data awaits its labels, so a column such as `topic` is about something else.
-        return _find(table, usual.ANSWER_NAMES, taken)
+        return _find(table, ANSWER_NAMES, taken)
     classes = [column for column in table.classes if column in table.columns and column not in taken]
     return found or (classes[0] if len(classes) == 1 and not has_labels else None)
 
@@ -150,12 +163,12 @@ def _lists_its_options(table: Table, columns: Columns) -> bool:
     """Whether every text ends in its own options, as in BIG-Bench Hard."""
     cells = [look_up(row.values, part) for part in columns.parts[-1:] for row in table.rows[:100]]
     listing = sum(isinstance(cell, str) and bool(split_question(cell)[1]) for cell in cells)
-    return listing > 0.9 * len(cells) and not _find(table, set(usual.CLASS_NAMES) - set(usual.ANSWER_NAMES), [])
+    return listing > 0.9 * len(cells) and not _find(table, set(CLASS_NAMES) - set(ANSWER_NAMES), [])
 
 
 def _find_id(table: Table, taken: list[str], repeated_ids: bool) -> str | None:
     """A column called id must be one. Those with vaguer names, such as item, may well repeat for good reason."""
-    found = _find(table, usual.ID_NAMES, taken, filled=False)
+    found = _find(table, ID_NAMES, taken, filled=False)
     return found if found and ((column_key(found) == "id" and not repeated_ids) or _is_unique(table, found)) else None
 
 
@@ -174,7 +187,7 @@ def _find_options(table: Table, columns: Columns, judge: bool) -> tuple[str, ...
     for prefix in _JUDGE_FAMILIES + _OPTION_FAMILIES if judge else _OPTION_FAMILIES:
         if prefix in families:
             return families[prefix]
-    if found := _find(table, usual.OPTION_NAMES, taken):
+    if found := _find(table, OPTION_NAMES, taken):
         return (found,)
     lists = (found for name in _OTHER_LISTS if (found := _find(table, [name], taken)))
     if found := next((name for name in lists if isinstance(unpack(_first_cell(table, name)), list | dict)), None):
@@ -194,14 +207,14 @@ def _find_options(table: Table, columns: Columns, judge: bool) -> tuple[str, ...
 def _right_and_wrong(table: Table, taken: list[str], judge: bool) -> tuple[str, ...]:
     """The column of the right answer, followed by those of the wrong ones."""
     free = [name for name in table.columns if name not in taken]
-    wrong = [name for name in free if usual.WRONG_ANSWER.fullmatch(column_key(name))]
+    wrong = [name for name in free if WRONG_ANSWER.fullmatch(column_key(name))]
     single = [name for name in wrong if not column_key(name).endswith("s")]
     wrong = sorted(single, key=lambda name: (len(name), name)) or [
         name for name in wrong if isinstance(unpack(_first_cell(table, name)), list)
     ]
     if judge and (rejected := find_column(free, "rejected", "rejected_response")):
         wrong = [rejected]
-    right = _find(table, usual.RIGHT_NAMES, taken)
+    right = _find(table, RIGHT_NAMES, taken)
     return (right, *wrong) if right and wrong else ()
 
 
@@ -210,7 +223,7 @@ def _families(names: list[str]) -> dict[str, tuple[str, ...]]:
     members: dict[str, dict[str, str]] = defaultdict(dict)
     for name in names:
         key = column_key(name).replace("(", "").replace(")", "")
-        match = usual.NUMBERED.fullmatch(key)
+        match = NUMBERED.fullmatch(key)
         members[match[1] if match else ""][match[2] if match else key] = name
     families = {}
     for prefix, marks in members.items():

@@ -10,9 +10,18 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from primacy.data.grid import name_cells
-from primacy.data.limits import MAX_DECODING, MAX_LINE, first_of
-from primacy.data.rows import OPTION_NAMES, TEXT_NAMES, Row, cell_text, find_column, is_usual_name
+from primacy.data.grids import name_cells
+from primacy.data.rows import (
+    MAX_DECODING,
+    MAX_LINE,
+    OPTION_NAMES,
+    TEXT_NAMES,
+    Row,
+    cell_text,
+    find_column,
+    first_of,
+    is_usual_name,
+)
 from primacy.data.text_files import open_lines, suffix_of
 from primacy.errors import InputError
 

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from primacy.errors import InputError
-from primacy.experiments.depth_result import conclude_depth
-from primacy.experiments.explain_result import conclude_explanation
-from primacy.experiments.fix_result import conclude_contest
-from primacy.experiments.graph_result import conclude_graph, conclude_search
-from primacy.experiments.probe_result import conclude_probes
+from primacy.experiments.audit.doubts import reread
+from primacy.experiments.depth.result import conclude_depth
+from primacy.experiments.explain.result import conclude_explanation
+from primacy.experiments.fix.result import conclude_contest
+from primacy.experiments.graph.result import conclude_graph, conclude_search
+from primacy.experiments.probe.result import conclude_probes
 from primacy.experiments.result import conclude
-from primacy.experiments.sinks_result import conclude_sinks
-from primacy.experiments.study_result import conclude_study
-from primacy.experiments.summaries_result import conclude_summaries
-from primacy.experiments.twins_result import conclude_twins
-from primacy.models.replies import Rule
+from primacy.experiments.sinks.result import conclude_sinks
+from primacy.experiments.study.result import conclude_study
+from primacy.experiments.summaries.result import conclude_summaries
+from primacy.experiments.twins.result import conclude_twins
 from primacy.runs.folder import RunFolder
-from primacy.runs.rereading import reread
+from primacy.tasks.replies import Rule
 
 _CONCLUSIONS: dict[str, Callable[[RunFolder], Any]] = {
     "fix": conclude_contest,

@@ -10,18 +10,18 @@ from pydantic import BaseModel
 from rich.console import Console
 
 from primacy.errors import InputError, require
-from primacy.report.export import trial_rows, write_csv
-from primacy.report.findings import Findings, print_findings, render_findings_card
-from primacy.report.page import render_card, render_pages
-from primacy.report.terminal import print_summary
-from primacy.report.wording import headline
+from primacy.experiments.audit.figures import Summary
+from primacy.experiments.audit.page import trial_rows
+from primacy.experiments.audit.summary import summarise
+from primacy.experiments.audit.wording import headline
+from primacy.render.blocks import Findings, print_findings, render_findings_card
+from primacy.render.export import write_csv
+from primacy.render.html import render_card, render_pages
+from primacy.render.terminal import print_summary
 from primacy.runs.folder import REPORT, RunFolder
-from primacy.runs.lifecycle import old_answers_refused
-from primacy.runs.outputs import check_output
-from primacy.runs.run import Run
-from primacy.runs.summarise import summarise
-from primacy.runs.summarise_remarks import MOST_FAILED
-from primacy.runs.summary import Summary
+from primacy.runs.lifecycle import check_output, old_answers_refused
+from primacy.runs.records import Run
+from primacy.stats.estimates import MOST_FAILED
 
 S = TypeVar("S", bound=BaseModel)
 

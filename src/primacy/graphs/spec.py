@@ -7,8 +7,20 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
 from primacy.errors import InputError
-from primacy.graphs import own
-from primacy.graphs.patterns import Band, Expander, Fan, Fans, Pattern, Random, Strided
+from primacy.graphs.patterns import (
+    Band,
+    Expander,
+    Fan,
+    Fans,
+    Function,
+    Pattern,
+    Random,
+    Strided,
+    file_hash,
+    is_own,
+    load_function,
+    tabulated,
+)
 
 MAX_SCHEDULE, MAX_FANS = 256, 8
 FS = "1.35/7.22/0.67/0/1.12/1+3.32/45/0.83/0/1.38/1"  # what `primacy graph search` finds by default
@@ -54,8 +66,8 @@ class GraphSpec(BaseModel):
         if "kind" not in given:
             return given
         parts = [part.strip() for part in str(given["kind"]).split("+")]
-        kinds = [part if own.is_own(part) else part.lower().replace("_", "-") for part in parts]
-        if unknown := [kind for kind in kinds if kind not in _KINDS and not own.is_own(kind)]:
+        kinds = [part if is_own(part) else part.lower().replace("_", "-") for part in parts]
+        if unknown := [kind for kind in kinds if kind not in _KINDS and not is_own(kind)]:
             raise ValueError(f"there is no graph {unknown[0]!r:.60}. Give FILE.py:FUNCTION, or {', '.join(KINDS)}")
         if len(kinds) > MAX_SCHEDULE:
             raise ValueError(f"a schedule has {MAX_SCHEDULE} kinds at most")
@@ -63,7 +75,7 @@ class GraphSpec(BaseModel):
         defaults = dict(every)
         if unclear := [key for key, value in every if value != defaults[key] and key not in given]:
             raise ValueError(f"its kinds share one {unclear[0]}, and their defaults differ. Give {unclear[0]}=")
-        if files := [own.file_hash(kind) for kind in kinds if own.is_own(kind)] if "hash" not in given else [""]:
+        if files := [file_hash(kind) for kind in kinds if is_own(kind)] if "hash" not in given else [""]:
             defaults["hash"] = _digest(files)
         if idle := [key for key in given if key in GraphSpec.model_fields and key not in ("kind", *defaults)]:
             raise ValueError(f"this graph has no {idle[0]}. It takes {', '.join(defaults) or 'no settings'}")
@@ -72,7 +84,7 @@ class GraphSpec(BaseModel):
 
     @property
     def functions(self) -> list[str]:
-        return [kind for kind in self.kind.split("+") if own.is_own(kind)]
+        return [kind for kind in self.kind.split("+") if is_own(kind)]
 
     @property
     def written(self) -> str:
@@ -81,12 +93,12 @@ class GraphSpec(BaseModel):
 
     def patterns(self, tables: Mapping[str, Pattern] | None = None) -> list[Pattern]:
         """One round of the layers. The user's functions are run, unless `tables` stand in for them."""
-        if tables is None and self.functions and self.hash != _digest(list(map(own.file_hash, self.functions))):
+        if tables is None and self.functions and self.hash != _digest(list(map(file_hash, self.functions))):
             raise InputError(f"The file of {self.functions[0]} has changed. Leave out hash= to use it as it now is.")
         found: list[Pattern] = []
         for kind in self.kind.split("+"):
-            if own.is_own(kind):
-                found.append(own.load_function(kind) if tables is None else tables[kind])
+            if is_own(kind):
+                found.append(load_function(kind) if tables is None else tables[kind])
             else:
                 settings, layers = _KINDS[kind]
                 found += layers(**{key: getattr(self, key) for key in settings})
@@ -94,8 +106,8 @@ class GraphSpec(BaseModel):
 
     def tables(self, nodes: int) -> dict[str, str]:
         """What each of the user's functions answers for so many positions, as text to store."""
-        own_ones = (one for one in self.patterns() if isinstance(one, own.Function))
-        return {one.name: own.tabulated(one, nodes) for one in own_ones}
+        own_ones = (one for one in self.patterns() if isinstance(one, Function))
+        return {one.name: tabulated(one, nodes) for one in own_ones}
 
 
 def parse_graph(written: str) -> GraphSpec:

@@ -1,19 +1,17 @@
 """What every model offers: a stream of prompts in, a stream of answers out."""
 
-import math
-from collections.abc import Generator, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, runtime_checkable
+import contextvars
+import itertools
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterable
+from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from pydantic import JsonValue
 
-from primacy.design.prompt import ListAttention, Prompt, Style
+from primacy.errors import InputError, ModelError
+from primacy.tasks.prompt import Answer, ListAttention, Prompt, Style
 
-Status = Literal["ok", "tie", "unparsed", "refused", "cut_off", "error"]
-# How a written reply gave its answer: alone or in a field, after a cue, or only by what it says.
-Read = Literal["exact", "stated", "inferred"]
-
-TIE_TOLERANCE = 1e-4  # nats: above float32's rounding in most models, and far below any real preference
 BYTES_A_TOKEN = 4  # a rule of thumb for English, where the tokenizer is not ours to run
 
 
@@ -29,38 +27,6 @@ class Mode(NamedTuple):
     attention: ListAttention | None = None
     unlisted: bool = False  # the prompt does not show the options
     edits: tuple[str, ...] = ()  # further edits to its attention, as --edit takes them
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Answer:
-    status: Status
-    choice: int | None = None  # by option; None unless the status is ok
-    logprobs: tuple[float | None, ...] | None = None  # by option; None for one that a service did not report
-    tie_logprob: float | None = None  # the same for a tie, where one was offered
-    reply: str | None = None  # the raw reply, where the model wrote one
-    error: str | None = None  # why the status is error
-    tokens: int | None = None  # the prompt's and any reply's, where known
-    scores: tuple[float, ...] | None = None  # for a summary, by option: each article's BERTScore
-    truncated: bool | None = None  # whether a summary reached the limit on its length
-    read: Read | None = None  # for a written reply that was read
-    contested: bool | None = None  # the user's pattern matched several times, and named different options
-    probability: float | None = None  # that a local model, left free, would write the option that scored best
-    served_model: str | None = None  # the name that a service gave for the model that answered
-    searched: int = 0  # tokens that a local model computed after the prompt; it varies with what shared the pass
-
-
-def ranked(scores: Sequence[float], options: int, *, kept: Sequence[float] | None) -> Answer:
-    """The answer with the best score; one after the options' is an offered tie's. `kept` are recorded as logprobs."""
-    top = max(scores)
-    best, *level = (index for index, score in enumerate(scores) if score >= top - TIE_TOLERANCE)
-    rounded = tuple(round(score, 6) if math.isfinite(score) else None for score in kept or ())
-    choice = None if level or best == options else best
-    return Answer(
-        status="tie" if choice is None else "ok",
-        choice=choice,
-        logprobs=rounded[:options] or None,
-        tie_logprob=rounded[options] if len(rounded) > options else None,
-    )
 
 
 class Model(Protocol):
@@ -107,3 +73,87 @@ class Tokenising(Model, Protocol):
 
     def sharing_advice(self, prompts: Iterable[Prompt]) -> str | None:
         """What it costs that these prompts, the first of a run, share so little; None if they share much."""
+
+
+# Keep a bounded number of slow calls in flight, and stop when they all fail.
+
+Job = TypeVar("Job")
+
+DEFAULT_CONCURRENCY = 16
+MAX_CONCURRENCY = 1000  # the official clients' pools hold no more connections
+
+
+def checked_concurrency(concurrency: int | None) -> int:
+    if concurrency is not None and not 1 <= concurrency <= MAX_CONCURRENCY:
+        raise InputError(f"The concurrency must be from 1 to {MAX_CONCURRENCY}, not {concurrency}.")
+    return concurrency or DEFAULT_CONCURRENCY
+
+
+def slide(
+    call: Callable[[Job], Answer], jobs: Iterable[tuple[int, Job]], width: int
+) -> Generator[tuple[int, Answer], None, None]:
+    """Start the jobs in order, `width` at a time, and yield each one's index and answer as it ends.
+
+    A width of 1 calls on this thread. If a call raises, or on Ctrl-C, the answers already received come first.
+    """
+    if width == 1:
+        yield from ((index, call(job)) for index, job in jobs)
+        return
+    todo: queue.SimpleQueue[tuple[int, Job] | None] = queue.SimpleQueue()
+    done: queue.SimpleQueue[tuple[int, Answer] | BaseException] = queue.SimpleQueue()
+    stopped = threading.Event()
+
+    def work() -> None:
+        while (job := todo.get()) is not None and not stopped.is_set():
+            try:
+                done.put((job[0], call(job[1])))
+            except BaseException as error:
+                stopped.set()
+                done.put(error)
+
+    waiting, running = iter(jobs), 0
+    try:
+        for job in itertools.islice(waiting, width):
+            todo.put(job)
+            running += 1
+            # Daemons, since an executor's threads are joined at exit, and one hung call would then hold up Ctrl-C.
+            threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+        while running:
+            if isinstance(outcome := done.get(), BaseException):
+                raise outcome
+            yield outcome
+            running -= 1
+            for job in itertools.islice(waiting, 1):
+                todo.put(job)
+                running += 1
+    except (Exception, KeyboardInterrupt, SystemExit):
+        stopped.set()
+        received = [done.get() for _ in range(done.qsize())]
+        yield from (answer for answer in received if not isinstance(answer, BaseException))
+        raise
+    finally:
+        stopped.set()
+        for _ in range(width):
+            todo.put(None)
+
+
+class Streak:
+    """Counts failures in a row, so that a run does not go on through an outage."""
+
+    def __init__(self, concurrency: int) -> None:
+        self._limit = max(32, 2 * concurrency)  # one brief outage can fail all that is in flight
+        self._length = 0
+        self._lock = threading.Lock()
+
+    def check(self, answer: Answer) -> Answer:
+        with self._lock:
+            self._length = self._length + 1 if answer.status == "error" else 0
+            if self._length >= self._limit:
+                raise ModelError(
+                    f"{self._limit} calls in a row failed. The last: {answer.error}\n"
+                    "When that is put right, run the same command again to resume."
+                )
+        return answer
+
+
+Answers = Generator[tuple[int, Answer], None, None]

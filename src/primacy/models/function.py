@@ -14,14 +14,13 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from primacy.design.prompt import Prompt
 from primacy.errors import InputError, ModelError
-from primacy.models.base import Answer, ranked
-from primacy.models.fingerprint import fingerprint, name_of
+from primacy.fingerprint import fingerprint, name_of
+from primacy.models.base import Streak, checked_concurrency, slide
+from primacy.models.hosted.failures import MAX_RESPONSE
 from primacy.models.redaction import Redactor, keys_in_environment
-from primacy.models.replies import Reader
-from primacy.models.transport import MAX_RESPONSE
-from primacy.models.window import Streak, checked_concurrency, slide
+from primacy.tasks.prompt import Answer, Prompt, ranked
+from primacy.tasks.replies import Reader
 
 FIRST_CALLS = 5  # when the function fails on all of these, the fault is its own and not an item's
 
@@ -43,14 +42,14 @@ class FunctionModel:
         return {}
 
     def answer(self, prompts: Iterable[Prompt]) -> Generator[tuple[int, Answer], None, None]:
-        calls = _Calls(self._function, self._reader, Streak(self._concurrency))
+        calls = _FunctionCalls(self._function, self._reader, Streak(self._concurrency))
         try:
             yield from slide(calls.ask, ((job[0], job) for job in enumerate(prompts)), self._concurrency)
         finally:
             calls.cancel()
 
 
-class _Calls:
+class _FunctionCalls:
     """The calls of one stream of prompts."""
 
     def __init__(self, function: Callable[[str], object], reader: Reader, streak: Streak) -> None:

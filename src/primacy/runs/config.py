@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue, model_validator
 
-from primacy.design.orders import Design
-from primacy.design.prompt import AnswerKind
-from primacy.models.address import server_of
+from primacy.models.redaction import server_of
+from primacy.tasks.orders import Design
+from primacy.tasks.prompt import AnswerKind
 
 FORMAT = 1  # of a run's other files
 CONFIG_FORMAT = 2

@@ -8,11 +8,10 @@ from typing import Any, Literal, Protocol
 from pydantic import BaseModel, Field, JsonValue
 from typing_extensions import TypedDict
 
-from primacy.design.plan import Trial
-from primacy.design.prompt import Prompt
 from primacy.errors import InputError, require
-from primacy.models.base import Model
-from primacy.runs.execute import Answers
+from primacy.models.base import Answers, Model
+from primacy.tasks.orders import Trial
+from primacy.tasks.prompt import Prompt
 
 Prompting = Callable[[Trial], Prompt]
 
@@ -62,8 +61,7 @@ def executing(where: Where) -> Iterator[Executor]:
             raise InputError(f"--{idle[0].replace('_', '-')} needs --executor ray. Add that, or leave it out.")
         yield IN_PROCESS
         return
-    from primacy.runs.ray_cluster import Cluster
-    from primacy.runs.ray_executor import RayExecutor
+    from primacy.runs.ray import Cluster, RayExecutor
 
     with closing(Cluster(where.ray_address)) as cluster:
         require("ray", extra="ray", purpose="--executor ray")

@@ -30,7 +30,7 @@ def writing(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another folder with --out.") from error
 
 
-def replace(path: Path, pieces: Iterable[str], *, like: Path | None = None) -> None:
+def replace_file(path: Path, pieces: Iterable[str], *, like: Path | None = None) -> None:
     """Put a whole new file in place, or leave the old one. It gets the old one's mode, or else that of `like`."""
     text: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": "\n"}
     with writing(path):
@@ -109,4 +109,4 @@ def read_model(path: Path, kind: type[M]) -> M | None:
 
 
 def write_model(path: Path, stored: BaseModel) -> None:
-    replace(path, [stored.model_dump_json(), "\n"])
+    replace_file(path, [stored.model_dump_json(), "\n"])

@@ -12,12 +12,10 @@ from pydantic import BaseModel, JsonValue, ValidationError
 
 from primacy.data.items import Item
 from primacy.errors import InputError, ModelChangedError
-from primacy.models.base import Answer
 from primacy.runs.config import CONFIG_FORMAT, RunConfig
-from primacy.runs.files import read_lines, replace, withdraw, writing
-from primacy.runs.records import Record
-from primacy.runs.repeated_items import names_in, shown_cells
-from primacy.runs.run import Run
+from primacy.runs.files import read_lines, replace_file, withdraw, writing
+from primacy.runs.records import Record, Run, names_in, shown_cells
+from primacy.tasks.prompt import Answer
 
 log = logging.getLogger("primacy")
 T = TypeVar("T")
@@ -128,7 +126,7 @@ class RunFolder:
 
     def write(self, name: str, pieces: Iterable[str]) -> None:
         """A new file is as private as the configuration."""
-        replace(self.path / name, pieces, like=self.path / CONFIG)
+        replace_file(self.path / name, pieces, like=self.path / CONFIG)
 
     def write_config(self, config: RunConfig) -> None:
         self.write(CONFIG, [json.dumps(config.model_dump(), indent=2, ensure_ascii=False), "\n"])

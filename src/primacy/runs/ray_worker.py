@@ -15,12 +15,11 @@ from unittest import mock
 
 from pydantic import JsonValue
 
-from primacy.design.prompt import Prompt
 from primacy.errors import ModelError, PrimacyError
-from primacy.models.base import Answer, Model
-from primacy.models.keeping import Kept
-from primacy.models.opening import open_model
+from primacy.models.backends import Kept, open_model
+from primacy.models.base import Model
 from primacy.models.redaction import Redactor, keys_in_environment
+from primacy.tasks.prompt import Answer, Prompt
 
 log = logging.getLogger("primacy")
 

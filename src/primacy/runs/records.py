@@ -2,13 +2,16 @@
 
 import json
 import operator
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any, get_args
 
-from primacy.data.items import Gold
-from primacy.design.orders import Order, compact
-from primacy.models.base import Read, Status
+from primacy.data.items import Gold, Item
+from primacy.runs.config import RunConfig
+from primacy.tasks.orders import Order, compact
+from primacy.tasks.prompt import Read, Status
+from primacy.tasks.sandbox import Sandboxed
 
 Key = tuple[str, int | None, int]
 
@@ -83,3 +86,28 @@ def _rest_text(values: tuple[object, ...]) -> str:
     pairs = zip(_REST, values, strict=True)
     kept = {name: value for name, value in pairs if name in ("choice", "gold", "status") or value != _DEFAULTS[name]}
     return json.dumps(kept)[1:]
+
+
+# A run as it is read back: all that a report needs, and no model.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    config: RunConfig
+    items: Mapping[str, Item]  # by id, with any cells that the template shows; from a log, the text may be empty
+    records: Sequence[Record]
+
+
+_OF_THE_LIST = frozenset({"options", "marks", "tie"})
+
+
+def shown_cells(item: Item, names: frozenset[str]) -> dict[str, str]:
+    """The item's cells, besides its text and options, that a template with these names can show."""
+    return {name: str(cell) for name, cell in item.row.items() if "row" in names or name in names - {"text"}}
+
+
+def names_in(template: str | None) -> frozenset[str]:
+    """What a template takes from an item besides its options. A log shows only a text."""
+    if template is None:
+        return frozenset({"text"})
+    return frozenset(Sandboxed(template).names) - _OF_THE_LIST

@@ -1,7 +1,7 @@
-"""The test of "no slot is favoured", and SPEM: both compare the counts by slot with re-drawn counts."""
+"""The test of "no slot is favoured", SPEM, and the smallest bias that a run could detect."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ from primacy.stats.intervals import Interval
 from primacy.stats.redraws import draws_for, permute_slots, redraw_orders
 from primacy.stats.slots import Picks, third_weights
 from primacy.stats.trials import Floats, Ints
+
+# The test of "no slot is favoured", and SPEM: both compare the counts by slot with re-drawn counts.
 
 ALPHA = 0.05
 TOLERANCE = 0.05  # how near 1/3 every third's interval must lie for "no bias found"
@@ -132,3 +134,51 @@ def slopes(counts: Ints) -> Floats:
     share = np.maximum(counts, 0.5) / counts.sum()
     gradient: Floats = np.log(2 * share / (share + 1 / len(counts))) / 2
     return gradient
+
+
+# Whether an item's answer follows the slots, given only the orders that it happened to be shown in.
+
+
+def follows_slots(items: Iterable[Sequence[tuple[Sequence[int], int]]]) -> bool:
+    """Each item is its trials, as (order, choice). Nothing is assumed of how the orders were drawn.
+
+    If order did not matter, an item's choices could be dealt among its orders in any way. So each choice's third is
+    set against the thirds that the same option has in all the item's orders, and the items' sums must average 0.
+    """
+    total, squares = np.zeros(3), np.zeros(3)
+    for trials in items:
+        orders, choices = zip(*trials, strict=True)
+        if len(set(choices)) > 1:
+            thirds = third_weights(len(orders[0]))[:, np.argsort(orders, axis=1)]  # [third, trial, option]
+            moved = thirds[:, range(len(choices)), choices].sum(1) - thirds.mean(1)[:, choices].sum(1)
+            total, squares = total + moved, squares + moved**2
+    return bool((np.abs(total) > -special.ndtri(ALPHA / 6) * np.sqrt(squares) + 1e-9).any())
+
+
+# The smallest bias that a planned run could detect.
+
+POWER_Z = 0.8416  # 80%
+# Critical values in standard errors. Beyond two options the test also looks at the other thirds and at single slots.
+PAIR_Z, LIST_Z = 1.96, 2.46
+
+
+def detectable_first_third(options: int, items: int, orders: int) -> float | None:
+    """The least share of choices in the first third that the test finds 80% of the time; None if no share would do.
+
+    With two options it is the first slot's rate. The chooser is taken to pick at random but for that bias, so this is
+    a guide: a model that mostly ignores order shows a bias sooner, and one with quirks for whole orders later.
+    """
+    if options < 2 or orders < 1 or items < 6:  # five items can all agree by chance more often than 5%
+        return None
+    trials = items * min(orders, math.factorial(min(options, 20)))
+    score = np.array([1.0, 0.0]) if options == 2 else third_weights(options)[0]
+    # Slot shares [steps, slots], from uniform to all in the first third.
+    pull = np.linspace(0, 1, 2001)[:, None]
+    shares = (1 - pull) / options + pull * score / score.sum()
+    mean = shares @ score
+    spread = np.sqrt(np.maximum(shares @ score**2 - mean**2, 0))
+    # The re-draws keep an item's picks together, so a bias widens them too.
+    together = (trials / items - 1) * (np.square(shares).sum(axis=1) * options - 1) / (options - 1)
+    critical = (PAIR_Z if options == 2 else LIST_Z) * spread[0] * np.sqrt(1 + np.maximum(together, 0))
+    found = mean - mean[0] >= (critical + POWER_Z * spread) / math.sqrt(trials) + 0.5 / trials
+    return float(mean[found.argmax()]) if found.any() else None

@@ -1,13 +1,19 @@
-"""Two ways of answering, compared on the same items."""
+"""Two runs on the same items: their difference and their ratio, also as a mean over training seeds."""
 
 import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
-from primacy.stats.bias import divergence
+from primacy.stats.agreement import right
+from primacy.stats.bias import divergence, measure_bias, slopes
 from primacy.stats.intervals import Clusters, Interval
-from primacy.stats.trials import MISSING, Floats, Ints, Trials
+from primacy.stats.slots import Picks, third_weights
+from primacy.stats.trials import MISSING, Floats, Ints, Mask, Sharing, Trials
+
+# Two ways of answering, compared on the same items.
 
 BOOTSTRAP = 200
 
@@ -68,3 +74,167 @@ def fit_confidence(support: Floats, right: Floats) -> tuple[float, float]:
         curvature = (inputs.T * (chance * (1 - chance))) @ inputs + ridge
         weights += np.linalg.solve(curvature, inputs.T @ (right - chance) - ridge @ weights)
     return float(weights[0]), float(weights[1])
+
+
+# Two runs on the same items in the same orders: their difference and their ratio, with paired 95% intervals.
+# Each run's own interval is combined with the correlation between their errors (Zou and Donner 2008). The correlation
+# allows for items and for shared orders, as the intervals do.
+
+DOUBT = 4  # items that might have been answered differently, although all those in the sample agree
+
+
+class Linearised(NamedTuple):
+    estimate: Interval
+    influence: Floats  # each trial's part in its error
+
+
+class Paired(NamedTuple):
+    after: Interval
+    before: Interval
+    correlation: float  # of their errors
+
+
+class Figures(NamedTuple):
+    """None where no trial bears on it."""
+
+    shift: Linearised | None  # the first third's share less the last's
+    spem: Linearised | None
+    accuracy: Linearised | None
+
+
+def figures(trials: Trials, sharing: Sharing, shared: bool, seed: int) -> Figures:
+    shift = spem = accuracy = None
+    if (picked := trials.slot >= 0).any():
+        picks = Picks(trials.picked(), sharing)
+        ends = {size: third_weights(size)[0] - third_weights(size)[2] for size in picks.groups}
+        shift = Linearised(picks.estimate(ends), _spread(picks.noise(ends), picked))
+        gradient = {size: slopes(count) for size, count in picks.counts.items()}
+        spem = Linearised(measure_bias(picks, seed).spem, _spread(picks.noise(gradient), picked))
+    if (graded := (trials.choice != MISSING) & (trials.gold != MISSING)).any():
+        hits = right(trials)[graded].astype(np.float64)
+        accuracy = Linearised(Clusters(trials.where(graded), shared).estimate(hits), _spread(hits, graded))
+    return Figures(shift, spem, accuracy)
+
+
+class Pairing:
+    """For runs whose trials are these, one for one."""
+
+    def __init__(self, trials: Trials, shared: bool) -> None:
+        self._clusters, self._items = Clusters(trials, shared), trials.items
+
+    def change(self, after: Linearised | None, before: Linearised | None) -> Interval | None:
+        if after is None or before is None:
+            return None
+        return difference(after.estimate, before.estimate, self.correlation(after, before))
+
+    def removed(self, after: Linearised | None, before: Linearised | None) -> Interval | None:
+        if after is None or before is None:
+            return None
+        return removed([Paired(after.estimate, before.estimate, self.correlation(after, before))], lambda one: one[0])
+
+    def correlation(self, one: Linearised, other: Linearised) -> float:
+        errors = [math.sqrt(self._clusters.variance(figure.influence)) for figure in (one, other)]
+        if min(errors) < 1e-12:
+            return 0.0
+        apart = self._clusters.variance(one.influence / errors[0] - other.influence / errors[1])
+        return max(1 - apart / 2 - DOUBT / self._items, -1.0)
+
+
+def removed(pairs: Sequence[Paired], mean: Callable[[list[Interval]], Interval]) -> Interval | None:
+    """One less the ratio of two means, by Fieller's argument. None where `before` could be zero, which unbounds it."""
+    bottom = mean([pair.before for pair in pairs])
+    if bottom.low <= 0 <= bottom.high:
+        return None
+    value = mean([pair.after for pair in pairs]).value / bottom.value
+
+    def limit(side: int) -> float:
+        def gap(ratio: float) -> float:  # negative while this ratio is still plausible
+            turn = math.copysign(1, ratio)
+            rest = mean([difference(one.after, _times(one.before, ratio), one.correlation * turn) for one in pairs])
+            return -rest.high if side * bottom.value > 0 else rest.low
+
+        reach = 1.0
+        while gap(value + side * reach) < 0 and reach < 1e12:
+            reach *= 2
+        if gap(far := value + side * reach) < 0:
+            return far
+        return float(optimize.brentq(gap, value, far)) if gap(value) < 0 else value
+
+    return Interval(1 - value, 1 - limit(1), 1 - limit(-1))
+
+
+def plain_mean(values: Floats) -> Interval:
+    """A t interval, for independent values without bounds. One value alone gets none."""
+    mean = float(values.mean())
+    if len(values) < 2:
+        return Interval(mean, mean, mean)
+    margin = float(special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1)) / math.sqrt(len(values))
+    return Interval(mean, mean - margin, mean + margin)
+
+
+def _spread(values: Floats, among: Mask) -> Floats:
+    influence = np.zeros(len(among))
+    influence[among] = values - values.mean()
+    return influence
+
+
+def _times(interval: Interval, factor: float) -> Interval:
+    low, high = sorted((interval.low * factor, interval.high * factor))
+    return Interval(interval.value * factor, low, high)
+
+
+# Means over a few training seeds, with intervals that cover the seeds as well as the trials.
+
+SHARE, SIGNED, ANY = (0.0, 1.0), (-1.0, 1.0), (-math.inf, math.inf)  # bounds
+
+
+def mean_of(parts: Sequence[Interval]) -> Interval:
+    """The mean of fixed figures, such as one a data set, whose errors are independent."""
+    value, low, high = np.array(parts, dtype=np.float64).T
+    mean, below, above = value.mean(), np.linalg.norm(value - low), np.linalg.norm(high - value)
+    return Interval(float(mean), float(mean - below / len(parts)), float(mean + above / len(parts)))
+
+
+def over_seeds(figures: Sequence[Interval]) -> Interval:
+    """A t interval, never narrower than the trials alone allow, since a few seeds can agree by chance.
+
+    Each seed must have its own sample of trials. Their error is then part of the spread between the seeds.
+    """
+    within, between = mean_of(figures), plain_mean(np.array([one.value for one in figures]))
+    return Interval(within.value, min(within.low, between.low), max(within.high, between.high))
+
+
+def on_same_text(seeds: Sequence[Interval], bounds: tuple[float, float]) -> Interval:
+    """Where the seeds may share their passages or items, that error does not average out. It is added to theirs."""
+    value, low, high = np.mean(seeds, axis=0)
+    between = plain_mean(np.array([one.value for one in seeds])).high - value
+    ends = value, value - math.hypot(value - low, between), value + math.hypot(high - value, between)
+    return Interval(*np.clip(ends, *bounds).tolist())
+
+
+def over_seeds_and_sets(figures: Sequence[Interval], sets: int) -> Interval:
+    """The same for the mean over some data sets. The figures run through the sets for one seed after another."""
+    return over_seeds([mean_of(figures[start : start + sets]) for start in range(0, len(figures), sets)])
+
+
+# Means and ratios of sizes, which cannot be negative. Their t intervals are taken on the logarithm's scale.
+
+
+def mean_size(values: Floats) -> Interval:
+    mean = float(values.mean())
+    return _around(mean, values / mean) if mean > 0 else Interval(0.0, 0.0, 0.0)
+
+
+def size_ratio(top: Floats, bottom: Floats) -> Interval | None:
+    """Of the means of paired values, by the delta method."""
+    if not bottom.mean() > 0:
+        return None
+    if not top.mean() > 0:
+        return mean_size(top)
+    return _around(float(top.mean() / bottom.mean()), top / top.mean() - bottom / bottom.mean())
+
+
+def _around(value: float, relative_errors: Floats) -> Interval:
+    errors = plain_mean(relative_errors)
+    factor = math.exp(errors.high - errors.value)
+    return Interval(value, value / factor, value * factor)

@@ -1,13 +1,15 @@
-"""Counts by slot as they might have come out if no slot were favoured.
+"""Counts by slot as they might have come out if no slot were favoured."""
 
-Each function takes picks among one number of options, and returns an array [draws, slots].
-"""
-
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+from scipy import optimize, special
 
-from primacy.stats.trials import Floats, Ints, Square, Trials, sums
+from primacy.stats.trials import Floats, Ints, Mask, Square, Trials, sums
+
+# Counts by slot as they might have come out if no slot were favoured.
+# Each function takes picks among one number of options, and returns an array [draws, slots].
 
 DRAWS = 999
 FEWEST_DRAWS = 199
@@ -106,3 +108,108 @@ def _tally(places: Ints, counts: Floats, slots: int) -> Floats:
 def _batches(draws: int, entries: int) -> Iterator[slice]:
     step = max(1, BATCH // max(entries, 1))
     return (slice(start, start + step) for start in range(0, draws, step))
+
+
+# How the orders of a log made elsewhere were drawn, as far as the log shows.
+
+EVIDENT = 0.001
+MOST_ORDERS = 5000  # among more orders than this, squares are not looked for: their balance no longer matters
+MOST_MISSES = 10
+
+
+def orders_are_shared(trials: Trials) -> bool:
+    """Whether some orders recur across items more than uniform draws from all K! would."""
+    for options, group in trials.where(trials.opens_cell).by_options():
+        uses = np.unique(group.order, return_counts=True)[1].astype(np.float64)
+        draws, possible = len(group), float(math.factorial(min(options, 100)))
+        if possible == 1 or uses.max() == 1:
+            continue
+        if draws >= 5 * possible:
+            p_value = special.chdtrc(possible - 1, max(np.square(uses).sum() * possible / draws - draws, 0))
+        else:
+            collisions = (uses * (uses - 1)).sum() / 2
+            p_value = special.pdtrc(collisions - 1, draws * (draws - 1) / 2 / possible)
+        if p_value < EVIDENT:
+            return True
+    return False
+
+
+def gold_is_placed(trials: Trials) -> bool:
+    """Whether the gold is in some slots more than shuffling explains, so that a right answer looks like a bias."""
+    rng = np.random.default_rng(0)
+    observed, null = 0.0, np.zeros(DRAWS)
+    for options, group in trials.where(trials.opens_cell & (trials.gold_slot >= 0)).by_options():
+        even = len(group) / options
+        observed += np.square(np.bincount(group.gold_slot, minlength=options) - even).sum()
+        null += np.square(permute_slots(group.item_number, group.gold_slot, options, DRAWS, rng) - even).sum(axis=1)
+    return bool(observed > null.max() + 1e-6)
+
+
+def find_squares(orders: Mapping[int, tuple[int, ...]]) -> tuple[Square, ...]:
+    """Whole Latin squares among numbered orders: rotations, with or without their columns and symbols shuffled."""
+    squares, misses = [], 0
+    left = {order: number for number, order in sorted(orders.items())}
+    while left and misses < MOST_MISSES:
+        first = next(iter(left))
+        rows = _square_through(first, left)
+        if rows is None:
+            del left[first]
+            misses += 1
+        else:
+            squares.append(square_of({left.pop(row): row for row in rows}))
+    return tuple(squares)
+
+
+def square_of(rows: Mapping[int, tuple[int, ...]]) -> Square:
+    numbers = sorted(rows)
+    table: Ints = np.array([rows[number] for number in numbers], dtype=np.int32)
+    return Square(orders=np.array(numbers), rows=table)
+
+
+def _square_through(first: tuple[int, ...], known: Mapping[tuple[int, ...], int]) -> list[tuple[int, ...]] | None:
+    """In such a square, one renaming of the options leads from each row to the next and through all of them."""
+    for second in known:
+        if len(second) != len(first) or len(first) < 2 or second[0] == first[0]:
+            continue
+        rename, rows = dict(zip(first, second, strict=True)), [first, second]
+        while len(rows) < len(first) and (row := tuple(map(rename.__getitem__, rows[-1]))) in known and row != first:
+            rows.append(row)
+        if len({row[0] for row in rows}) == len(first):
+            return rows
+    return None
+
+
+# The test of "the depth makes no difference", for items that were each asked at every depth.
+
+
+def depth_p_value(hits: Floats, seed: int) -> float:
+    """From [items, depths]. Each item's depths are permuted, and the statistic is the spread of the depths' means."""
+    rng, varied = np.random.default_rng([seed, 2]), hits[np.ptp(hits, axis=1) > 0]
+    if not len(varied):
+        return 1.0
+    observed, step = varied.sum(0).var(), max(1, BATCH // varied.size)
+    batches = (np.broadcast_to(varied, (min(step, DRAWS - done), *varied.shape)) for done in range(0, DRAWS, step))
+    null = np.concatenate([np.einsum("bid->bd", rng.permuted(batch, axis=2)).var(1) for batch in batches])
+    return float((1 + np.count_nonzero(null >= observed - 1e-12)) / (DRAWS + 1))
+
+
+def by_item(grid: Floats) -> Floats:
+    """From [items, lengths, depths] to [items, depths]: the mean over the lengths, for the items that have any."""
+    return np.asarray(np.nanmean(grid[~np.isnan(grid).all((1, 2))], axis=1))
+
+
+def joint_p_value(grids: Sequence[Floats], seed: int) -> float:
+    """From an [items, lengths, depths] for each number of depths. They share items, so Bonferroni's rule applies."""
+    p_values = [depth_p_value(by_item(grid), seed) for grid in grids if not np.isnan(grid).all()]
+    return min(1.0, len(p_values) * min(p_values)) if p_values else 1.0
+
+
+def levelled(grid: Floats, unknown: Mask) -> Floats:
+    """The grid, with its unknown trials as right or wrong as leaves the depths' accuracies closest together."""
+    none, every = (by_item(np.where(unknown, value, grid)).sum(0) for value in (0.0, 1.0))
+    # The spread is least where the level that every depth strives for is also their mean.
+    level = optimize.brentq(lambda level: np.clip(level, none, every).mean() - level, none.min() - 1, every.max() + 1)
+    if none.max() <= every.min():
+        level = (none.max() + every.min()) / 2
+    share = (np.clip(level, none, every) - none) / np.maximum(every - none, 1e-12)
+    return np.where(unknown, share, grid)

@@ -17,3 +17,6 @@ def sinks_of(mean: Floats, start: int = 0, *, causal: bool) -> Mask:
     """From [..., keys] of mean attention by the queries from `start` on."""
     found: Mask = (mean > THRESHOLD) & (np.arange(mean.shape[-1]) < watched(mean.shape[-1], start, causal=causal))
     return found
+
+
+LEAST_SINK_RATE = 0.1

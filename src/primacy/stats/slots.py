@@ -1,11 +1,16 @@
-"""Where the choices fell: shares by slot and by third, with intervals that allow for the design's balance."""
+"""Where the choices fell: shares by slot and by third, and what trials with no answer could be hiding."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import fields, replace
 
 import numpy as np
+from scipy import special
 
 from primacy.stats.intervals import Clusters, Interval
-from primacy.stats.trials import Floats, Ints, Sharing, Square, Trials, sums
+from primacy.stats.trials import MISSING, Floats, Ints, Sharing, Square, Trials, sums
+
+# Where the choices fell: shares by slot and by third, with intervals that allow for the design's balance.
 
 Scores = Mapping[int, Floats]
 """For each number of options, a score for each slot."""
@@ -80,3 +85,71 @@ class Picks:
             for square in self.sharing
             if len(count := uses[square.orders]) == square.rows.shape[1] and count.all()
         ]
+
+
+# Trials with no answer: the most even picks that they could be hiding, and whether they depend on the order.
+
+ALPHA = 0.01  # stricter than the verdict's, since it is a second way for one run to raise an alarm
+STEPS = 2000  # in which hidden picks are dealt out
+
+
+def evening(counts: Floats, hidden: int, *, by_third: bool) -> Ints:
+    """A slot for each hidden pick, so as to leave the counts as even as can be: the slots', or first the thirds'."""
+    counts, weights, slots = counts.astype(np.float64), third_weights(len(counts)), list[int]()
+    step = math.ceil(hidden / STEPS)
+    while len(slots) < hidden:
+        crowding = counts + (weights.T @ (weights @ counts) * len(counts) if by_third else 0)
+        counts[emptiest := int(crowding.argmin())] += step
+        slots += [emptiest] * step
+    return np.array(slots[:hidden], dtype=np.int64)
+
+
+def failure_by_third(trials: Trials, slot: Ints, shared: bool) -> list[Interval] | None:
+    """How often a trial fails when a known option lies in each third, if that clearly differs; `slot` is its place."""
+    known = (slot >= 0) & trials.opens_cell
+    trials, slot = trials.where(known), slot[known]
+    failed = trials.choice == MISSING
+    if failed.all() or not failed.any():
+        return None
+    sizes, clusters = np.unique(trials.options).tolist(), Clusters(trials, shared)
+    parts = [scored({size: third_weights(size)[third] for size in sizes}, trials.options, slot) for third in range(3)]
+    if not all(part.any() for part in parts):
+        return None
+
+    def differs(part: Floats) -> bool:
+        together = (failed - failed.mean()) * (part - part.mean())
+        # A few failures can all miss one third by chance, and would then seem to have no variance.
+        variance = max(clusters.variance(together), failed.var() * part.var() / len(trials))
+        return bool(part.var() > 1e-12 and abs(together.mean()) > -special.ndtri(ALPHA / 6) * math.sqrt(variance))
+
+    if not any(map(differs, parts)):
+        return None
+    return [Clusters(trials.where(part > 0), shared, part[part > 0]).estimate(failed[part > 0]) for part in parts]
+
+
+# Each article's share of a summary, in a form that the statistics of choices can take.
+
+PARTS = 240  # that a summary is counted in
+
+
+def shares_of(scores: Floats) -> Floats:
+    """Along the last axis: each score's excess over the median, as a share of all the excess.
+
+    Unrelated texts already score about 0.8, so shares of the plain sum would be even whatever the summary held. Where
+    none is above the median, those at it share equally.
+    """
+    excess = np.maximum(scores - (middle := np.median(scores, axis=-1, keepdims=True)), 0)
+    excess = np.where(excess.any(-1, keepdims=True), excess, scores >= middle)
+    return np.asarray(excess / excess.sum(-1, keepdims=True))
+
+
+def in_parts(trials: Trials, scores: Floats, orders: Ints) -> Trials:
+    """Each trial as `PARTS` choices, divided among its options as their shares are. The arrays are [trials, options].
+
+    The parts of a trial belong to its item, which the test and the intervals keep whole, so they add no false
+    certainty. The rounding goes by option, and so favours no slot.
+    """
+    counts = np.diff(np.rint(PARTS * shares_of(scores).cumsum(1)).astype(np.int64), axis=1, prepend=0).ravel()
+    trial, option = (np.repeat(index.ravel(), counts) for index in np.indices(scores.shape))
+    parts = Trials(**{field.name: getattr(trials, field.name)[trial] for field in fields(trials)})
+    return replace(parts, choice=option, slot=orders.argsort(1)[trial, option])

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 import torch
 
-from primacy.attention.context import editing
 from primacy.attention.editor import Editor
 from primacy.attention.function import UnsupportedAttentionError
+from primacy.attention.hooks import editing
 from primacy.errors import ModelError, NotApplicableError
+from primacy.models.local.fast import TunedPath
 from primacy.models.local.packing import Request, Scored, Tokens
-from primacy.models.local.plain import PlainPath
-from primacy.models.local.tuned import TunedPath
+from primacy.models.local.reference import PlainPath
 
 log = logging.getLogger("primacy")
 T = TypeVar("T")

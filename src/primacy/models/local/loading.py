@@ -1,6 +1,8 @@
-"""Find a model on the Hub, in a folder or in memory; tell it from any other; load its weights when first needed."""
+"""Find a model on the Hub, in a folder or in memory; tell it from any other; load its weights."""
 
 import copy
+import hashlib
+import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +17,8 @@ import transformers
 from primacy.attention.function import NAME
 from primacy.errors import InputError, ModelError, require
 from primacy.models.local import twin
-from primacy.models.local.revisions import hash_folder, hash_loaded, is_pinned, stamps
+
+# Find a model on the Hub, in a folder or in memory; tell it from any other; load its weights when first needed.
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "float64": torch.float64}
 _ALIASES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "half": "float16"}
@@ -196,3 +199,57 @@ def loading(name: str) -> Iterator[None]:
 
 def _first_line(error: BaseException) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
+
+
+# What tells a model that has no Hub commit from any other, so that a run is never answered by other weights.
+
+_MODEL_FILES = frozenset({".safetensors", ".json", ".model", ".txt", ".jinja", ".tiktoken", ".py"})
+_NESTED_TEMPLATE = "additional_chat_templates/default.jinja"  # which transformers prefers to chat_template.jinja
+_LIBRARIES = frozenset({"torch", "transformers", "accelerate"})  # whose own hooks change no answer
+
+
+def _files(folder: Path) -> list[Path]:
+    paths = [*sorted(folder.glob("*")), folder / _NESTED_TEMPLATE]
+    return [path for path in paths if path.suffix in _MODEL_FILES and path.is_file()]
+
+
+def hash_folder(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in _files(folder):
+        with path.open("rb") as file:
+            digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+def stamps(folder: Path) -> dict[Path, tuple[int, int]]:
+    """Enough to see that a folder's weights were written after they were hashed, without reading them again."""
+    weights = (path for path in _files(folder) if path.suffix == ".safetensors")
+    return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in weights}
+
+
+def hash_loaded(model: Any, tokenizer: Any) -> str:
+    digest = hashlib.sha256(model.config.to_json_string().encode())
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    vocabulary = (
+        json.loads(backend.to_str()) | {"padding": None, "truncation": None} if backend else tokenizer.get_vocab()
+    )
+    digest.update(json.dumps([vocabulary, tokenizer.chat_template], sort_keys=True).encode())
+    for tensor in model.state_dict().values():
+        if isinstance(tensor, torch.Tensor) and not tensor.is_meta:
+            digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def is_pinned(model: Any) -> bool:
+    """False where `hash_loaded` misses something: adapters that can be switched, offloaded weights, a caller's code."""
+    if getattr(model, "peft_config", None) or any(weight.is_meta for weight in model.parameters()):
+        return False
+    return not any(map(_runs_callers_code, model.modules()))
+
+
+def _runs_callers_code(module: torch.nn.Module) -> bool:
+    """Whether it has a hook or a forward method that comes neither from a library nor with its class."""
+    own = {kind.__module__ for kind in type(module).__mro__}
+    functions = (module.forward, *module._forward_pre_hooks.values(), *module._forward_hooks.values())
+    sources = {str(getattr(function, "__module__", None)) for function in functions}
+    return any(source.partition(".")[0] not in _LIBRARIES for source in sources - own)

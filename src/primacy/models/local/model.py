@@ -9,19 +9,66 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from primacy.attention.editor import Editor, check
+from primacy.attention.edits import Edit, Marks, parse_edits
 from primacy.attention.families import Anatomy, anatomy
-from primacy.design.edits import Edit, Marks, parse_edits
-from primacy.design.prompt import ListAttention, Prompt, Style
+from primacy.attention.hooks import Insertions
 from primacy.errors import NotApplicableError
-from primacy.models.base import Answer, Mode, ranked
-from primacy.models.local.checks import Checks
-from primacy.models.local.edits import Edits
+from primacy.models.base import Mode
 from primacy.models.local.engine import Engine
+from primacy.models.local.inspection import sink_weights
 from primacy.models.local.loading import Checkpoint, untrained
-from primacy.models.local.packing import Request, Scored, common_length, packs, shared_prefix
-from primacy.models.local.tokens import Encoder
-from primacy.models.local.trie import trie_of
-from primacy.models.replies import Reader
+from primacy.models.local.packing import Request, Scored, Tokens, common_length, packs, shared_prefix, trie_of
+from primacy.models.local.tokens import Checks, Encoder
+from primacy.tasks.prompt import Answer, ListAttention, Prompt, Style, ranked
+from primacy.tasks.replies import Reader
+
+# A model's edits, made ready for its prompts.
+
+
+class Edits:
+    def __init__(self, edits: Sequence[Edit], checkpoint: Checkpoint, encoder: Encoder, *, scoring: bool) -> None:
+        if edits:
+            check(edits, checkpoint.config)
+        self._edits, self._checkpoint, self._encoder, self._scoring = edits, checkpoint, encoder, scoring
+        self.insertions = Insertions(edits, checkpoint.tokenizer)
+
+    @cached_property
+    def editor(self) -> Editor | None:
+        """None where the edits, if any, only insert tokens. It loads the weights."""
+        if not self._edits:
+            return None
+        model = self._checkpoint.weights()
+        editor = Editor(self._edits, model, lambda: sink_weights(model, self._checkpoint.tokenizer))
+        return editor if editor.edits else None
+
+    def tokens(self, prompt: Prompt) -> tuple[Tokens, Marks]:
+        """What the model reads, with any tokens inserted, and where the list lies in that if an edit needs to know."""
+        tokens = self.own_tokens(prompt)
+        if not self._edits:
+            return tokens, Marks()
+        marks = self.marks(prompt)
+        self.insertions.check(len(tokens), marks)
+        return tuple(self.insertions.spliced(tokens, marks)), self.insertions.marks(marks)
+
+    def own_tokens(self, prompt: Prompt) -> Tokens:
+        return self._encoder.prompt(prompt, scoring=self._scoring)
+
+    def positions(self, prompt: Prompt, offsets: Sequence[int]) -> list[int]:
+        """Where some of its characters lie among those."""
+        return self._encoder.positions(prompt, offsets, scoring=self._scoring)
+
+    def marks(self, prompt: Prompt) -> Marks:
+        """Before any insertion."""
+        return self.list_marks(prompt) if any(edit.needs_list for edit in self._edits) else Marks()
+
+    def list_marks(self, prompt: Prompt) -> Marks:
+        if len(prompt.spans) < 2:
+            raise NotApplicableError(
+                "The list cannot be found in the prompt. The template must write each option once, as it is."
+            )
+        return Marks(*self.positions(prompt, prompt.list_span()))
+
 
 SEARCH_ROOM = 24  # tokens that a best-first search usually stays under
 REPLY_TOKENS = 32

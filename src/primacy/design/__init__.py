@@ -1,1 +1,0 @@
-"""Orders, the plan of trials, and prompts."""

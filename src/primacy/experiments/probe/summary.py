@@ -1,0 +1,155 @@
+"""Compute the probes' figures from their records. Every interval treats the samples as independent."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from primacy.experiments.probe.figures import PROBES, Point, ProbeAnswer, ProbeFigures, ProbeSample, ProbeSummary
+from primacy.experiments.probe.questions import TASKS
+from primacy.runs.config import RunConfig
+from primacy.stats.estimates import MOST_FAILED, Estimate, estimate
+from primacy.stats.intervals import Interval
+from primacy.stats.paired import item_mean, mean_size, plain_mean, size_ratio
+from primacy.stats.slots import third_weights
+from primacy.stats.trials import Floats
+
+Curves = dict[str, Floats]  # each is [samples, points]
+Figures = dict[str, Interval | None]
+Cells = dict[tuple[int, int], float]  # by length and sample
+
+_CONTROLS = {"copy": ("last", "first"), "count": ("ones", "told")}
+
+
+def summarise_probes(config: RunConfig, records: Sequence[ProbeAnswer | ProbeSample]) -> ProbeSummary:
+    probes, warnings = {}, []
+    for name in PROBES:
+        if asked := [one for one in records if isinstance(one, ProbeAnswer) and one.probe == name]:
+            probes[name] = _of_answers(name, asked)
+            if (failed := sum(one.status != "ok" for one in asked)) > MOST_FAILED * len(asked):
+                warnings.append(f"{failed:,} of {len(asked):,} {name} questions got no number, and are left out.")
+            if (control := probes[name].figures.get(_CONTROLS[name][1])) and control.high < 0.5:
+                warnings.append(f"It mostly fails the control of {name} too, so position need not be the cause.")
+        elif len(readings := [one for one in records if isinstance(one, ProbeSample) and one.probe == name]) > 1:
+            probes[name] = _of_readings(name, readings)
+    if len(records) < (config.planned or 0):
+        warnings.append("The run is unfinished. Run the same command again to resume.")
+    return ProbeSummary(probes=probes, warnings=warnings, notes=list(config.notes))
+
+
+def _of_answers(name: str, records: Sequence[ProbeAnswer]) -> ProbeFigures:
+    right: dict[str, Cells] = defaultdict(dict)
+    errors: dict[str, Cells] = defaultdict(dict)
+    for one in records:
+        if one.given is not None:
+            right[one.task][one.length, one.sample] = float(one.given == one.truth)
+            errors[one.task][one.length, one.sample] = abs(one.given - one.truth)
+    curves = {task: _by_length(right[task], item_mean) for task in TASKS[name] if right[task]}
+    if name == "count":
+        curves |= {f"{task}_error": _by_length(errors[task], mean_size) for task in list(curves)}
+    figures: Figures = {task: _pooled(right[task], (0, 1)) for task in TASKS[name]}
+    task, control = _CONTROLS[name]
+    gaps = {cell: hit - right[control][cell] for cell, hit in right[task].items() if cell in right[control]}
+    return ProbeFigures(
+        samples=len({one.sample for one in records}),
+        figures=_known(figures | {f"{task}_less_{control}": _pooled(gaps, (-1, 1))}),
+        curves=curves,
+        maps={},
+        statuses=Counter(one.status for one in records),
+    )
+
+
+def _grouped(cells: Cells, axis: int) -> dict[int, Floats]:
+    groups = defaultdict(list)
+    for cell, value in sorted(cells.items()):
+        groups[cell[axis]].append(value)
+    return {key: np.array(values, dtype=np.float64) for key, values in groups.items()}
+
+
+def _by_length(cells: Cells, mean: Callable[[Floats], Interval]) -> list[Point]:
+    return [Point(x=x, samples=len(values), **mean(values)._asdict()) for x, values in _grouped(cells, 0).items()]
+
+
+def _pooled(cells: Cells, bounds: tuple[float, float]) -> Interval | None:
+    """A sample keeps its digits at every length, so it counts once."""
+    return item_mean(np.array([values.mean() for values in _grouped(cells, 1).values()]), bounds) if cells else None
+
+
+def _of_readings(name: str, readings: Sequence[ProbeSample]) -> ProbeFigures:
+    first = readings[0]
+    curves = {key: np.array([list(one.curves[key].values()) for one in readings]) for key in first.curves}
+    maps = {key: np.mean([one.maps[key] for one in readings], axis=0) for key in first.maps}
+    figures = _FIGURES[name](curves)
+    if name == "dispersion" and len(maps) > 1:
+        (short, *_, long), even = maps.values(), curves["even"].mean(0)
+        maps["growth"] = (long - short) / (even[-1] - even[0])
+    return ProbeFigures(
+        samples=len(readings),
+        figures=_known(figures),
+        curves={
+            key: [
+                Point(x=x, samples=len(column), **mean_size(column)._asdict())
+                for x, column in zip(first.curves[key], values.T, strict=True)
+            ]
+            for key, values in curves.items()
+        },
+        maps={key: grid.round(5).tolist() for key, grid in maps.items()},
+        statuses={},
+    )
+
+
+def _collapse(curves: Curves) -> Figures:
+    """At the longest length."""
+    ends = {name: values[:, -1] for name, values in curves.items()}
+    found: Figures = {name: mean_size(ends[name]) for name in ("repeated", "separated", "random")}
+    return found | {f"{name}_over_bfloat16": size_ratio(ends[name], ends["bfloat16"]) for name in found}
+
+
+def _squashing(curves: Curves) -> Figures:
+    """Each curve becomes shares of its sum, so that a gradient and a bound can be set side by side."""
+    found: Figures = {}
+    for name, values in curves.items():
+        curves[name] = values = values / values.sum(1, keepdims=True).clip(1e-300)
+        middle = values @ (weights := third_weights(values.shape[1])[1]) / weights.sum()
+        found[f"{name}_first_over_middle"] = size_ratio(values[:, 0], middle)
+        found[f"{name}_last_over_middle"] = size_ratio(values[:, -1], middle)
+    return found
+
+
+def _mixing(curves: Curves) -> Figures:
+    """In the final state. The curves of one point are figures alone."""
+    spread = {name: curves[name][:, -1] for name in ("sink", "no_sink", "control")}
+    loss = {name: curves.pop(f"{name}_loss")[:, 0] for name in spread}
+    found: Figures = {"sink_attention": mean_size(curves.pop("sink_attention")[:, 0])}
+    for name in spread:
+        found |= {name: mean_size(spread[name]), f"{name}_loss": plain_mean(loss[name])}
+        if name != "sink":
+            found[f"{name}_over_sink"] = size_ratio(spread[name], spread["sink"])
+            found[f"{name}_loss_change"] = plain_mean(loss[name] - loss["sink"])
+    return found
+
+
+def _dispersion(curves: Curves) -> Figures:
+    """The rise in entropy from the shortest list to the longest, as a share of even attention's."""
+    rises = {name: values[:, -1] - values[:, 0] for name, values in curves.items()}
+    even = rises.pop("even")
+    return {f"{name}_growth": plain_mean(rise / even) for name, rise in rises.items() if even.min() > 0}
+
+
+def _rope(curves: Curves) -> Figures:
+    """The last quarter of the distances over the second, and the slowest quarter of the pairs over the fastest."""
+    found: Figures = {}
+    for name, values in curves.items():
+        quarter = max(values.shape[1] // 4, 1)
+        by_pair = name.endswith(("queries", "keys"))
+        below = values[:, :quarter] if by_pair else values[:, quarter : 2 * quarter]
+        key = f"{name}_slow_over_fast" if by_pair else f"{name}_far_over_near"
+        found[key] = size_ratio(values[:, -quarter:].mean(1), below.mean(1))
+    return found
+
+
+_FIGURES = {"collapse": _collapse, "squashing": _squashing, "mixing": _mixing, "dispersion": _dispersion, "rope": _rope}
+
+
+def _known(figures: Figures) -> dict[str, Estimate]:
+    return {name: estimate(one) for name, one in figures.items() if one is not None}

@@ -1,0 +1,112 @@
+"""A model's attention sinks, for people."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+
+from primacy.experiments.sinks.summary import BLOCK, SinksSummary
+from primacy.render.blocks import Cell, Chart, Findings, Section, Sheet, cell, quoted
+from primacy.render.charts import Axis, heads_chart, lines_chart
+from primacy.render.text import count, percent
+from primacy.runs.config import RunConfig
+from primacy.stats.sinks import LEAST_SINK_RATE
+
+_KINDS = {
+    "natural": "natural text",
+    "random": "random tokens",
+    "repeated": "one repeated token",
+    "swapped": "a random first token",
+}
+
+
+def sink_findings(config: RunConfig, summary: SinksSummary) -> Findings:
+    rate, where = summary.sink_rate, "some one position" if summary.encoder else "the first token"
+    none = "No sink" if summary.encoder else "No sink at the start"
+    verdict = "A sink" if rate.low >= LEAST_SINK_RATE else none if rate.high < LEAST_SINK_RATE else "Perhaps a sink"
+    queries = "all queries" if summary.encoder else "the queries from that position on"
+    return Findings(
+        config=config,
+        kind="attention sinks",
+        size=f"{count(summary.texts, 'text')} of {summary.tokens:,} tokens",
+        tone="inconclusive",
+        headline=(
+            f"{verdict}: {percent(rate.value)} of heads (95% interval {cell(rate).interval}) give {where} over "
+            f"{summary.threshold:.0%} of their attention.{_elsewhere(summary)}"
+        ),
+        points=[("What it does not show", "A sink need not cause a position bias. primacy explain tests that.")],
+        warnings=summary.warnings,
+        notes=[*(f"Skipped {count(n, 'text')}: {reason}." for reason, n in summary.skipped.items()), *summary.notes],
+        sections=list(_sections(config, summary)),
+        method=[
+            (
+                "Sink rate",
+                f"A head's attention to a position is averaged over {queries}. "
+                f"The rate is the share of texts, layers and heads for which it is over {summary.threshold} at {where} "
+                "(Gu et al. 2025).",
+            ),
+            ("Intervals", "All are 95% intervals. They treat the texts as the sample, or a stream's blocks."),
+        ],
+    )
+
+
+def _elsewhere(summary: SinksSummary) -> str:
+    """Hiding the first token often only hands its sink to the next."""
+    later = list(enumerate(summary.by_position))[1:]
+    if summary.encoder or not later:
+        return ""
+    position, rate = max(later, key=lambda pair: pair[1].value)
+    return f" There is a sink at position {position}, for {quoted(rate)} of heads." * (rate.value >= LEAST_SINK_RATE)
+
+
+def _sections(config: RunConfig, summary: SinksSummary) -> Iterator[Section]:
+    target = "the position that it favours in each text" if summary.encoder else "the first token"
+    yield Section(
+        "Which heads?", [Chart(partial(heads_chart, summary.attention), f"Each head's mean attention to {target}.")]
+    )
+    by_position = partial(lines_chart, {"rate": list(enumerate(summary.by_position))}, "Position", Axis("Sink rate"))
+    caption = "The sink rate at each position, with its 95% interval."
+    if not summary.encoder:
+        caption += " The last positions have too few queries, and are left out."
+    holders = [[Cell(json.dumps(one.token, ensure_ascii=False)), cell(one.sink_rate)] for one in summary.by_token]
+    yield Section(
+        "Where do the sinks sit?",
+        [Chart(by_position, caption), *([Sheet(("Token that holds a sink", "Sink rate"), holders)] if holders else [])],
+    )
+    kinds = [[Cell(_KINDS[one.kind]), Cell(f"{one.texts:,}"), cell(one.sink_rate)] for one in summary.by_kind]
+    yield Section(
+        "Is it the position or the token?",
+        [
+            "A sink that outlives one repeated token comes from the position alone. The random and the repeated "
+            "tokens have no start token before them.",
+            Sheet(("Input", "Texts", "Sink rate"), kinds, printed=True),
+        ],
+    )
+    if summary.stream:
+        yield _stream(config, summary)
+
+
+def _stream(config: RunConfig, summary: SinksSummary) -> Section:
+    curves = {
+        one.name: [(BLOCK * block, value) for block, value in enumerate(one.by_block, 1)] for one in summary.stream
+    }
+    rows = [
+        [Cell(one.name), cell(one.perplexity, "{:,.1f}".format), cell(one.ratio, "{:,.2f}".format)]
+        for one in summary.stream
+    ]
+    text = (
+        f"Each query sees {config.settings['window']:,} tokens: the latest alone, or the first four and the latest, "
+        "with rotary positions counted within the cache (Xiao et al. 2024). Swapped first tokens are line breaks. "
+        f"The figures are of the {summary.stream[0].tokens:,} tokens past the first window."
+    )
+    if len(summary.stream) > 2:
+        alone, kept = (quoted(one.ratio, "{:,.2f}".format) for one in summary.stream[1:3])
+        text += f" A window alone multiplies the perplexity by {alone}, and one that keeps the first tokens by {kept}."
+    draw = partial(lines_chart, curves, "Tokens read", Axis("Perplexity", "~s", log=True))
+    return Section(
+        "Does a long stream need the first tokens?",
+        [
+            text,
+            Chart(draw, f"Perplexity in blocks of {BLOCK} tokens."),
+            Sheet(("Attention", "Perplexity", "Times full"), rows, printed=True),
+        ],
+    )

@@ -1,0 +1,136 @@
+"""What `primacy sinks` stores in `measures.jsonl`, and the figures computed from that."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+import numpy as np
+
+from primacy.runs.config import FORMAT, RunConfig
+from primacy.stats.estimates import Estimate, Frozen, estimate
+from primacy.stats.paired import item_mean, plain_mean
+from primacy.stats.sinks import THRESHOLD, watched
+
+Kind = Literal["natural", "random", "repeated", "swapped"]
+BLOCK = 64  # tokens of a stream that count as one observation
+MOST_TOKENS = 8  # named in the summary
+
+
+class Spot(Frozen):
+    """A position that is a sink for some heads."""
+
+    position: int
+    token: str
+    heads: int
+
+
+class PassageAttention(Frozen):
+    kind: Kind
+    name: str
+    tokens: int
+    attention: list[list[float]]  # by layer and head: to the first position, or in an encoder to the head's favourite
+    heads: int  # those for which that is a sink
+    spots: list[Spot]
+
+
+class StreamLosses(Frozen):
+    kind: Literal["stream"] = "stream"
+    name: str
+    losses: list[float]  # of each token after the first
+
+
+class InputSinkRate(Frozen):
+    kind: Kind
+    texts: int
+    sink_rate: Estimate
+
+
+class Holder(Frozen):
+    token: str
+    sink_rate: Estimate
+
+
+class Perplexity(Frozen):
+    name: str
+    tokens: int  # those past the window, which the figures are of
+    perplexity: Estimate
+    ratio: Estimate | None  # to that of full attention, paired
+    by_block: list[float]  # from the stream's start
+
+
+class SinksSummary(Frozen):
+    format: int = FORMAT
+    texts: int
+    tokens: int
+    threshold: float = THRESHOLD
+    encoder: bool  # then a sink at any position counts; else one at the first
+    sink_rate: Estimate
+    attention: list[list[float]]  # by layer and head, as in `PassageAttention`
+    by_position: list[Estimate]
+    by_token: list[Holder]
+    by_kind: list[InputSinkRate]
+    stream: list[Perplexity]
+    skipped: dict[str, int]
+    warnings: list[str]
+    notes: list[str]
+
+
+def summarise_sinks(
+    config: RunConfig, passages: Sequence[PassageAttention], streams: Sequence[StreamLosses]
+) -> SinksSummary:
+    by_kind = {kind: [one for one in passages if one.kind == kind] for kind in get_args(Kind)}
+    natural, encoder = by_kind["natural"], bool(config.settings["encoder"])
+    heads, tokens = np.size(natural[0].attention), natural[0].tokens
+
+    def rate(counts: Sequence[int] | np.ndarray) -> Estimate:
+        return estimate(item_mean(np.minimum(np.asarray(counts) / heads, 1)))
+
+    places, holders = np.zeros((tokens, len(natural)), dtype=np.int32), Counter[str]()
+    for number, passage in enumerate(natural):
+        for spot in passage.spots:
+            places[spot.position, number] = spot.heads
+            holders[spot.token] += spot.heads
+    rates = [
+        InputSinkRate(kind=k, texts=len(some), sink_rate=rate([p.heads for p in some]))
+        for k, some in by_kind.items()
+        if some
+    ]
+    unfinished = len(natural) < (config.planned or 0)
+    return SinksSummary(
+        texts=len(natural),
+        tokens=tokens,
+        encoder=encoder,
+        sink_rate=rates[0].sink_rate,
+        attention=np.mean([one.attention for one in natural], axis=0).round(4).tolist(),
+        by_position=[rate(counts) for counts in places[: watched(tokens, 0, causal=not encoder)]],
+        by_token=[
+            Holder(token=token, sink_rate=rate([sum(s.heads for s in p.spots if s.token == token) for p in natural]))
+            for token, _ in holders.most_common(MOST_TOKENS)
+        ],
+        by_kind=rates,
+        stream=[_perplexity(one, streams[0], int(str(config.settings["window"]))) for one in streams],
+        skipped=dict(config.skipped),
+        warnings=[f"The run is unfinished: {len(natural):,} of {config.planned:,} texts."] if unfinished else [],
+        notes=list(config.notes),
+    )
+
+
+def _perplexity(stream: StreamLosses, full: StreamLosses, window: int) -> Perplexity:
+    """Tokens in the first window see the same under every rule, so they are left out."""
+
+    def blocks(losses: list[float]) -> np.ndarray:
+        return np.asarray(np.reshape(losses[: len(losses) // BLOCK * BLOCK], (-1, BLOCK)).mean(1))
+
+    def exponential(values: np.ndarray) -> Estimate:
+        value, low, high = (math.exp(min(end, 700)) for end in plain_mean(values))
+        return Estimate(value=value, low=low, high=high)
+
+    past = blocks(stream.losses[window:])
+    return Perplexity(
+        name=stream.name,
+        tokens=len(past) * BLOCK,
+        perplexity=exponential(past),
+        ratio=None if stream is full else exponential(past - blocks(full.losses[window:])),
+        by_block=np.exp(blocks(stream.losses).clip(max=700)).round(3).tolist(),
+    )

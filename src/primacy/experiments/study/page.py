@@ -1,0 +1,211 @@
+"""A study's cells side by side, and the regression of their effects."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from urllib.parse import quote
+
+from primacy.experiments.study.figures import Fit, Regression, StudyCell, StudySummary, Term
+from primacy.render.blocks import Cell, Chart, Findings, Section, Sheet, cell
+from primacy.render.charts import Axis, Side, map_chart, scatter_chart
+from primacy.render.text import VERDICTS, by_third, count, nats, one_line, p_value
+from primacy.runs.config import RunConfig
+from primacy.runs.folder import CELLS, REPORT
+from primacy.stats.bias import ALPHA
+
+# A study's cells side by side, for people.
+
+NAME_LENGTH = 70
+_SPEM = Axis("SPEM", "~f")
+
+
+def study_findings(config: RunConfig, summary: StudySummary) -> Findings:
+    cells = summary.cells
+    sizes = [
+        count(len({getattr(one, key) for one in cells}), noun) for key, noun in (("model",) * 2, ("data", "data set"))
+    ]
+    biased = any(one.verdict == "biased" and (one.p_corrected or 0) <= ALPHA for one in cells)
+    fair = all(one.verdict == "no_bias_found" for one in cells)
+    return Findings(
+        config=config,
+        kind="study",
+        size=", ".join([count(len(cells), "cell"), *sizes, count(sum(one.trials for one in cells), "trial")]),
+        tone="biased" if biased else "no_bias_found" if fair else "inconclusive",
+        headline=_headline(summary),
+        points=[],
+        warnings=summary.warnings,
+        notes=summary.notes,
+        quoted={"Why cells failed": [f"{_short(one.title)}: {one.error}" for one in cells if one.error]},
+        sections=list(_sections(summary)),
+        method=[
+            (
+                "Effects",
+                "A cell has an effect when its test of “no slot is favoured” rejects at 5%, and that third of the list "
+                "takes over 40% of the choices (Guo and Vosoughi 2025). It can have two. An inconclusive cell "
+                "is counted apart: it shows neither an effect nor the lack of one.",
+            ),
+            ("Correction", "P-values are corrected for the number of tested cells by Holm's method."),
+            ("Regression", METHOD),
+            (
+                "Intervals",
+                "All are 95% intervals, not corrected for their number. The counts have none: the cells were chosen, "
+                "not sampled.",
+            ),
+        ],
+    )
+
+
+def _headline(summary: StudySummary) -> str:
+    if not summary.tested:
+        return "No cell could be tested, so nothing is known."
+    if summary.inconclusive == summary.tested:
+        return f"Every tested cell is inconclusive ({summary.tested:,}). Raise --limit, and see each one's report."
+    primacy, middle, recency, none = summary.counts
+    return (
+        f"Primacy is found in {primacy.cells:,} of {count(summary.tested, 'cell')} ({primacy.corrected:,} after "
+        f"correcting for their number), a middle effect in {middle.cells:,}, recency in {recency.cells:,}, and "
+        f"none of these in {none.cells:,}."
+    ) + f" The evidence is inconclusive in {summary.inconclusive:,}." * bool(summary.inconclusive)
+
+
+def _short(name: str) -> str:
+    return one_line(name, NAME_LENGTH)
+
+
+def _link(one: StudyCell) -> str:
+    return f"{CELLS}/{quote(one.folder)}/{REPORT}" if one.folder and not one.error else ""
+
+
+def _effect(one: StudyCell) -> str:
+    if one.error:
+        return "failed"
+    named = ", ".join(one.effects) or ("uneven" if one.verdict == "biased" else VERDICTS[one.verdict].lower())
+    return named + "*" * (one.verdict == "biased" and (one.p_corrected or 0) > ALPHA)
+
+
+def _sections(summary: StudySummary) -> Iterator[Section]:
+    cells = {(one.system, one.data): one for one in summary.cells}
+    systems, data = ([*dict.fromkeys(key[side] for key in cells)] for side in (0, 1))
+    grid = [[cells.get((system, name)) for name in data] for system in systems]
+    rows = [
+        [Cell(_short(system)), *(Cell(_effect(one), link=_link(one)) if one else Cell("") for one in row)]
+        for system, row in zip(systems, grid, strict=True)
+    ]
+    counts = [
+        [Cell(one.effect), *(Cell(f"{n:,}") for n in (one.cells, one.corrected, one.by_rule))] for one in summary.counts
+    ]
+    yield Section(
+        "Which effects are found?",
+        [
+            Sheet(("Model", *map(_short, data)), rows, printed=True),
+            "Uneven: some slots are favoured, but no third takes over 40%. A star: not once the p-value is corrected.",
+            Sheet(
+                (f"Effect, of {summary.tested:,}", "Cells", "Corrected", "By the 40% rule alone"), counts, printed=True
+            ),
+        ],
+    )
+    if any(one.spem for one in summary.cells):
+        shades = [[max(one.spem.value, 0) if one and one.spem else None for one in row] for row in grid]
+        sides = Side("", systems), Side("", data)
+        whole = Chart(partial(map_chart, shades, *sides, _SPEM), "SPEM in nats, less its sampling floor.")
+        yield Section("How large are they?", [whole, *_scatters(summary)])
+    yield regression_section(summary.regression)
+    yield Section("Every cell", list(_every_cell(summary)))
+
+
+def _scatters(summary: StudySummary) -> Iterator[Chart]:
+    against: dict[str, tuple[Axis, Callable[[StudyCell], float | None]]] = {
+        "accuracy": (Axis("Accuracy"), lambda one: one.accuracy.value if one.accuracy else None),
+        "size": (Axis("Parameters", ".2~s", log=True), lambda one: one.parameters),
+    }
+    for name, (axis, value) in against.items():
+        known = [(_short(one.data), x, one.spem) for one in summary.cells if one.spem and (x := value(one)) is not None]
+        series = {data: [(x, spem) for own, x, spem in known if own == data] for data, _, _ in known}
+        if series:
+            caption = f"SPEM against {name}, with 95% intervals: {count(len(known), 'cell')}."
+            yield Chart(partial(scatter_chart, series, axis, _SPEM), caption)
+
+
+def _corrected(one: StudyCell) -> str:
+    return "" if one.p_corrected is None else f", corrected p {p_value(one.p_corrected)}"
+
+
+def _every_cell(summary: StudySummary) -> Iterator[str | Sheet]:
+    rows = [
+        [
+            Cell(_short(one.title), count(one.items, "item") + _corrected(one), _link(one)),
+            *(map(cell, by_third(one.thirds).values()) if one.thirds else [Cell("")] * 3),
+            cell(one.spem, nats),
+            cell(one.flip_rate),
+            cell(one.accuracy),
+        ]
+        for one in summary.cells
+        if not one.error
+    ]
+    if rows:
+        yield Sheet(("Cell", "First third", "Middle", "Last", "SPEM", "Flips", "Accuracy"), rows)
+    for one in summary.cells:
+        yield from (
+            f"{_short(one.title)}: {text}"
+            for text in (["It failed, or has not been run."] if one.error else one.warnings)
+        )
+
+
+# The regression of a study's effects, for people.
+
+INFLATED = 10  # a variance inflation factor
+METHOD = (
+    "Logistic, with Firth's penalty, and intervals from the profile of the penalised likelihood. Coefficients are "
+    "log-odds: for ten times the parameters, and for accuracy and the flip rate from none to all. It takes the cells "
+    "for independent, though they share models and data, so its intervals may be too narrow."
+)
+
+
+def regression_section(regression: Regression) -> Section:
+    fitted = [fit for fit in regression.fits if fit.terms]
+    parts: list[str | Sheet] = [*_sample(regression)]
+    if fitted:
+        headings = [f"{_outcome(fit).capitalize()}, {fit.events:,}" for fit in fitted]
+        by_term = zip(*(fit.terms for fit in fitted), strict=True)
+        parts.append(Sheet(("Log-odds", *headings), [[Cell(row[0].name), *map(_term, row)] for row in by_term]))
+        parts += _collinearity(regression)
+    for reason in dict.fromkeys(fit.withheld for fit in regression.fits if fit.withheld):
+        names = (_outcome(fit) for fit in regression.fits if fit.withheld == reason)
+        parts.append(f"No regression for {', or for '.join(names)}: {reason}.")
+    parts += [_separation(fit) for fit in fitted if fit.separation]
+    return Section("Can the effect be predicted?", parts)
+
+
+def _outcome(fit: Fit) -> str:
+    return {"none": "no effect", "middle": "a middle effect"}.get(fit.outcome, fit.outcome)
+
+
+def _separation(fit: Fit) -> str:
+    by = "; and by ".join(map(" with ".join, fit.separated_by))
+    return (
+        f"Separation, {fit.separation}: {_outcome(fit)} is split by {by}. Without the penalty, some estimates would be "
+        "infinite. Trust their signs more than their sizes, or their intervals' far ends."
+    )
+
+
+def _term(term: Term) -> Cell:
+    value, interval, _ = cell(term.coefficient, "{:+z.2f}".format)
+    return Cell(value, f"{interval}; p {p_value(term.p_value)}")
+
+
+def _sample(regression: Regression) -> Iterator[str]:
+    text = f"Each outcome is regressed on {count(regression.cells, 'cell')}."
+    if regression.left_out:
+        text += f" Left out: {regression.left_out:,} that lack a predictor, such as an accuracy or a size."
+    if regression.unknown:
+        text += f" Unknown for most cells, and so not used: {', '.join(regression.unknown)}."
+    yield text + f" Families are compared with {regression.baseline}." * bool(regression.baseline)
+
+
+def _collinearity(regression: Regression) -> Iterator[str]:
+    for name, others in regression.redundant.items():
+        if others:
+            yield f"Collinearity: {name} follows from {' and '.join(others)}, so it is left out. Their effects mix."
+        else:
+            yield f"Every cell has the same {name}, so it is left out."
+    if high := [f"{name} ({factor:,.0f} times)" for name, factor in regression.inflation.items() if factor > INFLATED]:
+        yield f"Collinearity inflates the variance of {' and '.join(high)}: the other predictors nearly determine each."

@@ -1,0 +1,298 @@
+"""How much of a position bias goes when a model is trained without a sink, and nothing else changes?"""
+
+import hashlib
+import logging
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Unpack, cast, overload
+
+from pydantic import BaseModel, ConfigDict, JsonValue, with_config
+from typing_extensions import TypedDict
+
+from primacy.data import corpus as documents
+from primacy.errors import InputError, require
+from primacy.experiments.setup import Trust, check_code, validated
+from primacy.experiments.twins.exam import Exam, read_sets
+from primacy.experiments.twins.figures import MODEL, RECIPE, VARIANTS, Cost, Size, Sizes, StoredRecipe, twin_folder
+from primacy.experiments.twins.recipes import BASELINE, UNTRAINED, Recipe, cautions, recipe_of
+from primacy.experiments.twins.result import TwinsResult, conclude_twins
+from primacy.graphs.spec import parse_graph
+from primacy.models.backends import open_model, require_local
+from primacy.runs.config import RunConfig, versions
+from primacy.runs.dry_run import DryRun, added
+from primacy.runs.files import read_model, write_model, writing
+from primacy.runs.folder import SIZES, TWINS, differences
+from primacy.runs.lifecycle import folder_for, open_run
+from primacy.runs.progress import no_progress, progress_bar
+
+if TYPE_CHECKING:
+    from primacy.experiments.twins.training.learner import Ranks
+    from primacy.models.local.model import LocalModel
+
+log = logging.getLogger("primacy")
+
+HELD_OUT_BLOCKS = 1000  # of a corpus, that existing models are measured on
+PAIR = [BASELINE, "other"]
+_FOR_PAIRS = {"name": "pair", "corpus": (), "mix": {"text": 1}, "options": 12, "context": 256, "message_words": 16}
+_SHORTCUTS = ("corpus", "data", "attentions", "variants", "seeds", "limit")
+
+
+@with_config(ConfigDict(extra="forbid"))
+class TwinsSettings(TypedDict, total=False):
+    corpus: Any
+    data: Any
+    attentions: str | Sequence[str] | None
+    variants: str | Sequence[Any] | Mapping[str, Any] | None
+    seeds: int | None
+    limit: int | None
+    set: Mapping[str, Any] | None
+    pair: str | Sequence[Any] | None
+    trust: Trust
+    data_dir: str | Path | None
+    dtype: str | None
+    device: str | None
+    trust_remote_code: bool | None
+    out: str | os.PathLike[str] | None
+    progress: bool
+
+
+class _Plan(BaseModel):
+    data_dir: Path | None = None
+    out: Path | None = None
+    progress: bool = True
+
+
+@overload
+def twins(*recipes: Any, dry_run: Literal[False] = False, **settings: Unpack[TwinsSettings]) -> TwinsResult: ...
+@overload
+def twins(*recipes: Any, dry_run: Literal[True], **settings: Unpack[TwinsSettings]) -> list[Cost] | DryRun: ...
+def twins(*recipes: Any, dry_run: bool = False, **settings: Unpack[TwinsSettings]) -> TwinsResult | list[Cost] | DryRun:
+    """Train models that differ only in their attention, audit them, and estimate phi_sink.
+
+    Each recipe is a preset's name, a file of settings or a dict of them; by default, `laptop`. The keywords are the
+    flags of `primacy twins`:
+
+    - `corpus`, `data`, `attentions`, `variants`, `seeds`, `limit`, and any other in `set`, hold for every recipe
+    - `pair`: existing models to compare instead, as (softmax, other) or `"A,B"`; or a list of them, one a training seed
+    - `trust`: the files of code that a recipe's file may name
+    - `data_dir`, `dtype`, `device`, `trust_remote_code`, `out`, `progress`
+
+    With `dry_run`, nothing is trained or written. Under `torchrun`, every process must make the same call.
+    """
+    given: Mapping[str, Any] = validated(TwinsSettings, settings)
+    wanted, pairs = validated(_Plan, given), _pairs(given.get("pair"))
+    changes = {name: given[name] for name in _SHORTCUTS if given.get(name) is not None} | (given.get("set") or {})
+    if pairs and recipes:
+        raise InputError("--pair compares models that exist, so it goes with no preset or file.")
+    chosen = [recipe_of(one, changes) for one in ([_FOR_PAIRS] if pairs else recipes or ["laptop"])]
+    for source, recipe in zip(recipes, chosen, strict=False):
+        if not isinstance(source, Mapping) and "variants" not in changes:
+            graphs = (parse_graph(variant.graph) for variant in recipe.variants.values() if variant.graph)
+            check_code([name for graph in graphs for name in graph.functions], settings.get("trust"), str(source))
+    if pairs and chosen[0].variants:
+        raise InputError("--pair trains nothing, so it takes no --variants.")
+    if len({recipe.name for recipe in chosen}) < len(chosen):
+        raise InputError("Two recipes have the same name. Give each its own `name`.")
+    for package in ("torch", "transformers"):
+        require(package, extra="local", purpose="A comparison of twins")
+    if dry_run and not pairs:
+        from primacy.experiments.twins.training.learner import cost
+
+        return list(map(cost, chosen))
+    from primacy.experiments.twins.training.learner import joined
+    from primacy.models.local.loading import check_placement
+
+    check_placement(given.get("dtype"), given.get("device"))
+    loading = {name: given[name] for name in ("dtype", "device", "trust_remote_code") if given.get(name)}
+    with joined(given.get("device")) as ranks:
+        run = _Comparison(chosen, wanted, loading, ranks, pairs)
+        if dry_run:
+            return run.planned()
+        inputs = [*recipes, *pairs, wanted.data_dir]
+        inputs += [source for recipe in chosen for source in (recipe.corpus, recipe.data, recipe.tokenizer)]
+        with run.opened(inputs) if ranks.first else nullcontext(), writing(run.folder.path):
+            sizes = [run.compared(recipe) if pairs else run.trained(recipe) for recipe in chosen]
+            if ranks.first:
+                write_model(run.folder.path / TWINS, Sizes.model_validate({"sizes": sizes}))
+            ranks.wait()
+            return conclude_twins(run.folder, write=ranks.first)
+
+
+def load_twin(folder: str | os.PathLike[str]) -> tuple[Any, Any]:
+    """A twin and its tokenizer, from its `model` folder, as transformers objects on the CPU."""
+    local = _opened(folder, {"device": "cpu"})
+    return local.checkpoint.weights(), local.checkpoint.tokenizer
+
+
+def _pairs(given: str | Sequence[Any] | None) -> list[tuple[Any, ...]]:
+    def is_pair(entry: object) -> bool:
+        """And not a loaded (model, tokenizer)."""
+        if isinstance(entry, str):
+            return "," in entry
+        return isinstance(entry, list | tuple) and not (len(entry) == 2 and callable(entry[1]))
+
+    listed = [] if not given else given if not isinstance(given, str) and all(map(is_pair, given)) else [given]
+    pairs = [tuple(map(str.strip, pair.split(",")) if isinstance(pair, str) else pair) for pair in listed]
+    if any(len(pair) != 2 or "" in pair for pair in pairs):
+        raise InputError("--pair takes two models, as SOFTMAX,OTHER.")
+    return pairs
+
+
+def _opened(source: Any, loading: Mapping[str, Any]) -> "LocalModel":
+    require_local(source)
+    local = cast("LocalModel", open_model(source, {**loading, "chat": False}))
+    if local.checkpoint.config.is_encoder_decoder:
+        raise InputError(f"{local.checkpoint.name} is an encoder-decoder. Twins are decoders: try `primacy explain`.")
+    return local
+
+
+def _called(source: object, name: str) -> str:
+    """Every twin's folder has the same name, so the two above it are given too."""
+    is_twin = name == MODEL and isinstance(source, str | os.PathLike)
+    return "/".join(Path(str(source)).resolve().parts[-3:]) if is_twin else name
+
+
+class _Comparison:
+    """Every process trains. Only the first writes anything else, or measures."""
+
+    def __init__(
+        self, recipes: list[Recipe], wanted: _Plan, loading: dict[str, Any], ranks: "Ranks", pairs: Sequence[Any]
+    ) -> None:
+        self._wanted, self._loading, self._ranks, self._pairs = wanted, loading, ranks, pairs
+        self._recipes = recipes
+        self._datasets = {one.name: read_sets(one, wanted.data_dir) for one in recipes if ranks.first}
+        self._claims = {one.name: self._claim(one) for one in recipes}
+        names = " and ".join(recipe.name for recipe in recipes)
+        self._config = RunConfig(
+            command="twins",
+            data="Existing models" if pairs else f"Twins of {names}",
+            data_hash="",
+            credit="; ".join({d.credit: 0 for sets in self._datasets.values() for d in sets.values() if d.credit})
+            or None,
+            observed={name: claim.settings for name, claim in self._claims.items()},
+            notes=tuple(
+                text
+                for one in recipes
+                for name, variant in one.variants.items()
+                for text in cautions(name, variant, one.layers, one.context)
+            ),
+            versions=versions("torch", "transformers"),
+        )
+        digest = hashlib.sha256(self._claims[recipes[0].name].model_dump_json().encode()).hexdigest()
+        # The first recipe alone names the folder, so that adding a size trains only that one.
+        named = self._config.model_copy(update={"data": recipes[0].name, "data_hash": digest})
+        self.folder = folder_for(named, wanted.out)
+
+    def _claim(self, recipe: Recipe) -> StoredRecipe:
+        own: dict[str, JsonValue] = recipe.determining()
+        if self._pairs:
+            own = {name: own[name] for name in ("context", "orders", "options", "option_words", "message_words")}
+            own["first pair"] = [_opened(source, self._loading).checkpoint.revision for source in self._pairs[0]]
+        return StoredRecipe(settings=own | {"corpus": [*documents.identity(recipe.corpus)]})
+
+    def opened(self, inputs: Sequence[object]) -> AbstractContextManager[None]:
+        for recipe in self._recipes:
+            self._hold(recipe.name, self._size(recipe.name) / RECIPE, self._claims[recipe.name])
+            for name, path, claim in self._variants(recipe):
+                self._hold(name, path, claim)
+        for note in self._config.notes:
+            log.warning(note)
+        return open_run(self.folder, self._config, inputs)
+
+    def _hold(self, name: str, path: Path, claim: StoredRecipe) -> None:
+        if (stored := read_model(path, StoredRecipe)) and (changed := differences(stored.settings, claim.settings)):
+            raise InputError(
+                f"{self.folder.path} holds other twins named {name}: {'; '.join(changed)}. "
+                "Choose another folder with --out, or delete this one."
+            )
+
+    def _variants(self, recipe: Recipe) -> Iterator[tuple[str, Path, StoredRecipe]]:
+        for name, variant in recipe.variants.items():
+            path = self._size(recipe.name) / VARIANTS / f"{name}.json"
+            yield name, path, StoredRecipe(settings=variant.model_dump(exclude_none=True))
+
+    def trained(self, recipe: Recipe) -> Size | None:
+        from primacy.experiments.twins.training.corpus import Batches, Tokenised, tokenise
+        from primacy.experiments.twins.training.learner import skeleton
+        from primacy.experiments.twins.training.loop import train
+
+        ranks, names, exam = self._ranks, [*recipe.twins, UNTRAINED], None
+        corpus = self._size(recipe.name) / "corpus"
+        if ranks.first:
+            if not (self._size(recipe.name) / RECIPE).exists():  # a recipe that was refused may have left its tokens
+                shutil.rmtree(corpus, ignore_errors=True)
+            tokenise(recipe, corpus)
+        ranks.wait()
+        data = Tokenised(corpus)
+        if ranks.first:  # before any training, so that what cannot be audited is refused at once
+            Batches(recipe, data, 0).check()
+            exam = self._exam(recipe, data.held_out, [data.for_twin(recipe, BASELINE)])
+            self._begin(recipe)
+            for name, path, claim in self._variants(recipe):
+                skeleton(recipe, name, recipe.vocabulary)  # a function that fails is found before any training
+                path.parent.mkdir(exist_ok=True)
+                write_model(path, claim)
+        progress = partial(progress_bar, unit="steps") if self._wanted.progress and ranks.first else no_progress
+        for seed, name in ((seed, name) for seed in range(recipe.seeds) for name in names):
+            folder = twin_folder(self.folder.path, recipe.name, seed, name)
+            ranks.release()
+            train(recipe, data, name, seed, folder, ranks, progress)
+            ranks.release()
+            if exam:
+                exam.measure(folder / MODEL, _opened(folder / MODEL, self._loading), seed, folder)
+        if exam is None:
+            return None
+        shape = {"name": recipe.name, "seeds": recipe.seeds, "tokens": recipe.tokens, "variants": [*recipe.variants]}
+        return Size.model_validate(shape | {"twins": names, "sets": exam.names})
+
+    def compared(self, recipe: Recipe) -> Size | None:
+        if not self._ranks.first:
+            return None
+        exam, names = self._exam_of_pairs(recipe)
+        self._begin(recipe)
+        for seed, pair in enumerate(self._pairs):
+            for name, source in zip(PAIR, pair, strict=True):
+                folder = twin_folder(self.folder.path, recipe.name, seed, name)
+                exam.measure(source, _opened(source, self._loading), seed, folder)
+        return Size(name=recipe.name, twins=PAIR, seeds=len(names), sets=exam.names, sources=tuple(names))
+
+    def planned(self) -> DryRun:
+        """The audits of existing models."""
+        exam, _ = self._exam_of_pairs(self._recipes[0])
+        return added(
+            [run for seed, pair in enumerate(self._pairs) for model in pair for run in exam.planned(model, seed)]
+        )
+
+    def _exam_of_pairs(self, recipe: Recipe) -> tuple[Exam, list[list[str]]]:
+        """With each pair's names."""
+        names, tokenizers = [], []
+        for pair in self._pairs:
+            checkpoints = [_opened(source, self._loading).checkpoint for source in pair]
+            named = zip(pair, (one.name for one in checkpoints), strict=True)
+            names.append([_called(source, name) for source, name in named])
+            tokenizers += [one.tokenizer for one in checkpoints]
+            windows = (getattr(one.config.get_text_config(), "max_position_embeddings", None) for one in checkpoints)
+            recipe = recipe.model_copy(update={"context": min(recipe.context, *filter(None, windows), 2**20)})
+        blocks = zip(range(HELD_OUT_BLOCKS), documents.blocks(recipe.corpus), strict=False)
+        return self._exam(recipe, "".join(text + "\n\n" * last for _, (text, last) in blocks), tokenizers), names
+
+    def _exam(self, recipe: Recipe, text: str, tokenizers: Sequence[Any]) -> Exam:
+        def length(prompt: str) -> int:
+            return max(
+                len(one.encode(prompt, add_special_tokens=False, split_special_tokens=True)) for one in tokenizers
+            )
+
+        exam = Exam(recipe, text, self._datasets[recipe.name], length, self._loading, self._wanted.progress)
+        exam.sets(0)
+        return exam
+
+    def _begin(self, recipe: Recipe) -> None:
+        self._size(recipe.name).mkdir(parents=True, exist_ok=True)
+        write_model(self._size(recipe.name) / RECIPE, self._claims[recipe.name])
+
+    def _size(self, name: str) -> Path:
+        return self.folder.path / SIZES / name

@@ -1,0 +1,277 @@
+"""Compute the twins' figures from their audits and what was measured inside them."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from primacy.errors import InputError
+from primacy.experiments.audit.arrays import to_arrays
+from primacy.experiments.audit.summary import summarise
+from primacy.experiments.explain.summary import MOST_KEPT, MOST_LOSS, finding_of
+from primacy.experiments.twins.figures import (
+    AUDITS,
+    EPISODES,
+    INSIDE,
+    POOLED,
+    Compared,
+    Finding,
+    Measure,
+    Obstacle,
+    OnSet,
+    Phi,
+    Size,
+    SizeFigures,
+    Sizes,
+    Tracked,
+    Training,
+    Twin,
+    TwinMeasures,
+    TwinsSummary,
+    read_training,
+    twin_folder,
+)
+from primacy.experiments.twins.recipes import UNTRAINED
+from primacy.runs.config import RunConfig
+from primacy.runs.files import read_model
+from primacy.runs.folder import RunFolder
+from primacy.stats.estimates import Estimate, estimate, optional, sign
+from primacy.stats.intervals import Interval
+from primacy.stats.paired import (
+    ANY,
+    SHARE,
+    SIGNED,
+    Figures,
+    Paired,
+    Pairing,
+    difference,
+    figures,
+    item_mean,
+    on_same_text,
+    over_seeds,
+    over_seeds_and_sets,
+    plain_mean,
+    removed,
+)
+from primacy.stats.sinks import LEAST_SINK_RATE
+
+_NO_TWIN = "No twin differs from the softmax one by its attention function alone. Name one with --attentions."
+
+
+class _Audit(NamedTuple):
+    figures: Figures
+    pairing: Pairing
+    flip_rate: Interval | None
+    options: int
+    items: int
+    trials: int
+
+
+class _MeasuredTwin(NamedTuple):
+    inside: TwinMeasures
+    training: Training | None
+    audits: dict[str, _Audit]
+
+
+def summarise_twins(root: Path, config: RunConfig, plan: Sizes) -> TwinsSummary:
+    sizes = sorted((_size(root, size) for size in plan.sizes), key=lambda size: size.parameters)
+    warnings = [
+        f"{size.name} has one seed, so its intervals cover the trials alone." for size in sizes if size.seeds == 1
+    ]
+    warnings += [
+        f"The hashes of {size.name} differ, so its twins are not matched." for size in sizes if size.matched is False
+    ]
+    top = {"finding": "withheld", "phi_sink_withheld": _NO_TWIN, "obstacles": ["no_twin"]}
+    top = sizes[-1].phis[0].model_dump(include=set(TwinsSummary.model_fields)) if sizes[-1].phis else top
+    return TwinsSummary.model_validate(top | {"sizes": sizes, "warnings": warnings, "notes": config.notes})
+
+
+def _size(root: Path, size: Size) -> SizeFigures:
+    models = {
+        name: [_model(twin_folder(root, size.name, seed, name), size.sets) for seed in range(size.seeds)]
+        for name in size.twins
+    }
+    twins = {name: _twin(name, seeds) for name, seeds in models.items()}
+    base, *others = (name for name in size.twins if name != UNTRAINED)
+    hashes = [[one.training.hashes for one in models[name] if one.training] for name in (base, *others)]
+    groups = {POOLED: size.sets} | {name: [name] for name in size.sets}
+    insides = {name: [one.inside for one in seeds] for name, seeds in models.items()}
+    return SizeFigures(
+        **size.model_dump(include={"name", "tokens", "seeds", "sources"}),
+        parameters=models[base][0].inside.parameters,
+        passages=len(models[base][0].inside.first),
+        matched=all(one == hashes[0] for one in hashes) if hashes[0] else None,
+        hashes=hashes[0],
+        twins=list(twins.values()),
+        phis=[
+            _phi(twins[base], twins[other], data, partial(_pairs, models[other], models[base], sets), len(sets))
+            for other in others
+            if other not in size.variants
+            for data, sets in groups.items()
+        ],
+        variants=[
+            compared(name, insides[name], insides[base], partial(_pairs, models[name], models[base]), size.sets)
+            for name in ((base, *others) if size.variants else ())
+        ],
+    )
+
+
+def _model(folder: Path, sets: Sequence[str]) -> _MeasuredTwin:
+    inside, audits = read_model(folder / INSIDE, TwinMeasures), {}
+    for name in sets if inside else ():
+        run = RunFolder(folder / AUDITS / name).read()
+        if len(run.records) == run.config.planned:
+            arrays, flips = to_arrays(run.records, run.config, run.items), summarise(run).flip_rate
+            audits[name] = _Audit(
+                figures(arrays.drawn, arrays.sharing, arrays.shared, run.config.seed),
+                Pairing(arrays.drawn, arrays.sharing is not None),
+                Interval(**dict(flips)) if flips else None,
+                len(run.records[0].order),
+                len(run.items),
+                len(run.records),
+            )
+    if inside is None or len(audits) < len(sets):
+        raise InputError(f"The twin in {folder} is unfinished. Run `primacy twins` again to resume.")
+    return _MeasuredTwin(inside, read_training(folder), audits)
+
+
+def _mean(seeds: Sequence[Interval], bounds: tuple[float, float]) -> Estimate:
+    return estimate(Interval(*np.clip(over_seeds(seeds), *bounds).tolist()))
+
+
+def _on_same_text(seeds: Sequence[Interval], bounds: tuple[float, float]) -> Estimate:
+    return estimate(on_same_text(seeds, bounds))
+
+
+def _twin(name: str, seeds: Sequence[_MeasuredTwin]) -> Twin:
+    insides, tracks = [one.inside for one in seeds], [one.training.track for one in seeds if one.training]
+    bounds = {"loss": (0.0, math.inf), "sink_rate": SHARE, "accuracy": SHARE, "shift": SIGNED}
+    track = [
+        Tracked(step=step, **{k: _on_same_text([getattr(p, k) for p in points], b) for k, b in bounds.items()})
+        for step in ([point.step for point in tracks[0]] if tracks else ())
+        if len(points := [point for one in tracks for point in one if point.step == step]) == len(tracks)
+    ]
+    recall = {}
+    for task in (task for task in insides[0].recall if all(task in one.recall for one in insides)):
+        hits = np.array([[list(map(int, line)) for line in one.recall[task]] for one in insides], dtype=np.float64)
+        recall[task] = [_mean(list(map(item_mean, slot)), SHARE) for slot in hits.transpose(2, 0, 1)]
+    return Twin(
+        name=name,
+        loss=_on_same_text([plain_mean(np.array(one.losses)) for one in insides], bounds["loss"]),
+        sink_rate=_on_same_text([item_mean(np.array(one.first)) for one in insides], SHARE),
+        any_sink_rate=_on_same_text([item_mean(np.array(one.anywhere)) for one in insides], SHARE),
+        sets=[_on_set(data, [one.audits[data] for one in seeds]) for data in seeds[0].audits],
+        track=track,
+        recall=recall,
+    )
+
+
+def _on_set(data: str, audits: Sequence[_Audit]) -> OnSet:
+    shift, spem, accuracy = zip(*([f.estimate if f else None for f in one.figures] for one in audits), strict=True)
+    flips = [one.flip_rate for one in audits if one.flip_rate]
+    return OnSet(
+        data=data,
+        options=audits[0].options,
+        items=audits[0].items,
+        trials=sum(one.trials for one in audits),
+        chance=1 / audits[0].options,
+        accuracy=_on_same_text(accuracy, SHARE) if all(accuracy) else None,
+        shift=_mean(shift, SIGNED) if all(shift) else None,
+        spem=_mean(spem, ANY) if all(spem) else None,
+        flip_rate=_on_same_text(flips, SHARE) if len(flips) == len(audits) else None,
+    )
+
+
+def _pairs(
+    after: Sequence[_MeasuredTwin], before: Sequence[_MeasuredTwin], sets: Sequence[str], figure: str
+) -> list[Paired]:
+    """One of `Figures`, for each seed and set. Empty if some audit lacks it."""
+    found = []
+    for one, base in ((a.audits[name], b.audits[name]) for a, b in zip(after, before, strict=True) for name in sets):
+        own, other = getattr(one.figures, figure), getattr(base.figures, figure)
+        if own is None or other is None:
+            return []
+        found.append(Paired(own.estimate, other.estimate, base.pairing.correlation(own, other)))
+    return found
+
+
+def _phi(base: Twin, other: Twin, data: str, pairs: Callable[[str], list[Paired]], sets: int) -> Phi:
+    shifts, spems, mean = pairs("shift"), pairs("spem"), partial(over_seeds_and_sets, sets=sets)
+
+    def of(figures: list[Interval]) -> Estimate | None:
+        return estimate(mean(figures)) if figures else None
+
+    obstacles = _obstacles(base, other, of([one.before for one in spems]))
+    share, signed = (None if obstacles else optional(removed(some, mean)) for some in (spems, shifts))
+    reverses = sign(of([one.before for one in shifts])) * sign(of([one.after for one in shifts])) < 0
+    return Phi(
+        twin=other.name,
+        data=data,
+        finding=cast(Finding, finding_of(share, reverses=reverses, rivalled=False)),
+        phi_sink=share,
+        phi_sink_signed=signed,
+        phi_sink_withheld=" ".join(obstacles.values()) or None,
+        obstacles=list(obstacles),
+        reverses=reverses,
+        spem_change=of([difference(*one) for one in spems]),
+        shift_change=of([difference(*one) for one in shifts]),
+    )
+
+
+def _obstacles(base: Twin, other: Twin, spem: Estimate | None) -> dict[Obstacle, str]:
+    found: dict[Obstacle, str] = {}
+    rate, left = base.sink_rate.value, other.any_sink_rate.value
+    if rate < LEAST_SINK_RATE:
+        found["no_sink"] = f"No sink formed: the softmax twin's sink rate is {rate:.2f}, under {LEAST_SINK_RATE}."
+    if left > MOST_KEPT * max(rate, LEAST_SINK_RATE):
+        found["sink_stayed"] = f"The {other.name} twin has a sink: its rate is {left:.2f}, against {rate:.2f}."
+    if spem is None or spem.low <= 0:
+        found["no_bias"] = "There is no clear bias to explain: the softmax twin's SPEM may be 0."
+    if abs(gap := other.loss.value / max(base.loss.value, 1e-9) - 1) > MOST_LOSS:
+        found["losses_differ"] = f"The {other.name} twin's loss differs by {gap:+.1%}, over {MOST_LOSS:.0%}."
+    return found
+
+
+# Set a recipe's twins side by side on every measure, each against the softmax twin of its own seed.
+
+_FIELDS: dict[Measure, str] = {
+    "loss": "losses",
+    "sink_rate": "first",
+    "collapse": "collapse",
+    "copying": "copying",
+    "long_copying": "long_copying",
+}
+
+
+Pairs = Callable[[Sequence[str], str], list[Paired]]
+"""A figure of the audits on some data sets, by seed and then set."""
+
+
+def compared(
+    name: str, own: Sequence[TwinMeasures], base: Sequence[TwinMeasures], pairs: Pairs, sets: Sequence[str]
+) -> Compared:
+    """The insides go by seed."""
+    values, changes = dict[Measure, Interval](), dict[Measure, Interval]()
+    for measure, field in _FIELDS.items():
+        after, before = ([np.array(getattr(one, field)) for one in seeds] for seeds in (own, base))
+        if not all(map(len, (*after, *before))):
+            continue
+        gaps = [a - b for a, b in zip(after, before, strict=True)]
+        for found, samples, bounds in ((values, after, SHARE), (changes, gaps, SIGNED)):
+            bounds = ANY if measure in ("loss", "collapse") else bounds
+            mean: Callable[[np.ndarray], Interval] = plain_mean if bounds == ANY else partial(item_mean, bounds=bounds)
+            found[measure] = on_same_text(list(map(mean, samples)), bounds)
+    if hits := pairs([one for one in sets if EPISODES.get(one) == 1], "accuracy"):
+        values["accuracy"] = on_same_text([one.after for one in hits], SHARE)
+        changes["accuracy"] = on_same_text([difference(*one) for one in hits], SIGNED)
+    if spems := pairs(sets, "spem"):
+        values["spem"] = over_seeds_and_sets([one.after for one in spems], len(sets))
+        changes["spem"] = over_seeds_and_sets([difference(*one) for one in spems], len(sets))
+    return Compared(twin=name, figures=_estimates(values), changes={} if own is base else _estimates(changes))
+
+
+def _estimates(found: Mapping[Measure, Interval]) -> dict[Measure, Estimate]:
+    return {measure: estimate(one) for measure, one in found.items()}

@@ -1,0 +1,1 @@
+"""Training a twin, and measuring it directly. Only this part of `twins` imports torch."""

@@ -1,1 +1,0 @@
-"""Remedies for position bias, one file each, and the contest between them."""

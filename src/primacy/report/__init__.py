@@ -1,1 +1,0 @@
-"""Summaries for people: the terminal, charts and the HTML page."""

@@ -1,0 +1,1 @@
+"""What is reordered, how it is shown, and how an answer is read."""

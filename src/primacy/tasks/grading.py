@@ -1,0 +1,173 @@
+"""Grade a free reply to a question, so that how it is laid out never passes for what the model found."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import regex
+
+from primacy.data.questions import YES_OR_NO, Question
+from primacy.data.words import holds, is_answer, key_words, sentences, words
+from primacy.tasks.prompt import Answer, Read, Status
+from primacy.tasks.replies import after_thinking
+
+LONGEST = 20_000  # characters that are read at either end of a reply
+SHORT = 4  # words, up to which a sentence is taken for an answer alone
+
+_FIELD = regex.compile(
+    r"""(?is)["'](?:final[_ ]?)?answer["']\s*:\s*"""
+    r"""(?|"((?:[^"\\]|\\.)*+)"|'([^']*+)'|(\[[^\]]*+\]|[^,}\n"']++(?=[,}\n])))"""
+    r"|<answer>(.{0,2000}?)</answer>|\\boxed\{((?:[^{}]|\{[^{}]*+\})*+)\}"
+)
+_ESCAPE = regex.compile(r"\\u([0-9a-fA-F]{4})|\\n")
+# A cue is followed by the answer, and not by where it is or what it is not.
+_CUE = regex.compile(
+    r"(?im)(?:(?:(?:^|[.!?] )[\s*_#>-]{0,9}|\b(?:final|correct|short|my) )answer[*_ ]{0,3}:|^#+ (?:final )?answer$"
+    r"|\banswer (?:to (?:the|this|your) question )?(?:is|would be)\b:?"
+    r"(?! (?:in|at|on|from|not|as|based|found|given|stated|contained|located|provided|mentioned)\b)"
+    r"|答案(?:是|[:\uff1a]))[\s*_]*+(?![^\n]{0,200}:[*_ ]*$)"
+)
+_NEXT_QUESTION = regex.compile(r"\n\s*+(?:Question|Q):([^\n]*)")
+_REFERENCE = regex.compile(
+    r"(?i)\b(?:passage|document|source|context|step)s? #?\d{1,4}(?:(?:,| and|, and) \d{1,4}\b)*:?"
+)
+_NUMBERING = regex.compile(r"(?m)^ *\d{1,3}[.)] ")
+_ABBREVIATED = regex.compile(r"\b\p{Lu}\p{L}{0,2}\.$")
+_NAME = regex.compile(r"(?<=[\p{Ll},:] [\"(]?)\p{Lu}\w++|\b(?=\w{0,40}\d)\w{3,}+")
+_CLAUSE = regex.compile(r"[\p{Terminal_Punctuation}\n(\u2014]| [-\u2013] ")
+_RECITED = "\n\ue000\n"  # stands where a reply quoted a whole passage
+
+
+class Grade(NamedTuple):
+    status: Status
+    right: bool | None = None  # None unless the status is ok
+    read: Read | None = None
+
+
+class Grader:
+    """For one question, asked with its gold and these other passages.
+
+    A `local` model may be a base model, which never stops. To leave out its rambling would flatter it, so what it
+    wrote up to the limit is graded, as a guess.
+    """
+
+    def __init__(self, question: Question, others: Sequence[str], *, local: bool = False) -> None:
+        self._question, self._others, self._local = question, others, local
+        self._passages = (question.gold, *others)
+
+    def grade(self, answer: Answer) -> Grade:
+        """A reply that marks its answer is graded by that alone. Reasoning is never the answer."""
+        if answer.status not in ("ok", "cut_off"):
+            return Grade(answer.status)
+        if (reply := after_thinking(answer.reply or "")) is None:
+            return Grade("cut_off")
+        reply = reply if len(reply) <= 2 * LONGEST else f"{reply[:LONGEST]}\n{reply[-LONGEST:]}"
+        grade = self._read(reply, cut=answer.status == "cut_off")
+        return Grade("ok", self._gives(reply), "inferred") if self._local and grade.status == "cut_off" else grade
+
+    def _read(self, reply: str, *, cut: bool) -> Grade:
+        if not cut and is_answer(reply, self._question.answers):
+            return Grade("ok", True, "exact")
+        # A base model answers, and goes on to ask itself another question.
+        asked = (line for line in _NEXT_QUESTION.finditer(reply.strip()) if self._question.text not in line[1])
+        if further := next(asked, None):
+            reply, cut = reply.strip()[: further.start()], False
+        if fields := [field[field.lastindex or 0] for field in _FIELD.finditer(reply)]:
+            unescaped = _ESCAPE.sub(lambda code: chr(int(code[1] or "20", 16)), fields[-1])
+            return Grade("ok", self._gives(unescaped), "exact")
+        reply = self._without_references(reply)
+        if cues := [cue for cue in _CUE.finditer(self._without(self._others, reply)) if cue.end() < len(cue.string)]:
+            reply = cues[-1].string[cues[-1].end() :]
+            stated = self._sentences(reply)
+            if cut and len(stated) == 1:
+                return Grade("cut_off")
+            if len(words(stated[0])) <= SHORT or self._gives(stated[0]) or self._rivals_in(stated[0]):
+                return self._by_first(stated[0], self._sentences(self._without(self._passages, reply))[1:], "stated")
+        return self._unmarked(reply, cut)
+
+    def _by_first(self, first: str, rest: Sequence[str], read: Read) -> Grade:
+        """An answer that the reply may go on to take back is a guess."""
+        right = self._gives(first)
+        if any(self._gives(part) != right and (not right or self._is_bare(part)) for part in rest):
+            return Grade("ok", self._gives(rest[-1]) if self._is_bare(rest[-1]) else right, "inferred")
+        return Grade("ok", right, read)
+
+    def _unmarked(self, reply: str, cut: bool) -> Grade:
+        """Without the passages that it recites, a reply is sure only if it names no rival to the answer."""
+        gold, unread = self._question.gold, Grade("cut_off" if cut else "unparsed")
+        recited = [passage for passage in self._passages if passage in reply]
+        own = self._without(recited, reply)
+        parts = [part for part in self._sentences(own) if words(part)]
+        if parts and (len(parts) > 1 or recited or not cut) and self._is_bare(parts[0]):
+            return self._by_first(parts[0], parts[1:], "exact")
+        if recited and cut:
+            return unread
+        if recited and not self._gives(own) and not words(own.rpartition(_RECITED)[2]):
+            return Grade("ok", recited == [gold], "stated") if len(recited) == 1 else unread
+        if not parts:
+            return unread
+        right, rivals = self._gives(own), self._rivals_in(own)
+        if cut:
+            return Grade("ok", right, "inferred") if right + len(rivals) == 1 else unread
+        if right and rivals:
+            last = next((part for part in reversed(parts) if self._gives(part) or self._rivals_in(part)), own)
+            return Grade("ok", self._gives(last), "inferred")
+        return Grade("ok", right, "inferred" if recited == [gold] and not right else "stated")
+
+    @staticmethod
+    def _without(passages: Sequence[str], reply: str) -> str:
+        for passage in passages:
+            reply = reply.replace(passage, _RECITED)
+        return reply
+
+    def _gives(self, text: str) -> bool:
+        """Yes and no are answers only as a clause of their own: "no idea" is none."""
+        denied = holds(text, [f"not {answer}" for answer in self._question.answers])  # under any of its names
+        return any(
+            any(is_answer(clause, [answer]) for clause in _CLAUSE.split(text))
+            if is_answer(answer, YES_OR_NO)
+            else holds(text, [answer]) and not denied
+            for answer in self._question.answers
+        )
+
+    def _is_bare(self, sentence: str) -> bool:
+        found = key_words(sentence)
+        return is_answer(sentence, self._question.answers) or (
+            0 < len(found) <= SHORT and {*found} <= self._rivals.keys()
+        )
+
+    def _rivals_in(self, text: str) -> set[int]:
+        return {self._rivals[word] for word in key_words(text) if word in self._rivals}
+
+    @cached_property
+    def _rivals(self) -> dict[str, int]:
+        """The names and numbers that only the other passages have, each with one of those passages."""
+        question = self._question
+        own = {*key_words("\n".join([question.text, question.gold, *question.answers]))}
+        names = ((name.casefold(), number) for number, text in enumerate(self._others) for name in _NAME.findall(text))
+        return {name: number for name, number in names if name not in own}
+
+    def _without_references(self, reply: str) -> str:
+        """The question repeated, and the numbers of passages and steps."""
+        reply = reply.replace(self._question.text, " ")
+        if len(_NUMBERING.findall(reply)) > 1:
+            reply = _NUMBERING.sub("", reply)
+        return _REFERENCE.sub(lambda found: found[0] if self._is_named(found[0]) else " ", reply)
+
+    def _is_named(self, reference: str) -> bool:
+        return any(reference.rstrip(":").lower() in text.lower() for text in (*self._question.answers, *self._passages))
+
+    def _sentences(self, text: str) -> list[str]:
+        """Not parted after an abbreviation, nor inside an answer."""
+        found: list[str] = []
+        for line in text.splitlines():
+            for number, part in enumerate(sentences(line)):
+                if number and (_ABBREVIATED.search(found[-1]) or self._runs_on(found[-1], part)):
+                    found[-1] += f" {part}"
+                else:
+                    found.append(part)
+        return found or [""]
+
+    def _runs_on(self, before: str, after: str) -> bool:
+        seam = f"{before.split()[-1]} {after.split()[0].rstrip('.,')}".lower()
+        return any(seam in answer.lower() for answer in self._question.answers)

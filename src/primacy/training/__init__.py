@@ -1,1 +1,0 @@
-"""The twins' recipes, data and training loop."""
