@@ -17,7 +17,7 @@ import numpy as np
 from scipy import stats
 
 from primacy.experiments.depth.figures import DepthTrial
-from primacy.experiments.depth.run import generated, sample
+from primacy.experiments.depth.questions import generated, sample
 from primacy.experiments.depth.summary import summarise_depth
 from primacy.experiments.depth.tactics import arranged
 from primacy.runs.config import RunConfig

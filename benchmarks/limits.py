@@ -20,7 +20,7 @@ import psutil
 import typer
 from limit_cases import CASES
 
-from primacy.cli.output import expected_failures
+from primacy.cli.commands import expected_failures
 
 MOST_BYTES = 10**9
 CAP_BYTES = 2 * MOST_BYTES  # higher, to show by how much a case misses
@@ -67,7 +67,8 @@ def holds(outcome: Outcome, *, past: bool) -> bool:
 
 def run_here(name: str, size: int) -> int:
     try:
-        expected_failures(CASES[name].run)(size)
+        with expected_failures():
+            CASES[name].run(size)
     except typer.Exit as ended:
         return ended.exit_code
     return 0

@@ -42,11 +42,12 @@ def chunks(sequence, size, count):
 
 def prompts_of(name, options, **settings):
     """The model as the audit opens it, and the audit's own prompts in lists that each share an order."""
-    from primacy.data.loader import sample
-    from primacy.experiments.setup import set_up
+    from primacy.data.items import sample
+    from primacy.experiments.audit.options import AuditOptions
+    from primacy.experiments.audit.setup import set_up
     from primacy.tasks.orders import plan
 
-    setup = set_up("banking77", name, {"data_dir": options.data_dir, **settings})
+    setup = set_up(AuditOptions(data="banking77", model=name, data_dir=options.data_dir, **settings))
     by_order = {}
     for trial in plan(sample(setup.dataset, options.items, 0), design="balanced", orders=2, seed=0, shared=True):
         by_order.setdefault(trial.order, []).append(setup.prompter(trial.item, trial.order))

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from primacy.render import html as page
+from primacy.render import html
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -25,7 +25,7 @@ def _scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _audits_without_charts(request, monkeypatch):
+def _pages_without_charts(request, monkeypatch):
     """Drawing is most of a small audit's time. The report's own tests, the commands and real models still draw."""
     if request.path.parent.name != "render" and not request.path.stem.endswith("_real"):
-        monkeypatch.setattr(page, "_drawings", lambda summary: {})
+        monkeypatch.setattr(html, "_svg", lambda chart, wide: "")

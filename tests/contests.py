@@ -3,9 +3,10 @@
 from fix_calibration import TEMPLATE, rows
 
 import primacy
+from primacy.experiments.audit.options import AuditOptions
+from primacy.experiments.audit.setup import set_up
 from primacy.experiments.fix.dispatch import Dispatcher
 from primacy.experiments.fix.predictor import asker_for
-from primacy.experiments.setup import set_up
 from primacy.models.backends import variants
 from primacy.runs.calls import Calls
 
@@ -25,11 +26,9 @@ def standings(result):
 
 def bench(data, model, *, seed=0, **settings):
     """An asker, and the items to put to it."""
-    setup = set_up(data, model, {"template": TEMPLATE} | settings)
+    setup = set_up(AuditOptions(data=data, model=model, **{"template": TEMPLATE} | settings))
     config = setup.config.model_copy(update={"seed": seed})
-    return asker_for(
-        config, variants(setup.model, model, settings), Dispatcher(Calls(), strict=True)
-    ), setup.dataset.items
+    return asker_for(config, variants(setup.model), Dispatcher(Calls(), strict=True)), setup.dataset.items
 
 
 def outcomes(fix, model, *, items=40, options=4, data=None, **settings):

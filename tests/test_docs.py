@@ -5,19 +5,19 @@ import shlex
 from pathlib import Path
 
 import pytest
-import typer
 
-from primacy.cli.main import app
+from primacy.cli.commands import build
+from primacy.experiments.table import TABLE
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("examples/*.md")), *sorted(ROOT.glob("docs/*.md"))]
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = {name: build(row.load()) for name, row in TABLE.items()}
 
 
 def commands(page):
     text = page.read_text("utf-8").replace("\\\n", " ")
     lines = re.findall(r"^ *(?:torchrun .*-m )?primacy ([a-z].*)$", text, re.MULTILINE)
-    return [shlex.split(line, comments=True) for line in lines]
+    return [shlex.split(line.replace("graph search", "'graph search'"), comments=True) for line in lines]
 
 
 def anchors(page):

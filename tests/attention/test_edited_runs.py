@@ -8,7 +8,8 @@ from planted import ROWS, SETTINGS, planted
 from tiny_models import CHAT, EDITABLE, stock_score, tiny
 
 import primacy
-from primacy.experiments.setup import set_up
+from primacy.experiments.audit.options import AuditOptions
+from primacy.experiments.audit.setup import set_up
 from primacy.tasks.orders import plan
 
 EDITS = [
@@ -33,7 +34,7 @@ def edits_for(family):
 
 def scores(data, model, **settings):
     result = primacy.audit(data, model, scores="all", progress=False, **settings)
-    assert result._run.config.observed["path"] == ("plain" if settings.get("plain") else "tuned")
+    assert result._stored.run.config.observed["path"] == ("plain" if settings.get("plain") else "tuned")
     return [score for record in trials(result.folder) for score in record["logprobs"]]
 
 
@@ -58,7 +59,7 @@ def test_the_paths_agree_when_each_prompt_has_its_list_elsewhere(family, budget,
 def test_written_replies_agree_too(family):
     def replies(plain):
         how = {"labels": LABELS, "template": TEMPLATE, "edit": edits_for(family), "generate": True, "max_tokens": 4}
-        setup = set_up(rows(2), tiny(family), how | {"plain": plain})
+        setup = set_up(AuditOptions(data=rows(2), model=tiny(family), **how | {"plain": plain}))
         planned = plan(setup.dataset.items, design="balanced", orders=2, seed=0, shared=True)
         return dict(setup.model.answer([setup.prompt(trial.item, trial.order) for trial in planned]))
 
@@ -82,7 +83,9 @@ def test_filler_in_a_run_is_filler_in_the_text():
 )
 def test_the_list_begins_at_its_first_bullet(settings, start, end):
     model = tiny()
-    setup = set_up(rows(1), model, {"labels": LABELS, "edit": "scale:weight=0,from=list", **settings})
+    setup = set_up(
+        AuditOptions(data=rows(1), model=model, labels=LABELS, **{"edit": "scale:weight=0,from=list", **settings})
+    )
     (trial, _) = plan(setup.dataset.items, design="balanced", orders=2, seed=0, shared=True)
     request = setup.model.request(0, setup.prompt(trial.item, trial.order))
     assert model[1].decode(request.prompt[request.marks.start :]).startswith(start + LABELS[trial.order[0]])

@@ -14,10 +14,6 @@ from choosers import LABELS, TEMPLATE, first, right, rows, trials
 from commands import KEY, primacy, start, write_csv
 from mock_server import MockServer, completion, error
 
-from primacy.cli.flags import _SETTINGS
-from primacy.experiments.setup import Settings
-from primacy.runs.executors import ExecutorSettings
-
 
 @pytest.fixture
 def audit():
@@ -126,7 +122,7 @@ def test_a_dry_run_makes_no_call(audit):
         (["demo"], "'local' extra"),
         (["report", "."], "no run folder"),
         (["analyze", "x.csv", "--where", "oops"], "COL=VALUE"),
-        (["report", ".", "--max-flip-rate", "5"], "from 0 to 1"),
+        (["report", ".", "--max-flip-rate", "5"], "less than or equal to 1"),
     ],
 )
 def test_bad_input_exits_with_2(arguments, message):
@@ -137,7 +133,3 @@ def test_bad_input_exits_with_2(arguments, message):
 def test_help_imports_nothing_heavy():
     program = "import sys, primacy.cli.main; print(*{'numpy', 'pydantic', 'torch', 'jinja2'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "\n"
-
-
-def test_every_setting_is_a_flag():
-    assert set(_SETTINGS) == {*Settings.__annotations__, *ExecutorSettings.__annotations__} - {"tokenizer"}

@@ -16,7 +16,8 @@ from tiny_models import tiny_encoder
 from typer.testing import CliRunner
 
 import primacy
-from primacy.cli.main import COMMANDS, app
+from primacy.cli.main import app
+from primacy.experiments.table import TABLE
 from primacy.render import charts as drawing
 
 # Each of the rest, with a file that it reads.
@@ -70,7 +71,7 @@ def contents(folder="."):
 
 def test_every_command_is_covered():
     """The demo reads no file of the user's, and writes only its folder."""
-    assert {command.__name__ for command in COMMANDS} == {*HOSTED, *OTHERS, "predict", "report", "demo"}
+    assert {name.split()[0] for name in TABLE} == {*HOSTED, *OTHERS, "predict", "report", "demo"}
 
 
 @pytest.mark.parametrize("name", [*HOSTED, *OTHERS])

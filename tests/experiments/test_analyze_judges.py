@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from primacy.errors import InputError
-from primacy.experiments.analyze.run import analyze, read_log
+from primacy.experiments.analyze import analyze
+from primacy.experiments.analyze.run import read_log
 from primacy.experiments.audit.summary import summarise
 
 # Written by AlpacaEval itself: see samples/logs/make_alpaca_eval.py.

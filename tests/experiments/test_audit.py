@@ -34,7 +34,7 @@ def test_always_being_right_is_no_bias():
 def test_marks_name_slots_in_the_built_in_prompt(answer, reply):
     result = primacy.audit(rows(60), lambda prompt: reply, answer=answer)
     assert result.effects == ["recency"]
-    assert f"\n{reply}. " in result._run.config.example_prompt
+    assert f"\n{reply}. " in result._stored.run.config.example_prompt
 
 
 def test_a_gold_that_is_first_in_the_file_is_shown_in_every_slot():

@@ -19,7 +19,7 @@ import primacy
 from primacy.data.questions import read_questions
 from primacy.data.words import holds
 from primacy.experiments.depth import tactics
-from primacy.experiments.depth.run import generated
+from primacy.experiments.depth.questions import generated
 
 
 def reader(sees=lambda depth: True):
@@ -124,7 +124,7 @@ def test_the_published_files(public_data):
         ([row | {"gold_index": 5} for row in rows()], {}, "the gold passage is 5.*from 0"),
         ("facts", {"gold": "answer"}, "--gold is for a file"),
         ("facts", {"tactics": "echoes"}, "--tactics"),
-        ("facts", {"scores": "all"}, "for a choice among options"),
+        ("facts", {"scores": "all"}, "There is no setting"),
     ],
 )
 def test_bad_input_is_named(data, settings, message):

@@ -102,8 +102,7 @@ def leaning(first, last):
 @pytest.fixture
 def compared(monkeypatch):
     """A folder as `twins` leaves it, with choosers in the place of models."""
-    monkeypatch.setattr("primacy.experiments.result.render_pages", lambda *_: {})
-    monkeypatch.setattr("primacy.experiments.twins.result.render_findings", lambda *_: {})
+    monkeypatch.setattr("primacy.experiments.kernel.render_pages", lambda *_: {})
 
     def compare(other, softmax=(2, 0), sinks=(0.5, 0.0), loss=1.0):
         rows = [f"message {number}" for number in range(720)]

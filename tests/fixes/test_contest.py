@@ -210,7 +210,7 @@ def test_users_text_stays_text_in_the_page():
         ({"items": 8}, "at least 12 items"),
         ({"held_out": 160}, "lower --held-out"),
         ({"budget": 0}, "--budget"),
-        ({"scores": "all"}, "Leave out --scores"),
+        ({"scores": "all"}, "no setting 'scores'"),
         ({"orders": 3}, "no setting 'orders'"),
     ],
 )

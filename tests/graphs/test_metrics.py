@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from primacy.experiments.graph.evolution import Score, frontier
+from primacy.experiments.graph_search.evolution import Score, frontier
 from primacy.graphs import metrics
 from primacy.graphs.patterns import Band, Function
 from primacy.graphs.spec import KINDS, parse_graph

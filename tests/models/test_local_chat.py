@@ -83,7 +83,7 @@ def test_a_template_that_prints_the_date_is_audited_and_resumed():
     model = tiny(chat=SHAPES["llama 3.2"][0])
     first = trials(primacy.audit(rows(6), model, template=TEMPLATE, limit=3, out="run").folder)
     result = primacy.audit(rows(6), model, template=TEMPLATE, out="run")
-    assert result._run.config.example_prompt.startswith("01 Jan 2025")
+    assert result._stored.run.config.example_prompt.startswith("01 Jan 2025")
     assert trials(result.folder)[: len(first)] == first
 
 

@@ -33,7 +33,7 @@ def test_a_chat_is_tokenised_as_a_finished_conversation_is():
 def test_the_built_in_prompt_quotes_a_chat_models_answer():
     model, tok = tiny(chat=CHAT)
     result = primacy.audit([{"text": "hi"}], (model, tok), labels=["a_b", "c"], scores="all")
-    shown = result._run.config.example_prompt
+    shown = result._stored.run.config.example_prompt
     assert shown.endswith('assistant\nThe best option is "')
     tokens = torch.tensor(tok.encode(shown + 'a b"', add_special_tokens=False))
     logprobs = model(tokens[None]).logits[0, -5:-1].log_softmax(-1)
@@ -104,7 +104,7 @@ def test_new_weights_at_the_same_path_are_not_answered_from_old_records():
 def test_t5_in_float16_is_promoted():
     save("m", "t5")
     result = primacy.audit(rows(6), "m", dtype="float16")
-    assert result._run.config.model["dtype"] == "float32"
+    assert result._stored.run.config.model["dtype"] == "float32"
     assert any("float16" in note for note in result.notes)
 
 

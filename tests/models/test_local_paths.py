@@ -19,7 +19,7 @@ NEED_PLAIN = {"bloom", "bart"}
 
 def run(model, template=TEMPLATE, count=8, **settings):
     result = primacy.audit(rows(count), model, labels=LABELS, template=template, design="balanced", **settings)
-    return trials(result.folder), result._run.config.observed["path"]
+    return trials(result.folder), result._stored.run.config.observed["path"]
 
 
 def expected(model, record, count=8):
@@ -122,7 +122,7 @@ def test_nan_is_an_error():
 def test_length_normalisation_uses_and_records_its_unit(unit, lengths):
     labels = ["ab", "猫犬"]
     result = primacy.audit(rows(10, labels), tiny(), labels=labels, template=TEMPLATE, scores="all", normalise=unit)
-    assert result._run.config.model["normalise"] == unit
+    assert result._stored.run.config.model["normalise"] == unit
     for record in trials(result.folder):
         first, second = (score / length for score, length in zip(record["logprobs"], lengths, strict=True))
         assert record["choice"] == int(second > first)

@@ -24,7 +24,7 @@ def test_tuned_and_plain_paths_agree(name):
     tuned = primacy.audit(data, name, scores="all", out="tuned", **settings)
     plain = trials(primacy.audit(data, name, scores="all", plain=True, out="plain", **settings).folder)
     searched = trials(primacy.audit(data, name, **settings).folder)
-    assert tuned._run.config.observed["path"] == "tuned"
+    assert tuned._stored.run.config.observed["path"] == "tuned"
     pairs = zip(trials(tuned.folder), plain, strict=True)
     worst = max(abs(a - b) for one, other in pairs for a, b in zip(one["logprobs"], other["logprobs"], strict=True))
     print(f"{name}: largest difference {worst:.1e} over {len(plain) * 12} scores")
@@ -56,7 +56,7 @@ def test_t5_refuses_options_that_it_reads_alike(labels):
 
 def test_t5_gets_punctuation_between_options_and_warns_of_unknown_tokens():
     result = primacy.audit([{"text": "a 猫"}], T5, labels=["cat", "dog"])
-    assert any(pair in result._run.config.example_prompt for pair in ("cat, dog", "dog, cat"))
+    assert any(pair in result._stored.run.config.example_prompt for pair in ("cat, dog", "dog, cat"))
     assert any("unknown" in note for note in result.notes)
 
 

@@ -107,5 +107,5 @@ def test_the_user_s_temperature_is_sent_or_the_run_is_refused(kind, temperature)
 def test_a_fix_that_asks_for_a_long_reply_leaves_a_model_room_to_reason(given, sent):
     with MockServer(check=lambda received: received.body["max_tokens"] < 2000 and STILL_THINKING) as server:
         settings = {"base_url": server.openai_url, **given}
-        choices(variants(open_model("openai:m", settings), "openai:m", settings)(Mode(write=640)), 2)
+        choices(variants(open_model("openai:m", settings))(Mode(write=640)), 2)
     assert limits(server) == sent

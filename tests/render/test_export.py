@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from report_runs import listed
 
 from primacy.errors import InputError
-from primacy.experiments.audit.page import trial_rows
+from primacy.experiments.audit.examples import trial_rows
 from primacy.render.export import write_csv
 
 

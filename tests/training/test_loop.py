@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ from primacy.experiments.twins.recipes import recipe_of
 from primacy.experiments.twins.training.corpus import Batches, Tokenised, tokenise
 from primacy.experiments.twins.training.learner import Learner, Ranks
 from primacy.experiments.twins.training.loop import train
-from primacy.runs.progress import no_progress
+from primacy.render.progress import progress_bar
 
 SHORT = {"steps": 6, "warmup": 2, "batch": 4, "tracks": 1, "checkpoint_every": 2, "schedule": "cosine", "limit": 12}
 TWIN = "sizes/smoke/seed-0/sigmoid"
@@ -27,7 +28,15 @@ TWIN = "sizes/smoke/seed-0/sigmoid"
 def trained(name, folder, **changes):
     recipe = recipe_of("smoke", SHORT | changes)
     tokenise(recipe, Path("corpus"))
-    train(recipe, Tokenised(Path("corpus")), name, 0, Path(folder), Ranks(torch.device("cpu")), no_progress)
+    train(
+        recipe,
+        Tokenised(Path("corpus")),
+        name,
+        0,
+        Path(folder),
+        Ranks(torch.device("cpu")),
+        partial(progress_bar, show=False),
+    )
     return weights(folder)
 
 

@@ -1,1 +1,1 @@
-"""The command line: one file a command, which parses, calls an experiment and prints."""
+"""The command line, built from the table of commands and each one's options."""

@@ -1,184 +1,258 @@
-"""Turn what the user gave as the model, and the settings that go with it, into a `Model`."""
+"""The table of back ends: what each can do, and how it opens what the user gave as the model.
+
+Code outside `models` asks a `Backend` for an ability, and never for its kind.
+"""
 
 import os
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, fields
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from unittest import mock
 
-from pydantic import ConfigDict, InstanceOf, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, with_config
-from typing_extensions import TypedDict
+from pydantic import JsonValue
 
 from primacy.attention.edits import parse_edits
-from primacy.errors import InputError, NotApplicableError, require
-from primacy.models.base import Mode, Model, Tokenising
+from primacy.errors import InputError, ModelError, NotApplicableError, require
+from primacy.models.base import Mode, Model
+from primacy.models.function import FunctionModel
+from primacy.models.hosted.anthropic import AnthropicModel, Messages
+from primacy.models.hosted.endpoint import EndpointModel
+from primacy.models.hosted.openai import ChatCompletions, OpenAIModel
+from primacy.models.hosted.service import Service
+from primacy.models.options import EndpointOptions, ModelOptions, ReplyOptions
 from primacy.tasks.replies import Reader
 
 if TYPE_CHECKING:
-    from primacy.models.local.inspection import Inspector
     from primacy.models.local.model import LocalModel
 
-
-@with_config(ConfigDict(extra="forbid"))
-class ModelSettings(TypedDict, total=False):
-    scores: Literal["choice", "all"] | None
-    system: str | None
-    max_tokens: PositiveInt | None
-    reader: str | InstanceOf[re.Pattern[str]] | Callable[[str], str | None] | None
-    # Local models
-    tokenizer: Any
-    chat: bool | None
-    normalise: Literal["token", "character", "byte"] | None
-    generate: bool | None
-    revision: str | None
-    dtype: str | None
-    device: str | None
-    token_budget: PositiveInt | None
-    plain: bool | None
-    trust_remote_code: bool | None
-    edit: str | Sequence[str] | None
-    # Endpoints, and for `concurrency` functions too
-    base_url: str | None
-    concurrency: PositiveInt | None
-    temperature: NonNegativeFloat | None
-    timeout: PositiveFloat | None
-    retries: NonNegativeInt | None
+Settings = Mapping[str, Any]
+"""Keywords of `ModelOptions`, among any others."""
+Identity = Mapping[str, JsonValue]
 
 
-_ENDPOINT = ("base_url", "concurrency", "max_tokens", "temperature", "timeout", "retries", "system")
-_LOCAL = ("chat", "system", "scores", "normalise", "max_tokens", "token_budget", "plain")
-_LOADING = ("revision", "dtype", "device", "trust_remote_code")
-_DEFAULTS = {
-    "scores": "choice",
-    "chat": True,
-    "generate": False,
-    "plain": False,
-    "trust_remote_code": False,
-    "edit": [],
-}
+@dataclass(frozen=True, kw_only=True)
+class Backend:
+    kind: str  # as a run's configuration stores it
+    title: str  # for messages
+    takes: Callable[[Any], bool]  # whether it is the back end for this model
+    open: Callable[[Any, dict[str, Any]], Model]  # it loads no weights and makes no call
+    settings: Collection[str]  # those that apply to it
+    libraries: tuple[str, ...] = ()  # whose versions a run records
+    # What it can do
+    scores: bool = True  # give each option's log-probability
+    edits: bool = False  # have its attention edited and recorded
+    counts_tokens: bool = False  # exactly, and before any call
+    deterministic: bool = False  # the same identity and prompt always give the same answer, so none is asked twice
+    service: type[Service] | None = None  # the server that gets the user's key and rows
+
+    def stored(self, identity: Identity) -> bool:
+        """Whether a stored model is of this back end."""
+        return self.kind == identity.get("kind")
+
+    @property
+    def url_variable(self) -> str:
+        return f"{self.kind.upper()}_BASE_URL"
 
 
-def kind_of(model: object) -> Literal["openai", "anthropic", "local", "function"]:
-    if isinstance(model, str) and model.startswith(("openai:", "anthropic:")):
-        return "openai" if model.startswith("openai:") else "anthropic"
-    paired = isinstance(model, tuple | list) and len(model) == 2
-    return "local" if paired or isinstance(model, str | os.PathLike) or hasattr(model, "state_dict") else "function"
+def _is_named(model: object) -> bool:
+    return isinstance(model, str | os.PathLike)
 
 
-def settings_for(model: object) -> tuple[str, ...]:
-    """The settings that this kind of model can take."""
-    if (kind := kind_of(model)) == "local":
-        return _local_settings(isinstance(model, str | os.PathLike))
-    return ("reader", "chat", "generate", *(("concurrency",) if kind == "function" else (*_ENDPOINT, "scores")))
+def _is_loaded(model: object) -> bool:
+    return (isinstance(model, tuple | list) and len(model) == 2) or hasattr(model, "state_dict")
 
 
-def open_model(model: object, settings: Mapping[str, Any]) -> Model:
-    """Load no weights and make no call. A setting that this kind of model would ignore is refused."""
-    given = _given(settings)
-    if kind_of(model) in ("openai", "anthropic"):
-        return _endpoint(str(model), given)
-    if kind_of(model) == "local":
-        if isinstance(model, tuple | list):
-            model, given["tokenizer"] = model
-        return _local(model, given)
-    if not callable(model):
-        raise InputError(
-            "The model must be a Hub id, a folder, openai:NAME, anthropic:NAME, a function from a prompt to a reply, "
-            f"or a loaded (model, tokenizer), not {type(model).__name__}."
-        )
-    from primacy.models.function import FunctionModel
-
-    _allow(given, "a function", *settings_for(model))
-    return FunctionModel(model, reader=Reader(given.get("reader")), concurrency=given.get("concurrency"))
-
-
-def variants(opened: Model, model: object, settings: Mapping[str, Any]) -> Callable[[Mode], Model]:
-    """The opened model in each way that a fix may ask it. One that it lacks raises `NotApplicableError`."""
-
-    @cache
-    def variant(mode: Mode) -> Model:
-        if isinstance(opened, Tokenising):
-            return opened.variant(mode)
-        if mode.attention or mode.unlisted or mode.edits:
-            raise NotApplicableError("it needs a local model")
-        kind = opened.identity()["kind"]
-        if mode.scores and kind == "anthropic":
-            raise NotApplicableError("it needs log-probabilities, which Anthropic does not give")
-        if kind == "function" or mode == Mode():
-            return opened
-        given, least = _given({**settings, "scores": "all" if mode.scores else None}), mode.write or 0
-        if "max_tokens" in given:
-            given["max_tokens"] = max(given["max_tokens"], least)
-        return _endpoint(str(model), given, least_tokens=least)
-
-    return variant
-
-
-def _given(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: settings[name]
-        for name in ModelSettings.__annotations__
-        if settings.get(name) is not None and settings[name] != _DEFAULTS.get(name)
-    }
-
-
-def _endpoint(model: str, given: dict[str, Any], least_tokens: int = 0) -> Model:
-    from primacy.models.hosted.anthropic import AnthropicModel
-    from primacy.models.hosted.openai import OpenAIModel
-
-    _allow(given, "an endpoint", *settings_for(model))
-    service, _, name = model.partition(":")
-    return (OpenAIModel if service == "openai" else AnthropicModel)(
-        name,
-        reader=Reader(given.get("reader")),
-        logprobs="scores" in given,
-        least_tokens=least_tokens,
-        **_pick(given, _ENDPOINT),
-    )
-
-
-def _local(model: Any, given: dict[str, Any]) -> Model:
-    named = isinstance(model, str | os.PathLike)
-    if named and ("base_url" in given or re.fullmatch(r"\w{2,}:[^\\/].*", os.fspath(model))):
-        raise InputError(f"For a model on a server, give --model openai:NAME or anthropic:NAME, not {model}.")
-    _allow(given, "a local model" if named else "a loaded model", *_local_settings(named))
+def _open_local(model: Any, given: dict[str, Any]) -> Model:
+    if _is_named(model) and re.fullmatch(r"\w{2,}:[^\\/].*", os.fspath(model)):
+        raise _not_a_server(model)
     edits = parse_edits(given.get("edit"))
     if "generate" in given:
-        _allow(given, "--generate", *(set(given) - {"scores", "normalise"}))
+        _refuse(given.keys() & {"scores", "normalise"}, "--generate")
     else:
-        _allow(given, "a local model without --generate", *(set(given) - {"reader", "max_tokens"}))
+        _refuse(given.keys() & {"reader", "max_tokens"}, "a local model without --generate")
     for package in ("torch", "transformers"):
         require(package, extra="local", purpose="A local model")
     from primacy.models.local.loading import adopt, find
     from primacy.models.local.model import LocalModel, LocalSettings
 
-    reader = Reader(given.get("reader")) if "generate" in given else None
-    if named:
+    own = {field.name: given[field.name] for field in fields(LocalSettings) if field.name in given}
+    own |= {"reader": Reader(given.get("reader")) if "generate" in given else None, "edits": edits}
+    if _is_named(model):
         where = {name: given.get(name) for name in ("revision", "dtype", "device")}
         finding = partial(find, os.fspath(model), remote_code="trust_remote_code" in given, **where)
         checkpoint = kept((*finding.args, *finding.keywords.values()), finding)
     else:
-        checkpoint = adopt(model, given.get("tokenizer"))
-    return LocalModel(checkpoint, LocalSettings(reader=reader, edits=edits, **_pick(given, _LOCAL)))
+        checkpoint = adopt(*model) if isinstance(model, tuple | list) else adopt(model, given.get("tokenizer"))
+    return LocalModel(checkpoint, LocalSettings(**own))
 
 
-def _local_settings(named: bool) -> tuple[str, ...]:
-    return (*_LOCAL, *(_LOADING if named else ("tokenizer",)), "generate", "reader", "edit")
+def _open_function(model: Any, given: dict[str, Any]) -> Model:
+    if not callable(model):
+        raise InputError(
+            "The model must be a Hub id, a folder, openai:NAME, anthropic:NAME, a function from a prompt to a reply, "
+            f"or a loaded (model, tokenizer), not {type(model).__name__}."
+        )
+    return FunctionModel(model, reader=Reader(given.get("reader")), concurrency=given.get("concurrency"))
 
 
-def _pick(given: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: given[name] for name in names if name in given}
+_ANY = {"reader", "chat", "generate"}  # the last two say what a model that is not local does anyway
+_HOSTED = {*EndpointOptions.model_fields, *ReplyOptions.model_fields}
+_LOCAL = ModelOptions.model_fields.keys() - EndpointOptions.model_fields.keys()
+_FINDING = {"revision", "dtype", "device", "trust_remote_code"}
 
 
-def _allow(given: dict[str, Any], kind: str, *names: str) -> None:
-    if extra := sorted(set(given) - set(names)):
-        flag = {"reader": "--pattern", "tokenizer": "A tokenizer"}.get(extra[0], "--" + extra[0].replace("_", "-"))
-        raise InputError(f"{flag} does not apply to {kind}. Leave it out.")
+def _hosted(service: type[Service], opened: type[EndpointModel], *, scores: bool) -> Backend:
+    def open_endpoint(model: str, given: dict[str, Any]) -> Model:
+        own = {name: given[name] for name in _HOSTED & given.keys()}
+        return opened(model.partition(":")[2], reader=Reader(given.get("reader")), logprobs="scores" in given, **own)
+
+    return Backend(
+        kind=service.package,
+        title="an endpoint",
+        takes=lambda model: isinstance(model, str) and model.startswith(f"{service.package}:"),
+        open=open_endpoint,
+        settings={*_ANY, *_HOSTED, "scores"},
+        libraries=(service.package,),
+        scores=scores,
+        service=service,
+    )
 
 
-# Keep the last local model that was found, so that the runs of a study load its weights once.
+_local = partial(
+    Backend,
+    kind="local",
+    open=_open_local,
+    libraries=("torch", "transformers"),
+    edits=True,
+    counts_tokens=True,
+    deterministic=True,
+)
+BACKENDS = (
+    _hosted(ChatCompletions, OpenAIModel, scores=True),
+    _hosted(Messages, AnthropicModel, scores=False),
+    _local(title="a local model", takes=_is_named, settings=_LOCAL - {"tokenizer"}),
+    _local(title="a loaded model", takes=_is_loaded, settings=_LOCAL - _FINDING),
+    Backend(
+        kind="function", title="a function", takes=lambda _: True, open=_open_function, settings={*_ANY, "concurrency"}
+    ),
+)
+
+
+def backend_of(model: object) -> Backend:
+    """For what the user gave, or for the `Model` opened from it."""
+    if isinstance(model, Model):
+        return stored_backend(model.identity())
+    return next(backend for backend in BACKENDS if backend.takes(model))
+
+
+def stored_backend(identity: Identity) -> Backend:
+    """A kind that this release lacks can do no more than a function."""
+    return next((backend for backend in BACKENDS if backend.stored(identity)), BACKENDS[-1])
+
+
+def open_model(model: object, settings: Settings) -> Model:
+    """Load no weights and make no call. A setting that this back end would ignore is refused."""
+    backend, given = backend_of(model), given_settings(settings)
+    if "base_url" in given and _is_named(model) and not backend.service:
+        raise _not_a_server(model)
+    _refuse(given.keys() - set(backend.settings), backend.title)
+    return backend.open(model, given)
+
+
+def given_settings(settings: Settings) -> dict[str, Any]:
+    """Those of a model that depart from their default."""
+    values = ((name, settings.get(name), field.default) for name, field in ModelOptions.model_fields.items())
+    return {name: value for name, value, default in values if value is not None and value not in (default, [])}
+
+
+def open_writer(model: object, settings: Settings) -> Model:
+    """For prompts that hold no list of options."""
+    if (opened := open_model(model, settings)).edits_by_list:
+        raise InputError("An edit goes by the list of options, and there is none here. Give it a position instead.")
+    return opened
+
+
+def writer_settings(model: object, settings: Settings, tokens: int) -> dict[str, Any]:
+    """The settings under which a model writes. Unless told otherwise, one that could score gets so many tokens."""
+    writing = {"generate": True, "max_tokens": settings.get("max_tokens") or tokens}
+    return {**settings, **(writing if backend_of(model).counts_tokens else {})}
+
+
+def require_editable(model: object) -> None:
+    if not backend_of(model).edits:
+        raise InputError("Attention can be seen only in a local model. Give a Hub id, a folder or a loaded model.")
+
+
+def editable(opened: Model) -> "LocalModel":
+    require_editable(opened)
+    local = cast("LocalModel", opened)
+    _ = local.anatomy  # refuses another family by name, before any weights are loaded
+    return local
+
+
+def variants(opened: Model) -> Callable[[Mode], Model]:
+    """The opened model in each way that a fix may ask it. One that it lacks raises `NotApplicableError`."""
+
+    @cache
+    def variant(mode: Mode) -> Model:
+        if mode.scores and not (mode.attention or mode.unlisted or mode.edits or backend_of(opened).scores):
+            raise NotApplicableError(
+                f"it needs log-probabilities, which {backend_of(opened).kind.title()} does not give"
+            )
+        return opened.variant(mode)
+
+    return variant
+
+
+def _refuse(idle: Collection[str], title: str) -> None:
+    if idle:
+        raise InputError(f"{ModelOptions.spelling(min(idle))} does not apply to {title}. Leave it out.")
+
+
+def _not_a_server(model: object) -> InputError:
+    return InputError(f"For a model on a server, give --model openai:NAME or anthropic:NAME, not {model}.")
+
+
+class Portable(NamedTuple):
+    """What another process needs to open the model that this one did."""
+
+    model: Any
+    settings: Settings
+    identity: Identity
+    environment: Mapping[str, str]  # to open it in, whatever that process's own says
+
+    @classmethod
+    def of(cls, opened: Model, model: Any, settings: Settings) -> "Portable":
+        """It must not choose another server, dtype or revision than the run records, or look in another folder."""
+        backend, identity, own, environment = backend_of(model), opened.identity(), given_settings(settings), {}
+        if backend.service and "base_url" not in own:
+            environment[backend.url_variable] = os.environ.get(backend.url_variable, "")
+        if "revision" in backend.settings:
+            folder = Path(model).expanduser()
+            own |= {"dtype": identity["dtype"]} | ({} if folder.is_dir() else {"revision": identity["revision"]})
+            model = str(folder.resolve()) if folder.is_dir() else model
+        return cls(model, own, identity, environment)
+
+    @property
+    def makes_calls(self) -> bool:
+        """A call may be paid for, and may fail in an outage."""
+        return not stored_backend(self.identity).deterministic
+
+    def open(self) -> Model:
+        with mock.patch.dict(os.environ, self.environment):
+            model = open_model(self.model, self.settings)
+        # A function is sent whole, and may hash differently once it has travelled.
+        if not isinstance(model, FunctionModel) and model.identity() != self.identity:
+            raise ModelError(
+                f"A worker has another {self.identity['name']} than this machine. Give every node the same."
+            )
+        return model
+
 
 T = TypeVar("T")
 
@@ -206,27 +280,3 @@ def kept(key: Hashable, find: Callable[[], T]) -> T:
         current.last = {key: find()}
     found: T = current.last[key]
     return found
-
-
-def require_local(model: object) -> None:
-    if kind_of(model) != "local":
-        raise InputError("Attention can be seen only in a local model. Give a Hub id, a folder or a loaded model.")
-
-
-def as_local(opened: Model) -> "LocalModel":
-    local = cast("LocalModel", opened)
-    _ = local.anatomy  # refuses another family by name, before any weights are loaded
-    return local
-
-
-def open_local(model: object, settings: Mapping[str, Any]) -> "LocalModel":
-    require_local(model)
-    return as_local(open_model(model, settings))
-
-
-def inside_of(local: "LocalModel") -> "Inspector":
-    from primacy.models.local.inspection import Inspector
-
-    return Inspector(
-        local.checkpoint.weights(), local.edits.editor, local.edits.insertions, local.settings.token_budget
-    )

@@ -4,12 +4,13 @@ import contextvars
 import itertools
 import queue
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable
-from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import NamedTuple, TypeVar
 
 from pydantic import JsonValue
 
-from primacy.errors import InputError, ModelError
+from primacy.errors import InputError, ModelError, NotApplicableError
 from primacy.tasks.prompt import Answer, ListAttention, Prompt, Style
 
 BYTES_A_TOKEN = 4  # a rule of thumb for English, where the tokenizer is not ours to run
@@ -29,10 +30,18 @@ class Mode(NamedTuple):
     edits: tuple[str, ...] = ()  # further edits to its attention, as --edit takes them
 
 
-class Model(Protocol):
+class Model(ABC):
+    """The defaults are for a model whose tokenizer we do not hold."""
+
+    style = Style()
+    scoring = False  # it scores each option itself, and writes no reply
+    edits_by_list = False  # an edit to its attention needs to know where the list lies
+
+    @abstractmethod
     def identity(self) -> dict[str, JsonValue]:
         """All about the model that determines its answers, known before the first call. Never a key."""
 
+    @abstractmethod
     def answer(self, prompts: Iterable[Prompt]) -> Generator[tuple[int, Answer], None, None]:
         """Yield each prompt's index and answer as they become ready, in any order.
 
@@ -42,37 +51,40 @@ class Model(Protocol):
 
     def observed(self) -> dict[str, JsonValue]:
         """What answering revealed, such as the parameters that a service accepted. Recorded, never compared."""
-
-
-@runtime_checkable
-class Tokenising(Model, Protocol):
-    """A model whose tokenizer we hold, so that its prompts can be checked before any is answered."""
-
-    style: Style
+        return {}
 
     def shown(self, prompt: Prompt) -> str:
-        """The text that the model reads, with its chat template."""
+        """The text that the model reads, with any chat template."""
+        return prompt.text
 
     def length(self, prompt: Prompt) -> int:
         """The prompt's tokens."""
+        return estimated_tokens(str(self.identity().get("system") or "") + prompt.text)
 
-    def uncached(self, prompt: Prompt) -> int:
-        """Those of them that must be computed when its common start is in a cache."""
+    def cost(self, prompt: Prompt, answer: Answer) -> int:
+        """The tokens billed for a call, or those computed once the prompt's common start is in a cache."""
+        return answer.tokens or estimated_tokens(prompt.text + (answer.reply or ""))
 
-    def load(self) -> None:
-        """Load the weights now, if that is still to do."""
+    def load(self) -> None:  # noqa: B027
+        """Load any weights now."""
 
-    def variant(self, mode: Mode) -> "Tokenising":
-        """The same weights answering in another way, with many prefixes kept between calls."""
+    def variant(self, mode: Mode) -> "Model":
+        """The same model answering in another way. One that it lacks raises `NotApplicableError`."""
+        if mode.attention or mode.unlisted or mode.edits:
+            raise NotApplicableError("it needs a local model")
+        return self
 
     def unfit(self, prompt: Prompt) -> str | None:
-        """Why the model cannot answer this prompt fairly, if so."""
+        """Why the model cannot answer this prompt fairly, if that is known beforehand."""
+        return None
 
     def cautions(self) -> list[str]:
         """What the user should know about the model, and about the prompts checked by `unfit`."""
+        return []
 
     def sharing_advice(self, prompts: Iterable[Prompt]) -> str | None:
         """What it costs that these prompts, the first of a run, share so little; None if they share much."""
+        return None
 
 
 # Keep a bounded number of slow calls in flight, and stop when they all fail.

@@ -16,7 +16,7 @@ from pydantic import JsonValue
 
 from primacy.errors import InputError, ModelError
 from primacy.fingerprint import fingerprint, name_of
-from primacy.models.base import Streak, checked_concurrency, slide
+from primacy.models.base import Model, Streak, checked_concurrency, slide
 from primacy.models.hosted.failures import MAX_RESPONSE
 from primacy.models.redaction import Redactor, keys_in_environment
 from primacy.tasks.prompt import Answer, Prompt, ranked
@@ -25,7 +25,7 @@ from primacy.tasks.replies import Reader
 FIRST_CALLS = 5  # when the function fails on all of these, the fault is its own and not an item's
 
 
-class FunctionModel:
+class FunctionModel(Model):
     """Calls `function(prompt_text)`, 16 at a time unless told otherwise; `concurrency=1` uses the caller's thread."""
 
     def __init__(self, function: Callable[[str], object], *, reader: Reader, concurrency: int | None = None) -> None:
@@ -37,9 +37,6 @@ class FunctionModel:
     def identity(self) -> dict[str, JsonValue]:
         name = name_of(self._function)
         return {"name": name, "kind": "function", "hash": self._hash, "reader": self._reader.identity()}
-
-    def observed(self) -> dict[str, JsonValue]:
-        return {}
 
     def answer(self, prompts: Iterable[Prompt]) -> Generator[tuple[int, Answer], None, None]:
         calls = _FunctionCalls(self._function, self._reader, Streak(self._concurrency))

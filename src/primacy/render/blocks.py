@@ -1,122 +1,109 @@
-"""A report as a headline and sections of sentences, charts and tables: one form for the page, terminal and notebook."""
+"""A report as blocks: a headline, then sections of sentences, tables and charts.
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+An experiment makes one `Page`. The terminal, the HTML page, the notebook and the export are all drawn from that.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from rich.console import Console
-from rich.table import Table as Grid
-
-from primacy.experiments.audit import wording
-from primacy.experiments.audit.wording import provenance
-from primacy.render.html import Pages, draw, environment, render_examples
-from primacy.render.terminal import safe_text
-from primacy.render.text import percent, title
+from primacy.errors import PrimacyError
+from primacy.render.text import NAME_LENGTH, one_line, percent
 from primacy.runs.config import RunConfig
-from primacy.runs.folder import EXAMPLES, REPORT
 from primacy.stats.estimates import Estimate
 
 if TYPE_CHECKING:
     from altair import LayerChart
 
-
-COLUMN_WIDTH = 16  # of the terminal, for each column of figures
+Paragraph = tuple[str, str]
+"""The few words that open it in bold, and the rest."""
 
 
 class Cell(NamedTuple):
     value: str
-    interval: str = ""
+    detail: str = ""  # in smaller type, such as an interval
     link: str = ""  # to a page within the run's folder
+    estimate: Estimate | None = None  # the numbers behind it, for a spreadsheet
 
 
 def cell(estimate: Estimate | None, show: Callable[[float], str] = percent) -> Cell:
-    return (
-        Cell("") if estimate is None else Cell(show(estimate.value), f"{show(estimate.low)} to {show(estimate.high)}")
-    )
+    if estimate is None:
+        return Cell("")
+    return Cell(show(estimate.value), f"{show(estimate.low)} to {show(estimate.high)}", estimate=estimate)
 
 
 def quoted(estimate: Estimate | None, show: Callable[[float], str] = percent) -> str:
     """A figure and its interval, for a sentence."""
-    return "unknown" if estimate is None else "{} ({})".format(*cell(estimate, show)[:2])
+    return "unknown" if estimate is None else "{} ({})".format(*cell(estimate, show))
 
 
-class Sheet(NamedTuple):
-    """A table whose first column names its rows."""
+class Table(NamedTuple):
+    """Its first column names its rows."""
 
     headings: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     printed: bool = False  # in the terminal too
+    marked: int | None = None  # the row that stands out
 
 
 class Chart(NamedTuple):
     draw: Callable[[int], "LayerChart"]  # at a width
     caption: str
+    wide: bool = True  # else it stands beside what follows
+
+
+class ExamplesLink(NamedTuple):
+    """Points at the page that holds the data."""
+
+    what: str
+
+
+Block = str | Table | Chart | ExamplesLink
 
 
 class Section(NamedTuple):
     title: str
-    parts: Sequence[str | Sheet | Chart]
+    blocks: Sequence[Block]
+
+
+class Example(NamedTuple):
+    """Something of the user's own: an item, a prompt or a reply."""
+
+    text: str
+    label: str = ""
+    answers: Sequence[Cell] = ()
+
+
+class Examples(NamedTuple):
+    title: str
+    examples: Sequence[Example]
+    introduction: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Findings:
+class Page:
     config: RunConfig
     kind: str
     size: str
     tone: str  # a verdict's, for its colour
-    headline: str
-    points: Sequence[tuple[str, str]]  # leads and paragraphs that follow the headline
+    label: str = "Finding"
+    headline: str  # what happened, in words that need no paper
+    points: Sequence[Paragraph] = ()
+    next_steps: Sequence[Paragraph] = ()
+    key_figures: Sequence[Sequence[Cell]] = ()  # each a name, a figure and its sample
     warnings: Sequence[str]
     notes: Sequence[str]
+    private_notes: Sequence[str] = ()  # which may quote the data: for the terminal and the page of examples
     sections: Sequence[Section]
-    method: Sequence[tuple[str, str]]
-    quoted: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by heading, for the page that holds the data
+    method: Sequence[Paragraph]
+    examples: Sequence[Examples] = ()  # kept off the page that gets forwarded
+    failure: PrimacyError | None = None  # which sets the command's exit status
+
+    @property
+    def title(self) -> str:
+        data, model = one_line(self.config.data, NAME_LENGTH), self.config.model.get("name")
+        return f"{one_line(str(model), NAME_LENGTH)} on {data}" if model else data
 
 
-def render_findings(findings: Findings) -> Pages:
-    config = findings.config
-    has_examples = bool(config.example_prompt or any(findings.quoted.values()))
-    template = environment().get_template("findings.html")
-    page = template.render(
-        findings=findings, wording=wording, draw=draw, has_examples=has_examples, provenance=provenance(config)
-    )
-    return {REPORT: page} | ({EXAMPLES: render_examples(config, findings.quoted)} if has_examples else {})
-
-
-def render_findings_card(findings: Findings) -> str:
-    return environment().get_template("findings_card.html").render(findings=findings, wording=wording)
-
-
-def print_findings(findings: Findings, console: Console) -> None:
-    for warning in findings.warnings:
-        console.print(safe_text(f"Warning: {warning}\n", console, "yellow"))
-    console.print(safe_text(f"{findings.headline}\n", console, "bold"))
-    for lead, text in findings.points:
-        console.print(safe_text(f"{lead}. {text}\n", console))
-    console.print(safe_text(f"{title(findings.config)}: {findings.size}", console))
-    for sheet in (part for section in findings.sections for part in section.parts):
-        if isinstance(sheet, Sheet) and sheet.printed:
-            for grid in _grids(sheet, console):
-                console.print()
-                console.print(grid)
-    if findings.notes:
-        console.print(safe_text("\n" + "\n".join(f"Note: {note}" for note in findings.notes), console))
-
-
-def _grids(sheet: Sheet, console: Console) -> Iterator[Grid]:
-    """A sheet with more columns than the terminal has room for comes in parts, each with the rows' names."""
-    numbers = range(1, len(sheet.headings))
-    size = math.ceil(len(numbers) / math.ceil(len(numbers) * COLUMN_WIDTH / console.width))
-    for start in numbers[::size]:
-        shown = [0, *range(start, min(start + size, numbers.stop))]
-        grid = Grid(box=None, pad_edge=False, padding=(0, 2, 0, 0))
-        for number in shown:
-            heading = safe_text(sheet.headings[number], console)
-            grid.add_column(heading, justify="right" if number else "left", overflow="fold")
-        grid.columns[0].no_wrap = all(len(row[0].value) <= console.width // 4 for row in sheet.rows)
-        for row in sheet.rows:
-            cells = (row[number] for number in shown[1:])
-            texts = (f"{one.value} ({one.interval})" if one.interval else one.value for one in cells)
-            grid.add_row(*(safe_text(text, console) for text in (row[0].value, *texts)))
-        yield grid
+def skipped_notes(skipped: Mapping[str, int]) -> list[str]:
+    return [f"Skipped {number:,}: {reason}." for reason, number in skipped.items()]

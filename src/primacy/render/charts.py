@@ -4,7 +4,7 @@ import functools
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from primacy.render.text import plain
 from primacy.stats.estimates import Estimate
@@ -40,6 +40,12 @@ def to_svg(chart: "LayerChart") -> str:
     import vl_convert
 
     return vl_convert.vegalite_to_svg(_printable(chart.to_dict(validate=False)), allowed_base_urls=[])
+
+
+def to_pdf(chart: "LayerChart") -> bytes:
+    import vl_convert
+
+    return vl_convert.svg_to_pdf(to_svg(chart))
 
 
 @functools.cache
@@ -117,7 +123,7 @@ def lines_chart(series: Series, x_axis: str | Axis, y_axis: Axis, width: int) ->
     if isinstance(rows[0]["x"], str):
         x = {"field": "x", "title": x_title, "type": "ordinal", "sort": None}
         x["scale"] = {"type": "point", "padding": 0.15, "domain": list(dict.fromkeys(row["x"] for row in rows))}
-    colour = _colour(list(series), width)
+    colour = colour_by_name(list(series), width)
     scale = {"scale": {"type": "log", "nice": False}} if y_axis.log else {}
     banded, dot = [row for row in rows if "low" in row], 30 if len(rows) < 40 else 10
     layers = [
@@ -132,22 +138,7 @@ def lines_chart(series: Series, x_axis: str | Axis, y_axis: Axis, width: int) ->
     return layered(layers[not banded :], width, 300)
 
 
-def scatter_chart(series: Series, x_axis: Axis, y_axis: Axis, width: int) -> "LayerChart":
-    """Points with their intervals."""
-    rows = [{"name": name, "x": x, **dict(cast(Estimate, y))} for name, points in series.items() for x, y in points]
-    x = {"field": "x", "title": x_axis.title, "type": "quantitative"}
-    scale = {"type": "log", "nice": False, "padding": 24} if x_axis.log else {"padding": 12, "nice": False}
-    across = {**x, "scale": scale, "axis": {"format": x_axis.format, "tickCount": width // 90, "labelOverlap": True}}
-    y = {"type": "quantitative", "title": y_axis.title, "axis": {"format": y_axis.format}}
-    common = {"x": across, "color": _colour(list(series), width)}
-    layers = [
-        layer_of(rows, {"type": "rule", "opacity": 0.4}, y=y | field("low"), y2=field("high"), **common),
-        layer_of(rows, {"type": "circle", "opacity": 0.9, "size": 50}, y=y | field("value"), **common),
-    ]
-    return layered(layers, width, 320)
-
-
-def _colour(names: list[str], width: int) -> dict[str, Any]:
+def colour_by_name(names: list[str], width: int) -> dict[str, Any]:
     columns = max(width // (8 * max(map(len, names)) + 40), 1)
     legend = {"orient": "top", "title": None, "labelFontSize": 12, "labelLimit": 0, "columns": columns}
     return {

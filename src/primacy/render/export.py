@@ -1,4 +1,4 @@
-"""Trials as flat rows, for a data frame or a spreadsheet."""
+"""Files for other tools: rows for a spreadsheet, and a page's charts, tables and method for a paper."""
 
 import csv
 import io
@@ -9,30 +9,92 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from primacy.render.text import shorten
-from primacy.runs.files import replace_file, writing
+from primacy.errors import InputError
+from primacy.render import charts
+from primacy.render.blocks import Chart, Page, Table
+from primacy.render.text import plain, shorten
+from primacy.runs.files import write_file
 
 MAX_CELL = 32_000  # Excel holds 32,767 characters a cell, and spills the rest into rows of their own
+PAPER_WIDTH = 560  # pixels: a page's width, at which a chart's text is as large as a caption's
+# A row that begins with a bracket or a star would be read as part of the line break before it.
+_LATEX = str.maketrans(
+    {mark: f"\\{mark}" for mark in "#$%&_{}"}
+    | {mark: f"{{{mark}}}" for mark in "[]*"}
+    | {
+        mark: f"\\text{name}{{}}"
+        for mark, name in zip(
+            "\\^~<>|", ("backslash", "asciicircum", "asciitilde", "less", "greater", "bar"), strict=True
+        )
+    }
+)
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
 
 
-def flat_row(figures: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested figures as columns: `shift`, `shift_low`, `change_shift` and so on. Curves are left out."""
-    row: dict[str, Any] = {}
-    for name, value in figures.items():
-        column = prefix.removesuffix("_") if name == "value" else prefix + name
-        if isinstance(value, Mapping):
-            row |= flat_row(value, column + "_")
-        elif name != "slots":
-            row[column] = value
-    return row
+def paper_files(page: Page) -> Iterator[tuple[str, str | bytes]]:
+    """Each file's name and content. Charts and tables are numbered in the page's order."""
+    blocks = [(section.title, block) for section in page.sections for block in section.blocks]
+    drawn = [(title, block) for title, block in blocks if isinstance(block, Chart)]
+    if drawn and not charts.can_draw():
+        raise InputError("The chart library cannot start under this limit on virtual memory. Export without it.")
+    figures = []
+    for number, (title, chart) in enumerate(drawn, 1):
+        name, layers = f"chart-{number}-{_slug(title)}", chart.draw(PAPER_WIDTH)
+        yield f"{name}.svg", charts.to_svg(layers)
+        yield f"{name}.pdf", charts.to_pdf(layers)
+        figures.append(
+            _float("figure", rf"\includegraphics[width=\linewidth]{{{name}.pdf}}", f"{title} {chart.caption}")
+        )
+    if figures:
+        yield "charts.tex", "% Needs the package graphicx.\n" + "\n".join(figures)
+    tables = [(title, block) for title, block in blocks if isinstance(block, Table)]
+    for number, (title, table) in enumerate(tables, 1):
+        name = f"table-{number}-{_slug(title)}"
+        yield f"{name}.csv", "".join(("\ufeff", *map(_line, zip(*_columns(table), strict=True))))
+        yield (
+            f"{name}.tex",
+            "% Needs the package booktabs.\n" + _float("table", _tabular(table), f"{title} {page.title}."),
+        )
+    version = page.config.versions.get("primacy", "")
+    opening = f"The figures ({page.kind}) are for {page.title}, with {page.size}, as measured by primacy {version}"
+    yield (
+        "method.txt",
+        plain(" ".join([f"{opening.strip()}.", *(f"{lead}: {text}" for lead, text in page.method)])) + "\n",
+    )
 
 
-def with_all_columns(rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """Each row with None for the columns that only others have."""
-    columns = dict.fromkeys(name for row in rows for name in row)
-    return (columns | row for row in rows)
+def _slug(title: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", title.lower())[:8])
+
+
+def _columns(table: Table) -> Iterator[list[object]]:
+    """An estimate becomes three columns of plain numbers, unrounded. A share goes from 0 to 1."""
+    for number, heading in enumerate(table.headings):
+        cells = [row[number] for row in table.rows]
+        yield [heading, *(cell.estimate.value if cell.estimate else cell.value or None for cell in cells)]
+        if any(cell.estimate for cell in cells):
+            yield [f"{heading}, low", *(cell.estimate and cell.estimate.low for cell in cells)]
+            yield [f"{heading}, high", *(cell.estimate and cell.estimate.high for cell in cells)]
+        if any(details := [None if cell.estimate else cell.detail or None for cell in cells]):
+            yield [f"{heading}, detail", *details]
+
+
+def _tabular(table: Table) -> str:
+    def line(texts: Iterable[str]) -> str:
+        return " & ".join(map(_latex, texts)) + r" \\"
+
+    rows = (line(f"{cell.value} ({cell.detail})" if cell.detail else cell.value for cell in row) for row in table.rows)
+    begin = rf"\begin{{tabular}}{{l{'r' * (len(table.headings) - 1)}}}"
+    return "\n".join([begin, r"\toprule", line(table.headings), r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"])
+
+
+def _float(kind: str, body: str, caption: str) -> str:
+    return f"\\begin{{{kind}}}\n\\centering\n{body}\n\\caption{{{_latex(caption)}}}\n\\end{{{kind}}}\n"
+
+
+def _latex(text: str) -> str:
+    return " ".join(plain(text).split()).translate(_LATEX)
 
 
 def write_csv(rows: Iterable[Mapping[str, Any]], path: str | Path) -> None:
@@ -41,10 +103,8 @@ def write_csv(rows: Iterable[Mapping[str, Any]], path: str | Path) -> None:
     Lists become JSON. Text that would run as a formula gets an apostrophe in front; numbers are left as they are.
     Text over `MAX_CELL` characters is shortened in the middle.
     """
-    with writing(path := Path(path)):
-        path.parent.mkdir(parents=True, exist_ok=True)
     # Excel takes a file without the byte-order mark for the system's own code page.
-    replace_file(path, itertools.chain("\ufeff", csv_lines(rows)))
+    write_file(Path(path), itertools.chain("\ufeff", csv_lines(rows)))
 
 
 def csv_lines(rows: Iterable[Mapping[str, Any]]) -> Iterator[str]:

@@ -1,88 +1,74 @@
-"""A run as a self-contained HTML page to forward, a second page with its data, and as a small card for a notebook."""
+"""A page as self-contained HTML to forward, a second file with its data, and a small card for a notebook."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+import json
+from collections.abc import Mapping
 
 import jinja2
 from markupsafe import Markup
 
-from primacy.experiments.audit import charts, wording
-from primacy.experiments.audit import page as examples
-from primacy.experiments.audit import page as tables
-from primacy.experiments.audit import wording as method
-from primacy.experiments.audit.figures import Summary
-from primacy.render import text as text_of
-from primacy.render.charts import NARROW, WIDE, can_draw, to_svg
+from primacy.render import charts
+from primacy.render.blocks import Chart, Example, Examples, Page
 from primacy.render.text import plain, shorten
 from primacy.runs.config import RunConfig
 from primacy.runs.folder import EXAMPLES, REPORT
-from primacy.runs.records import Run
-
-if TYPE_CHECKING:
-    from altair import LayerChart
-
 
 PROMPT_LENGTH = 200_000  # characters of a prompt or template; config.json holds them whole
+VALUE_LENGTH = 600
 
 
-class Drawing(NamedTuple):
-    """A chart as inline SVG. A wide one is drawn again for phones, where shrinking it would make its text illegible."""
-
-    narrow: Markup
-    wide: Markup | None = None
-
-
-Pages = dict[str, str]
-"""A run's pages, by their files' names."""
-
-
-def render_pages(run: Run, summary: Summary) -> Pages:
-    config = run.config
-    flipped, flipped_total = examples.flipped_items(run)
-    failures, failed_total = examples.failures(run)
-    samples = {"flipped": flipped, "flipped_total": flipped_total, "failed_total": failed_total}
-    page = _render(
-        "audit.html",
-        run,
-        summary,
-        tables=tables.tables(summary),
-        drawings=_drawings(summary),
-        remarks=[*tables.skipped(summary), *summary.notes],
-        next_steps=method.next_steps(config, summary),
-        method=method.method(config, summary),
-        provenance=method.provenance(config),
-        **samples,
-    )
-    return {REPORT: page, EXAMPLES: render_examples(config, {}, failures=failures, **samples)}
-
-
-def render_examples(config: RunConfig, quoted: Mapping[str, Sequence[str]], **samples: object) -> str:
-    """The page that holds the data. `quoted` has texts by their heading; the prompt follows them."""
+def render_pages(page: Page) -> dict[str, str]:
+    """By their files' names."""
+    config = page.config
     prompt = {
         "The first prompt, as the model got it": config.example_prompt,
         "The system message": config.model.get("system"),
         "The template behind every prompt": config.template,
     }
-    quoted = {**quoted, **{title: [shorten(str(text), PROMPT_LENGTH)] for title, text in prompt.items() if text}}
-    template = environment().get_template("examples.html")
-    return template.render({"flipped": (), "failures": ()} | samples, config=config, wording=wording, quoted=quoted)
+    prompts = [Examples(name, [Example(shorten(str(text), PROMPT_LENGTH))]) for name, text in prompt.items() if text]
+    examples = [
+        group
+        for group in (Examples("Notes", [*map(Example, page.private_notes)]), *page.examples, *prompts)
+        if group.examples
+    ]
+    pages = {REPORT: _render("report.html", page, has_examples=bool(examples), provenance=provenance(config))}
+    return pages | ({EXAMPLES: _render("examples.html", page, examples=examples)} if examples else {})
 
 
-def render_card(run: Run, summary: Summary) -> str:
-    """A fragment with the warnings, the verdict and the key figures, styled inline so that it restyles nothing else."""
-    return _render("card.html", run, summary)
+def render_card(page: Page) -> str:
+    """A fragment, styled inline so that it restyles nothing else."""
+    return _render("card.html", page)
 
 
-def _render(name: str, run: Run, summary: Summary, /, **context: object) -> str:
-    template = environment().get_template(name)
-    key_figures = tables.key_figures(summary)
-    return template.render(config=run.config, summary=summary, wording=wording, key_figures=key_figures, **context)
+def provenance(config: RunConfig) -> dict[str, dict[str, str]]:
+    """Groups of names and values: what a reader needs to repeat the run, but for the prompt."""
+    data = {"name": config.data, "credit": config.credit, "hash": config.data_hash or None, "limit": config.limit}
+    columns = {f"{role} column": column for role, column in config.columns.items()}
+    settings = ("design", "orders", "repeats", "answer", "seed") if config.design else ("seed",)
+    groups: dict[str, Mapping[str, object]] = {
+        "Model": {name: value for name, value in config.model.items() if name != "system"},
+        "Data": data | columns,
+        "Run": {name: getattr(config, name) for name in ("command", *settings)} | config.settings | config.observed,
+        "Versions": config.versions,
+    }
+    return {
+        title: {name: _value(value) for name, value in group.items() if value is not None}
+        for title, group in groups.items()
+        if group
+    }
+
+
+def _value(value: object) -> str:
+    return shorten(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), VALUE_LENGTH)
+
+
+def _render(name: str, page: Page, **context: object) -> str:
+    return _environment().get_template(name).render(page=page, svg=_svg, **context)
 
 
 @functools.cache
-def environment() -> jinja2.Environment:
-    made = jinja2.Environment(
+def _environment() -> jinja2.Environment:
+    return jinja2.Environment(
         loader=jinja2.PackageLoader("primacy.render"),
         autoescape=True,
         finalize=_visible,
@@ -90,8 +76,6 @@ def environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.globals["text_of"] = text_of
-    return made
 
 
 def _visible(value: object) -> object:
@@ -99,27 +83,5 @@ def _visible(value: object) -> object:
     return plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _drawings(summary: Summary) -> dict[str, Drawing]:
-    """The charts that this run has figures for. With two or three options, thirds add nothing to the slots."""
-    drawings = {}
-    curve, accuracy = summary.curve, summary.accuracy
-    thirds_help = summary.slots is None or len(summary.slots) > 3
-    if curve:
-        drawings["slots"] = draw(functools.partial(charts.slot_chart, curve), wide=thirds_help)
-    if summary.thirds and thirds_help:
-        drawings["thirds"] = Drawing(_svg(charts.thirds_chart(summary.thirds)))
-    by_third = summary.accuracy_by_gold_third if curve is None or curve.options > wording.SHORT_LIST else None
-    if accuracy and by_third:
-        drawings["accuracy_thirds"] = Drawing(_svg(charts.accuracy_thirds_chart(by_third, accuracy.value)))
-    if accuracy and curve and curve.accuracy and any(curve.accuracy):
-        chart = functools.partial(charts.accuracy_chart, curve.accuracy, accuracy.value)
-        drawings["accuracy"] = draw(chart, wide=curve.options > wording.SHORT_LIST)
-    return drawings
-
-
-def draw(chart: Callable[[int], "LayerChart"], *, wide: bool = True) -> Drawing:
-    return Drawing(_svg(chart(NARROW)), _svg(chart(WIDE)) if wide else None)
-
-
-def _svg(chart: "LayerChart") -> Markup:
-    return Markup(to_svg(chart) if can_draw() else "")
+def _svg(chart: Chart, *, wide: bool) -> Markup:
+    return Markup(charts.to_svg(chart.draw(charts.WIDE if wide else charts.NARROW)) if charts.can_draw() else "")

@@ -1,55 +1,89 @@
-"""A run's summary in the terminal: warnings, one sentence, then the figures."""
+"""A page in the terminal: what happened, what to do next, and then its main tables. No word is ever split."""
 
-from collections.abc import Iterable
+import itertools
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table as Grid
 from rich.text import Text
 
-from primacy.experiments.audit import wording
-from primacy.experiments.audit.figures import Summary
-from primacy.experiments.audit.page import Table, skipped, tables
-from primacy.render.text import plain, title
-from primacy.runs.records import Run
+from primacy.render.blocks import Page, Table
+from primacy.render.text import plain
 
-_COLOURS = {"biased": "red", "no_bias_found": "green", "inconclusive": "yellow"}
-
-
-def print_summary(run: Run, summary: Summary, console: Console) -> None:
-    for warning in summary.warnings:
-        console.print(safe_text(f"Warning: {warning}", console, "yellow"))
-        console.print()
-    console.print(safe_text(wording.headline(summary), console, f"bold {_COLOURS[summary.verdict]}"))
-    console.print()
-    console.print(safe_text(f"{title(run.config)}: {wording.size(summary)}", console))
-    console.print(_grid(tables(summary).values(), console))
-    if summary.judge and summary.judge.candidates:
-        console.print()
-        console.print(safe_text(wording.winner(summary.judge), console, "bold"))
-    remarks = [*skipped(summary), *(f"Note: {note}" for note in summary.notes)]
-    if remarks:
-        console.print()
-        console.print(safe_text("\n".join(remarks), console))
+GAP = 2  # spaces between columns
+_COLOURS = {"biased": "red", "no_bias_found": "green"}
+Line = tuple[str, str]  # with its style
+Row = tuple[list[str], str]
 
 
-def _grid(shown: Iterable[Table], console: Console) -> Grid:
-    """All the tables in one grid, so that their columns line up."""
-    grid = Grid.grid(padding=(0, 2))
-    # Rich would otherwise cut a cell with an ellipsis, which an ASCII terminal cannot print.
-    grid.add_column(overflow="fold", max_width=32)
-    for _ in range(3):
-        grid.add_column(justify="right", overflow="fold")
-    for number, table in enumerate(shown):
-        headings = ("", "95% interval", "sample") if number == 0 else ()
-        grid.add_row()
-        grid.add_row(safe_text(table.title, console, "bold"), *(Text(heading, "dim") for heading in headings))
-        for figure in table.figures:
-            label = safe_text(f"  {figure.label}", console)
-            grid.add_row(label, Text(figure.value, "bold"), Text(figure.interval), Text(figure.sample, "dim"))
-    return grid
+def print_page(page: Page, console: Console, said: Iterable[str] = ()) -> None:
+    """Notes that were `said` while the run was going on are not repeated."""
+
+    def wrapped(text: str, style: str = "", indent: str = "") -> list[Line]:
+        return [(indent + line, style) for line in _wrap(safe(text), console.width - len(indent))]
+
+    def safe(text: str) -> str:
+        return plain(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
+
+    steps = [line for lead, text in page.next_steps for line in wrapped(f"{lead}. {text}", indent="  ")]
+    tables = [
+        block for section in page.sections for block in section.blocks if isinstance(block, Table) and block.printed
+    ]
+    notes = [note for note in dict.fromkeys([*page.private_notes, *page.notes]) if note not in set(said)]
+    paragraphs = [
+        *(wrapped(f"Warning: {warning}", "yellow") for warning in page.warnings),
+        wrapped(page.headline, f"bold {_COLOURS.get(page.tone, '')}"),
+        *(wrapped(f"{lead}. {text}") for lead, text in page.points),
+        [("What to do next", "bold"), *steps] if steps else [],
+        wrapped(f"{page.title}: {page.size}"),
+    ]
+    # Neighbours with the same columns share their widths, so that they line up.
+    for _, alike in itertools.groupby(tables, lambda table: table.headings[1:]):
+        rows = [([*map(safe, texts)], style) for table in alike for texts, style in _rows(table)]
+        paragraphs += (list(_laid_out(part, console.width)) for part in _parts(rows[1:], console.width))
+    paragraphs.append([line for note in notes for line in wrapped(f"Note: {note}")])
+    for number, lines in enumerate(filter(None, paragraphs)):
+        for text, style in [("", "")] * bool(number) + lines:
+            console.print(Text(text, style), soft_wrap=True)
 
 
-def safe_text(text: str, console: Console, style: str = "") -> Text:
-    """Text that Rich will not read as markup, and that the console's encoding can carry."""
-    encodable = plain(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
-    return Text(encodable, style)
+def _wrap(text: str, width: int) -> list[str]:
+    return textwrap.wrap(text, max(width, 1), break_long_words=False, break_on_hyphens=False) or [""]
+
+
+def _rows(table: Table) -> Iterator[Row]:
+    yield [""] * len(table.headings), ""
+    yield list(table.headings), "bold"
+    for number, (name, *cells) in enumerate(table.rows):
+        texts = (f"{cell.value} ({cell.detail})" if cell.detail else cell.value for cell in cells)
+        yield [name.value, *texts], "bold green" if number == table.marked else ""
+
+
+def _widths(rows: Sequence[Row]) -> list[int]:
+    return [max(map(cell_len, column)) for column in zip(*(texts for texts, _ in rows), strict=True)]
+
+
+def _longest_word(rows: Sequence[Row]) -> int:
+    return max((cell_len(word) for texts, _ in rows for word in texts[0].split()), default=0)
+
+
+def _parts(rows: list[Row], width: int) -> Iterator[list[Row]]:
+    """A table that is too wide comes in parts, each with the rows' names."""
+    widths, columns = _widths(rows), list[int]()
+    room = width - max(min(widths[0], width // 4), _longest_word(rows))
+    for column in range(1, len(widths) + 1):
+        if column == len(widths) or (columns and sum(widths[kept] + GAP for kept in (*columns, column)) > room):
+            yield [([texts[kept] for kept in (0, *columns)], style) for texts, style in rows]
+            columns = []
+        columns.append(column)
+
+
+def _laid_out(rows: list[Row], width: int) -> Iterator[Line]:
+    longest, *widths = _widths(rows)
+    names = max(min(longest, width - sum(widths) - GAP * len(widths)), _longest_word(rows))
+    for (name, *texts), style in rows:
+        first, *rest = [name] if cell_len(name) <= names else _wrap(name, names)
+        figures = (" " * (GAP + room - cell_len(text)) + text for text, room in zip(texts, widths, strict=True))
+        yield (first + " " * (names - cell_len(first)) + "".join(figures)).rstrip(), style
+        yield from ((f" {line}", style) for line in rest)

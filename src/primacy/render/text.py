@@ -2,7 +2,6 @@
 
 import re
 
-from primacy.runs.config import RunConfig
 from primacy.stats.estimates import Estimate, Thirds
 
 # Control characters but for tab and newline; marks that reverse the direction of what follows; lone surrogates.
@@ -59,9 +58,3 @@ def count(number: int, noun: str) -> str:
 
 def by_third(thirds: Thirds) -> dict[str, Estimate]:
     return {"first": thirds.first, "middle": thirds.middle, "last": thirds.last}
-
-
-def title(config: RunConfig) -> str:
-    data = one_line(config.data, NAME_LENGTH)
-    model = config.model.get("name")
-    return f"{one_line(str(model), NAME_LENGTH)} on {data}" if model else data

@@ -1,10 +1,12 @@
 """A run's `config.json`: all that determines its result."""
 
 import importlib.metadata
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, JsonValue, model_validator
 
+from primacy.models.backends import backend_of, stored_backend
+from primacy.models.base import Model
 from primacy.models.redaction import server_of
 from primacy.tasks.orders import Design
 from primacy.tasks.prompt import AnswerKind
@@ -12,17 +14,12 @@ from primacy.tasks.prompt import AnswerKind
 FORMAT = 1  # of a run's other files
 CONFIG_FORMAT = 2
 
-Command = Literal[
-    "audit", "analyze", "fix", "sinks", "explain", "twins", "probe", "graph", "graph-search", "depth", "summaries",
-    "study", "predict",
-]  # fmt: skip
-
 
 class RunConfig(BaseModel):
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
     format: int = CONFIG_FORMAT
-    command: Command = "audit"
+    command: str = "audit"
     data_hash: str
     labels: tuple[str, ...] | None = None  # the options, where every item has the same
     judge: bool = False
@@ -72,7 +69,7 @@ class RunConfig(BaseModel):
         """Whether the same configuration could give other answers tomorrow. A local model's weights are part of it."""
         reader = self.model.get("reader")
         own_reader = isinstance(reader, dict) and reader.get("rule") == "function"
-        pinned = self.model.get("kind", "local") == "local" and self.model.get("pinned", True)
+        pinned = not self.model or (stored_backend(self.model).deterministic and self.model.get("pinned", True))
         return self.command != "analyze" and (own_reader or not pinned)
 
     def determining(self) -> dict[str, Any]:
@@ -84,6 +81,10 @@ class RunConfig(BaseModel):
 
 _FIELDS = list(RunConfig.model_fields)
 DESCRIPTIVE = frozenset(_FIELDS[_FIELDS.index("data") :])
+
+
+def versions_for(model: Model, *libraries: str) -> dict[str, str]:
+    return versions(*backend_of(model).libraries, *libraries)
 
 
 def versions(*libraries: str) -> dict[str, str]:

@@ -4,16 +4,15 @@ import itertools
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 from primacy.errors import InputError
-from primacy.experiments.setup import Setup
-from primacy.models.base import Model, Tokenising, estimated_tokens
-from primacy.models.hosted.openai import check_scorable
-from primacy.runs.executors import Prompting
+from primacy.models.backends import backend_of
+from primacy.models.base import Model
+from primacy.runs.trials import Prompting
 from primacy.stats.bias import detectable_first_third
 from primacy.stats.estimates import Frozen
 from primacy.tasks.orders import Trial
-from primacy.tasks.prompt import Prompt
 
 log = logging.getLogger("primacy")
 
@@ -30,6 +29,24 @@ class DryRun(Frozen):
     options: int = 0  # the commonest number
     # The least share for the first third (of two options, the first) found 80% of the time. `depth` has none.
     detectable_share: float | None = None
+    _remark: str = ""
+
+    def remarking(self, remark: str) -> Self:
+        self._remark = remark
+        return self
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def __str__(self) -> str:
+        tokens = "about " * (not self.tokens_exact) + f"{self.prompt_tokens:,}"
+        further = f"; {self.further_calls:,} more if answers vary between repeats" * bool(self.further_calls)
+        lines = [
+            f"The first prompt:\n\n{self.prompt}\n",
+            f"Calls: {self.calls:,}, for {self.items:,} items{further}",
+            f"Prompt tokens: {tokens}, before any cache; replies come on top",
+        ]
+        return "\n".join([*lines, *filter(None, [self._remark])])
 
 
 def added(runs: Sequence[DryRun]) -> DryRun:
@@ -45,19 +62,11 @@ class CheckedTrials:
     cautions: list[str]
 
 
-def check(setup: Setup, trials: Sequence[Trial], *, skip_unfit: bool) -> CheckedTrials:
-    if setup.config.model.get("logprobs"):
-        for trial in trials:
-            check_scorable(setup.prompt_of(trial))
-    remedy = "Change the options or the prompt, or use another model"
-    return fitting(setup.model, trials, [setup.prompt_of], setup.dataset.name, remedy, skip=skip_unfit)
-
-
 def fitting(
     model: Model, trials: Sequence[Trial], prompts: Sequence[Prompting], data: str, remedy: str, *, skip: bool
 ) -> CheckedTrials:
     """An item that is unfit in one order is left out of all: keeping the rest would favour some slots."""
-    if not isinstance(model, Tokenising):
+    if not backend_of(model).counts_tokens:
         return CheckedTrials(trials=list(trials), skipped={}, cautions=[])
     unfit: dict[str, str] = {}
     for trial, prompt in itertools.product(trials, prompts):
@@ -74,26 +83,22 @@ def fitting(
     return CheckedTrials(trials=kept, skipped=skipped, cautions=cautions)
 
 
-def shown(model: Model, prompt: Prompt) -> str:
-    return model.shown(prompt) if isinstance(model, Tokenising) else prompt.text
-
-
-def prompt_tokens(model: Model, prompt: Prompt) -> int:
-    if isinstance(model, Tokenising):
-        return model.length(prompt)
-    return estimated_tokens(str(model.identity().get("system") or "") + prompt.text)
-
-
 def estimate(model: Model, trials: Sequence[Trial], prompts: Sequence[Prompting], orders: int) -> DryRun:
-    tokens = sum(prompt_tokens(model, prompt(trial)) for prompt in prompts for trial in trials)
+    tokens = sum(model.length(prompt(trial)) for prompt in prompts for trial in trials)
     sizes = list({trial.item.id: len(trial.order) for trial in trials}.values())
     options = max(sorted(set(sizes)), key=sizes.count)
-    return DryRun(
-        prompt=shown(model, prompts[0](trials[0])),
+    share = detectable_first_third(options, len(sizes), orders)
+    planned = DryRun(
+        prompt=model.shown(prompts[0](trials[0])),
         items=len(sizes),
         calls=len(trials) * len(prompts),
         prompt_tokens=tokens,
-        tokens_exact=isinstance(model, Tokenising),
+        tokens_exact=backend_of(model).counts_tokens,
         options=options,
-        detectable_share=detectable_first_third(options, len(sizes), orders),
+        detectable_share=share,
     )
+    where, fair = ("slot", "50%") if options == 2 else ("third", "33%")
+    effect = "none: there are too few items"
+    if share is not None:
+        effect = f"{share:.1%} of choices in the first {where} (fair is {fair}), found 80% of the time"
+    return planned.remarking(f"Smallest detectable effect: {effect}")

@@ -1,29 +1,17 @@
 """Where a run's prompts are answered: in this process, or by Ray's workers. The records are always written here."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Annotated, Literal, Protocol
 
-from pydantic import BaseModel, Field, JsonValue
-from typing_extensions import TypedDict
+from pydantic import Field
 
 from primacy.errors import InputError, require
-from primacy.models.base import Answers, Model
+from primacy.models.base import Answers
+from primacy.options import Flag, Options
+from primacy.runs.ray import Cluster, RayExecutor
+from primacy.runs.trials import Job, Prompting
 from primacy.tasks.orders import Trial
-from primacy.tasks.prompt import Prompt
-
-Prompting = Callable[[Trial], Prompt]
-
-
-@dataclass(frozen=True)
-class Job:
-    """A model as it was opened here, and what a worker needs to open the same."""
-
-    opened: Model
-    model: Any
-    settings: Mapping[str, Any]
-    observed: dict[str, JsonValue] = field(default_factory=dict)  # by the workers
 
 
 class Executor(Protocol):
@@ -31,41 +19,36 @@ class Executor(Protocol):
         """The trials are in their asking order. With `shared`, those in one order have a common start."""
 
 
-class _InProcess:
+class InProcess:
     def answer(self, job: Job, trials: Sequence[Trial], prompt: Prompting, *, shared: bool) -> Answers:
         return job.opened.answer(map(prompt, trials))
 
 
-IN_PROCESS: Executor = _InProcess()
-
-
-class ExecutorSettings(TypedDict, total=False):
-    executor: Literal["local", "ray"] | None
-    workers: int | None
-    worker_gpus: float | None
-    ray_address: str | None
-
-
-class Where(BaseModel):
-    executor: Literal["local", "ray"] | None = None
-    workers: int | None = Field(None, ge=1, le=1000)
-    worker_gpus: float | None = Field(None, ge=0, le=1024)
-    ray_address: str | None = None
+class ExecutorOptions(Options):
+    heading = "Several workers"
+    executor: Annotated[Literal["local", "ray"], Flag("local|ray", "Answer in this process, or on Ray's workers.")] = (
+        "local"
+    )
+    workers: Annotated[
+        int | None, Field(ge=1, le=1000), Flag("N", "Copies of the model. Default: one a GPU, or one for 4 cores.")
+    ] = None
+    worker_gpus: Annotated[
+        float | None, Field(ge=0, le=1024), Flag("X", "GPUs for each worker. Default: 1, if there are any.")
+    ] = None
+    ray_address: Annotated[str | None, Flag("ADDRESS", "A cluster to join. Default: start one on this machine.")] = None
 
 
 @contextmanager
-def executing(where: Where) -> Iterator[Executor]:
+def executing(options: Options) -> Iterator[Executor]:
     """Ray is started only when there is something to ask."""
-    if where.executor != "ray":
-        if idle := [name for name, value in where if value is not None and name != "executor"]:
-            raise InputError(f"--{idle[0].replace('_', '-')} needs --executor ray. Add that, or leave it out.")
-        yield IN_PROCESS
+    if not isinstance(options, ExecutorOptions) or options.executor == "local":
+        if idle := sorted(options.model_fields_set & (ExecutorOptions.model_fields.keys() - {"executor"})):
+            raise InputError(f"{options.spelling(idle[0])} needs --executor ray. Add that, or leave it out.")
+        yield InProcess()
         return
-    from primacy.runs.ray import Cluster, RayExecutor
-
-    with closing(Cluster(where.ray_address)) as cluster:
+    with closing(Cluster(options.ray_address)) as cluster:
         require("ray", extra="ray", purpose="--executor ray")
-        if "://" in (where.ray_address or ""):
+        if "://" in (options.ray_address or ""):
             require("grpc", extra="ray", purpose="A ray:// address")
-        with closing(RayExecutor(cluster, where.workers, where.worker_gpus)) as executor:
+        with closing(RayExecutor(cluster, options.workers, options.worker_gpus)) as executor:
             yield executor

@@ -30,22 +30,22 @@ def writing(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another folder with --out.") from error
 
 
-def replace_file(path: Path, pieces: Iterable[str], *, like: Path | None = None) -> None:
+def replace_file(path: Path, pieces: Iterable[str | bytes], *, like: Path | None = None) -> None:
     """Put a whole new file in place, or leave the old one. It gets the old one's mode, or else that of `like`."""
-    text: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": "\n"}
+    encoded = (piece.encode(errors="backslashreplace") if isinstance(piece, str) else piece for piece in pieces)
     with writing(path):
         if path.exists() and not path.is_file():  # a pipe or a device
-            with path.open("w", **text) as file:
-                file.writelines(pieces)
+            with path.open("wb") as file:
+                file.writelines(encoded)
             return
         target = path.resolve()
         draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
         models = [model for model in (target, _withdrawn(path), like) if model and model.exists()]
         try:
-            with draft.open("w", **text) as file:
+            with draft.open("wb") as file:
                 if models:  # while it is still empty
                     shutil.copymode(models[0], draft)
-                file.writelines(pieces)
+                file.writelines(encoded)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)
@@ -53,6 +53,13 @@ def replace_file(path: Path, pieces: Iterable[str], *, like: Path | None = None)
         finally:
             with suppress(OSError):
                 draft.unlink()
+
+
+def write_file(path: Path, pieces: Iterable[str | bytes]) -> None:
+    """The same for an output, whose folder may not exist yet."""
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    replace_file(path, pieces)
 
 
 def withdraw(path: Path) -> None:
@@ -63,22 +70,6 @@ def withdraw(path: Path) -> None:
 
 def _withdrawn(path: Path) -> Path:
     return path.with_name(f".{path.name}.old")
-
-
-@contextmanager
-def appending(path: Path) -> Iterator[Callable[[str], None]]:
-    """A function that hands a line to the system at once, so that a kill loses none."""
-    with writing(path):
-        file = path.open("ab", buffering=0)
-
-    def append(line: str) -> None:
-        rest = memoryview(line.encode())
-        with writing(path):
-            while rest:
-                rest = rest[file.write(rest) :]
-
-    with file:
-        yield append
 
 
 def read_lines(path: Path, parse: Callable[[Any], T]) -> Iterator[T]:

@@ -4,11 +4,12 @@ import json
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, JsonValue, ValidationError
+from pydantic import JsonValue, ValidationError
 
 from primacy.data.items import Item
 from primacy.errors import InputError, ModelChangedError
@@ -27,8 +28,13 @@ GRAPH = "graph.json"
 SIZES = "sizes"  # the twins' folders
 STUDY, CELLS = "study.json", "cells"
 EXAMPLES, TWINS = "examples.html", "twins.json"
-FILES = (CONFIG, ITEMS, TRIALS, SUMMARY, REPORT, EXAMPLES, CALLS, CONTEST, FIX, MEASURES, ARMS, GRAPH, STUDY, TWINS)
+COMMAND, SOURCES = "command.txt", "sources.jsonl"  # what was asked for, and the texts that replies are graded against
+FILES = (
+    CONFIG, COMMAND, ITEMS, SOURCES, TRIALS, SUMMARY, REPORT, EXAMPLES, CALLS, CONTEST, FIX, MEASURES, ARMS, GRAPH,
+    STUDY, TWINS,
+)  # fmt: skip
 SERVED = "served_model"
+NOT_RUN = "It has not been run yet."  # the error of a study's cell until then
 
 
 class RunFolder:
@@ -99,13 +105,18 @@ class RunFolder:
         except InputError:
             return False
 
-    def records(self) -> Iterator[Record]:
-        if (self.path / TRIALS).exists():
-            yield from read_lines(self.path / TRIALS, Record.from_dict)
+    def lines(self, name: str, parse: Callable[[Any], T]) -> Iterator[T]:
+        """Those of one of its JSON Lines files, if it has that."""
+        if (self.path / name).exists():
+            yield from read_lines(self.path / name, parse)
 
-    def measures(self, parse: Callable[[Any], T]) -> Iterator[T]:
-        if (self.path / MEASURES).exists():
-            yield from read_lines(self.path / MEASURES, parse)
+    def records(self) -> Iterator[Record]:
+        return self.lines(TRIALS, Record.from_dict)
+
+    @cached_property
+    def run(self) -> Run:
+        """What its summary, page and rows are all made from. A writer that still holds it may set it."""
+        return self.read()
 
     def items(self, config: RunConfig) -> dict[str, Item] | None:
         if not (self.path / ITEMS).exists():
@@ -163,32 +174,18 @@ class RunFolder:
     def write_records(self, records: Iterable[Record]) -> None:
         self.write(TRIALS, (record.to_line() for record in records))
 
-    def write_measures(self, measures: Iterable[BaseModel]) -> None:
-        self.write(MEASURES, (one.model_dump_json() + "\n" for one in measures))
-
-    def write_report(self, summary: BaseModel, render: Callable[[], Mapping[str, str]]) -> None:
-        """The figures come first, so that no fault in drawing can cost them."""
-        self.write(SUMMARY, [summary.model_dump_json(indent=2), "\n"])
-        for name, page in render().items():
-            self.write(name, [page])
-
     def withdraw_report(self) -> None:
         """A run that is going on must not show the figures of its former self."""
         for name in (SUMMARY, REPORT, EXAMPLES, CONTEST):
             withdraw(self.path / name)
 
     def has_answers(self) -> bool:
-        if any((self.path / name).exists() for name in (ARMS, SIZES, GRAPH, STUDY)) or any(self._measured()):
+        measured = self.lines(MEASURES, lambda line: line.get("status") != "error")
+        if any((self.path / name).exists() for name in (ARMS, SIZES, GRAPH, STUDY)) or any(measured):
             return True
         if (self.path / CALLS).exists():
-            return any(self._calls_answered())
+            return any(self.lines(CALLS, lambda line: line["answer"]["status"] != "error"))
         return any(record.status != "error" or record.reply for record in self.records())
-
-    def _measured(self) -> Iterator[bool]:
-        return self.measures(lambda line: line.get("status") != "error")
-
-    def _calls_answered(self) -> Iterator[bool]:
-        return read_lines(self.path / CALLS, lambda line: line["answer"]["status"] != "error")
 
     def _remove(self, *names: str) -> None:
         with writing(self.path):

@@ -11,16 +11,14 @@ import json
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
 from primacy.errors import InputError, ModelChangedError, PromptCutError
-from primacy.experiments.study.figures import NOT_RUN, Grid
 from primacy.runs.config import RunConfig
-from primacy.runs.files import read_model
-from primacy.runs.folder import FILES, MEASURES, SIZES, STUDY, SUMMARY, RunFolder
+from primacy.runs.folder import FILES, MEASURES, NOT_RUN, SIZES, STUDY, SUMMARY, RunFolder
 
 log = logging.getLogger("primacy")
 
@@ -53,9 +51,17 @@ def folders_for(parent: Path, config: RunConfig, names: Iterable[str]) -> Iterat
 
 @contextmanager
 def open_run(
-    folder: RunFolder, config: RunConfig, inputs: Iterable[object] = (), *, may_change: bool = False
+    folder: RunFolder,
+    config: RunConfig,
+    inputs: Iterable[object] = (),
+    *,
+    may_change: bool = False,
+    conclude: Callable[[RunFolder], object] = lambda folder: None,
 ) -> Iterator[None]:
-    """Hold the folder for this run. `inputs` are the user's arguments, among which are the files that it read."""
+    """Hold the folder for this run. `inputs` are the user's arguments, among which are the files that it read.
+
+    `conclude` writes the summary and the page, on the way out, however the run ends.
+    """
     config = config.model_copy(update={"inputs": inputs_among(inputs), "started": _now(), "ended": None})
     check_run(config, folder)
     with folder.locked():
@@ -74,12 +80,16 @@ def open_run(
         folder.withdraw_report()
         try:
             yield
-        except ModelChangedError as error:
+        except BaseException as error:
             if isinstance(error, PromptCutError):
                 folder.observe({CUT: True})
-            _end(folder)
+            if isinstance(error, ModelChangedError):
+                end_run(folder)
+            with suppress(Exception):  # it may have too little for a summary, and the first failure is the one to show
+                conclude(folder)
             raise
-        _end(folder)
+        conclude(folder)
+        end_run(folder)
 
 
 def ended(folder: RunFolder) -> str | None:
@@ -89,10 +99,10 @@ def ended(folder: RunFolder) -> str | None:
     config, summary = folder.config(), folder.path / SUMMARY
     if config.started or not summary.exists():
         return config.ended
-    if grid := read_model(folder.path / STUDY, Grid):
-        whole = all(cell.error != NOT_RUN for cell in grid.cells)
+    if (folder.path / STUDY).exists():
+        whole = NOT_RUN.encode() not in (folder.path / STUDY).read_bytes()
     elif (folder.path / MEASURES).exists():
-        whole = len(list(folder.measures(bool))) >= (config.planned or 0)
+        whole = len(list(folder.lines(MEASURES, bool))) >= (config.planned or 0)
     else:
         whole = config.planned is None or len(folder.read().records) >= config.planned
     return _dated(summary.stat().st_mtime) if whole else None
@@ -112,7 +122,7 @@ def old_answers_refused(folder: Path, when: str) -> InputError:
     )
 
 
-def _end(folder: RunFolder) -> None:
+def end_run(folder: RunFolder) -> None:
     config = folder.config()
     folder.write_config(config.model_copy(update={"ended": config.ended or _now()}))
 

@@ -8,16 +8,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
 from primacy.errors import InputError, ModelError
-from primacy.models.backends import ModelSettings
+from primacy.models.backends import Portable
 from primacy.models.base import Answers, Streak, checked_concurrency
 from primacy.models.redaction import Redactor, keys_in_environment
-from primacy.runs.executors import Job, Prompting
-from primacy.runs.ray_worker import News, Portable, Worker
+from primacy.runs.ray_worker import News, Worker
+from primacy.runs.trials import Job, Prompting
 from primacy.tasks.orders import Trial
 from primacy.tasks.prompt import Answer, Prompt
 
@@ -134,7 +133,10 @@ class RayExecutor:
         self._count = 0
 
     def answer(self, job: Job, trials: Sequence[Trial], prompt: Prompting, *, shared: bool) -> Answers:
-        sent, streak = _portable(job), Streak(checked_concurrency(job.settings.get("concurrency")))
+        sent, streak = (
+            Portable.of(job.opened, job.model, job.settings),
+            Streak(checked_concurrency(job.settings.get("concurrency"))),
+        )
         try:
             for index, answer in self._spread(job, sent, _Backlog(trials, prompt, shared=shared)):
                 yield index, streak.check(answer) if sent.makes_calls and not _is_too_long(answer) else answer
@@ -229,17 +231,3 @@ class RayExecutor:
 def _is_too_long(answer: Answer) -> bool:
     """That is the prompt's doing, and no sign of an outage."""
     return (answer.error or "").startswith("The prompt is too long")
-
-
-def _portable(job: Job) -> Portable:
-    """A worker must not choose another server, dtype or revision than the run records, or look in another folder."""
-    settings = {name: value for name, value in job.settings.items() if name in ModelSettings.__annotations__}
-    identity, model, environment = job.opened.identity(), job.model, {}
-    if "base_url" in identity and settings.get("base_url") is None:
-        variable = f"{identity['kind']}_BASE_URL".upper()
-        environment[variable] = os.environ.get(variable, "")
-    if identity["kind"] == "local" and isinstance(model, str | os.PathLike):
-        folder = Path(model).expanduser()
-        settings |= {"dtype": identity["dtype"]} | ({} if folder.is_dir() else {"revision": identity["revision"]})
-        model = str(folder.resolve()) if folder.is_dir() else model
-    return Portable(model, settings, identity, environment)

@@ -4,38 +4,22 @@ The first process asks for news again and again, since Ray's streaming calls do 
 """
 
 import logging
-import os
 import queue
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-from unittest import mock
+from typing import Any
 
 from pydantic import JsonValue
 
-from primacy.errors import ModelError, PrimacyError
-from primacy.models.backends import Kept, open_model
+from primacy.errors import PrimacyError
+from primacy.models.backends import Kept, Portable
 from primacy.models.base import Model
 from primacy.models.redaction import Redactor, keys_in_environment
 from primacy.tasks.prompt import Answer, Prompt
 
 log = logging.getLogger("primacy")
-
-
-class Portable(NamedTuple):
-    """What a worker needs to open the model that the first process did."""
-
-    model: Any
-    settings: Mapping[str, Any]
-    identity: Mapping[str, JsonValue]
-    environment: Mapping[str, str]  # to open it in, whatever the worker's own says
-
-    @property
-    def makes_calls(self) -> bool:
-        """A call may be paid for, and may fail in an outage. A local model's answers are neither."""
-        return self.identity["kind"] != "local"
 
 
 @dataclass
@@ -110,12 +94,8 @@ class Worker:
         if self._opened is None or self._opened[0] != number:
             self._opened = None
             sent: Portable = ray.get(job)
-            with self._kept.keeping(), mock.patch.dict(os.environ, sent.environment):
-                model = open_model(sent.model, sent.settings)
-            if sent.identity["kind"] != "function" and model.identity() != sent.identity:
-                name = sent.identity["name"]
-                raise ModelError(f"A worker has another {name} than this machine. Give every node the same.")
-            self._opened = number, model, sent.makes_calls
+            with self._kept.keeping():
+                self._opened = number, sent.open(), sent.makes_calls
         return self._opened[1:]
 
 

@@ -24,6 +24,8 @@ class Replied(Protocol):
     def status(self) -> Status: ...
     @property
     def reply(self) -> str | None: ...
+    @property
+    def error(self) -> str | None: ...
 
 
 class Watch:
@@ -51,6 +53,14 @@ def watch(
         for index, answer in answers:
             yield index, answer
             seen.see(answer)
+
+
+def refuse_all_failed(records: Sequence[Replied], where: object, *, free_text: bool = False) -> None:
+    if all(record.status == "error" for record in records):
+        raise ModelError(f"Every trial failed, the first with: {records[0].error}. They are in {where}.")
+    if not any(record.status in ("ok", "tie") for record in records):
+        unread = [record for record in records if record.status != "error"]
+        raise unreadable(unread, f"All {len(unread):,} replies in {where}", free_text=free_text)
 
 
 def unreadable(unread: Sequence[Replied], which: str, *, free_text: bool = False) -> ModelError:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Final, Literal, NamedTuple, get_args
+from typing import Any, Final, Literal, NamedTuple
 
 from primacy.errors import InputError
 from primacy.experiments.analyze.inspect_logs import inspect_format, read_inspect
@@ -18,6 +18,7 @@ from primacy.experiments.analyze.judge_logs import (
     read_arena_hard,
     read_mt_bench,
 )
+from primacy.experiments.analyze.options import AnalyzeOptions, LogOptions
 from primacy.experiments.analyze.quiz_logs import QuestionIds, is_lm_eval, lm_eval_model, read_lm_eval
 from primacy.experiments.analyze.records import Importer, config_beside, is_own, read_own
 from primacy.experiments.analyze.sources import (
@@ -35,10 +36,9 @@ from primacy.experiments.analyze.sources import (
 from primacy.experiments.analyze.trial_tables import REQUIRED, Failures, is_long, read_long, rows_by_item
 from primacy.experiments.analyze.verdict_tables import Reading, read_verdicts, verdict_columns
 from primacy.experiments.audit.doubts import ORDER_ASSUMED
-from primacy.experiments.result import Result, conclude
+from primacy.experiments.kernel import Runner
 from primacy.runs.config import RunConfig, versions
-from primacy.runs.folder import RunFolder
-from primacy.runs.lifecycle import folder_for, open_run
+from primacy.runs.folder import TRIALS, RunFolder
 from primacy.runs.records import Run
 
 # Tell a log's format from its content, and read its files with that format's reader.
@@ -132,32 +132,14 @@ Own = Literal["a run's trials"]
 _OWN: Final = "a run's trials"
 
 
-def analyze(
-    log: LogSource,
-    *,
-    where: Mapping[str, str] | None = None,
-    judge: bool = False,
-    verdicts: Reading | None = None,
-    first: str | None = None,
-    answered: str | Iterable[str] = (),
-    out: str | os.PathLike[str] | None = None,
-    progress: bool = True,
-) -> Result:
-    """Measure position bias in a log made elsewhere, without a model, and store it as a run in `out`.
-
-    `where` keeps the rows that have these values. `judge` adds a judge's figures, which a judge's log always has.
-    For a verdict table, `verdicts` says whether the swapped column names the candidate or the slot, and `first` is
-    the candidate that the original order showed first, where names such as 1 and 2 do not tell. `answered` are the
-    values of a table's status column that mean an answer. It shows no bar, whatever `progress` is.
-    """
+def run_analyze(options: AnalyzeOptions, runner: Runner) -> None:
     with _collector_paused():
-        run = read_log(log, where=where, judge=judge, verdicts=verdicts, first=first, answered=answered)
+        run = read_log(options.log, **{name: getattr(options, name) for name in LogOptions.model_fields})
         run = replace(run, config=run.config.model_copy(update={"versions": versions()}))
-        folder = folder_for(run.config, None if out is None else Path(out))
-        with open_run(folder, run.config, [log]):
+        with runner.open(run.config) as folder:
             folder.write_items(run.items.values(), run.config)
             folder.write_records(run.records)
-            return conclude(folder, run)
+            folder.run = run
 
 
 def read_log(
@@ -169,11 +151,9 @@ def read_log(
     first: str | None = None,
     answered: str | Iterable[str] = (),
 ) -> Run:
-    """Read a log as a run. The keywords are those of `analyze`."""
+    """Read a log as a run. The keywords are those of `LogOptions`."""
     sources = sources_of(source, where or {})
     kind = _common_format(sources)
-    if verdicts not in (None, *get_args(Reading)):
-        raise InputError(f"--verdicts is {verdicts!r}. Give 'candidate' or 'slot'.")
     if kind != "a verdict table" and (verdicts or first):
         raise InputError(f"--verdicts and --first are for verdict tables, and {sources[0].name} is {kind}. Drop them.")
     meanings = Meanings(verdicts, first, tuple(map(str, [answered] if isinstance(answered, str) else answered)))
@@ -256,7 +236,15 @@ def _own_run(sources: Sequence[Source], findings: LogNotes, data_hash: str, judg
         )
         findings.note("Without the run's config.json, options go by their numbers and the design is not known.")
     elif isinstance(origin := sources[0].origin, Path):
-        for name, stored in (RunFolder(origin.parent).items(config) or {}).items():
+        sample = RunFolder(origin.parent).items(config) or {}
+        if (
+            len(sources) == 1
+            and origin.name == TRIALS
+            and (kept := [record for record in records if record.item in sample])
+        ):
+            # Like `report`, it leaves unread the trials of a larger sample that was run before.
+            records, items = kept, {name: item for name, item in items.items() if name in sample}
+        for name, stored in sample.items():
             if name in items and len(stored.options) == len(items[name].options):
                 items[name] = replace(items[name], text=stored.text, options=stored.options, row=stored.row)
     changes: dict[str, object] = {

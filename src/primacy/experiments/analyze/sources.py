@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from primacy.data.items import Gold, Item
-from primacy.data.rows import NUMBERED, cell_text, column_key
-from primacy.data.tables import find_column, stream_rows
+from primacy.data.rows import NUMBERED, cell_text, column_key, find_column
+from primacy.data.tables import stream_rows
 from primacy.data.text_files import open_bytes, reading
 from primacy.errors import InputError
 

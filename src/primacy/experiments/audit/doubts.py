@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from primacy.stats.intervals import Interval
 from primacy.stats.slots import Picks, evening, failure_by_third
 from primacy.stats.trials import MISSING
 from primacy.tasks.prompt import Answer
-from primacy.tasks.replies import Reader, Rule
+from primacy.tasks.replies import Reader
 from primacy.tasks.templates import Prompter, spaced
 
 ORDER_ASSUMED = "order_assumed"  # observed of a log that does not hold its orders
@@ -146,7 +147,7 @@ def _canonical(record: Record) -> tuple[object, ...]:
 # Read a run's stored replies again, with no call.
 
 
-def reread(run: Run, rule: Rule) -> Run:
+def reread(run: Run, rule: Any) -> Run:
     """The run as the user's pattern or function reads it. A refusal and a failed call stay what they were."""
     if run.config.answer is None or not any(record.reply for record in run.records):
         raise InputError("--pattern reads an audit's written replies again, and this run holds none. Leave it out.")

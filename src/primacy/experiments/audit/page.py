@@ -1,14 +1,17 @@
-"""An audit's tables, charts and examples."""
+"""An audit as a page: its verdict, and its figures with their intervals and samples."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from primacy.experiments.audit import wording
+from primacy.experiments.audit.charts import accuracy_chart, accuracy_thirds_chart, slot_chart, thirds_chart
+from primacy.experiments.audit.examples import failures, flipped_items, trial_rows
 from primacy.experiments.audit.figures import Judge, OrderAccuracy, Summary
-from primacy.experiments.audit.wording import STATUSES
+from primacy.experiments.kernel import Rows
+from primacy.render.blocks import Block, Cell, Chart, Examples, ExamplesLink, Page, Section, Table, cell, skipped_notes
 from primacy.render.text import (
     NAME_LENGTH,
+    VERDICTS,
     by_third,
     count,
     nats,
@@ -16,66 +19,151 @@ from primacy.render.text import (
     p_value,
     percent,
     points,
-    shorten,
 )
-from primacy.runs.records import Record, Run
-from primacy.stats.estimates import Estimate
-
-# A summary's figures as rows of text, each with its interval and sample size, for the terminal and the page alike.
+from primacy.runs.folder import RunFolder
+from primacy.runs.records import Run
+from primacy.stats.estimates import Estimate, sign
 
 MAX_CANDIDATES = 20  # the leaders; summary.json has them all
+Figure = list[Cell]  # a name, an estimate and its sample
 
 
-@dataclass(frozen=True)
-class Figure:
-    label: str
-    value: str
-    interval: str = ""
-    sample: str = ""
+def page_of(folder: RunFolder, summary: Summary) -> Page:
+    return audit_page(folder.run, summary)
 
 
-@dataclass(frozen=True)
-class Table:
-    title: str
-    figures: list[Figure]
+def rows_of(folder: RunFolder, summary: Summary) -> Rows:
+    return trial_rows(folder.run)
 
 
-def tables(summary: Summary) -> dict[str, Table]:
-    """The tables that have anything in them, in the order to show them."""
-    every = {
-        "slots": Table("Choices by slot", _thirds(summary) + _bias(summary)),
-        "flips": Table("Flips", _flip_rate(summary) + _noise(summary)),
-        "accuracy": Table("Accuracy", _accuracy(summary) + _accuracy_by_gold(summary)),
-        "shipped": Table("Shipped order", _shipped(summary)),
-        "judge": Table("Judge", _judge(summary, summary.judge) if summary.judge else []),
-        "candidates": _candidates(summary, summary.judge) if summary.judge else Table("", []),
-        "statuses": Table("Trials", _statuses(summary) + _reading(summary)),
+def audit_page(run: Run, summary: Summary) -> Page:
+    config, judge = run.config, summary.judge
+    (flipped, flips), (failed, failed_trials) = flipped_items(run), failures(run)
+    sections = {
+        "Does the order decide the winner?": _judging(summary, judge) if judge and summary.counts.answered else (),
+        "Which slots get picked?": _slots(summary),
+        "Does it matter where the right answer stands?": _by_gold(summary),
+        "Is the shipped order a lucky one?": _as_shipped(summary),
+        "Which items changed their answer?": _flips(summary, list(flipped), flips),
+        "Was every trial answered?": _trials(summary, failed_trials),
+        "What would a paper call it?": _table("In the papers' terms", _bias(summary)),
     }
-    return {name: table for name, table in every.items() if table.figures}
+    return Page(
+        config=config,
+        kind=("judge audit" if judge else "position bias audit") + " from a log" * (config.command == "analyze"),
+        size=wording.size(summary),
+        tone=summary.verdict,
+        label=VERDICTS[summary.verdict],
+        headline=wording.headline(summary),
+        points=[("Who wins", wording.winner(judge))] if judge and judge.candidates else [],
+        next_steps=wording.next_steps(config, summary),
+        key_figures=_key_figures(summary),
+        warnings=summary.warnings,
+        notes=[*skipped_notes(summary.skipped), *summary.notes],
+        sections=[Section(title, blocks) for title, some in sections.items() if (blocks := list(some))],
+        method=wording.method(config, summary),
+        examples=[
+            Examples(
+                "Items that changed their answer",
+                list(flipped.values()),
+                f"{len(flipped)} of {flips:,}, spread through the run; trials.jsonl has them all.",
+            ),
+            Examples(
+                "Trials that gave no answer",
+                failed,
+                f"{count(failed_trials, 'trial')} gave no answer. Here is a sample of what came back, each text once.",
+            ),
+        ],
+    )
 
 
-def key_figures(summary: Summary) -> list[Figure]:
-    """The few figures to read first."""
+def _judging(summary: Summary, judge: Judge) -> Iterator[Block]:
+    if judge.candidates:
+        yield "A corrected win rate is the average over orders, with ties shared equally."
+    yield from _candidates(summary, judge)
+    yield from _table("Judge", _judge(summary, judge))
+
+
+def _slots(summary: Summary) -> Iterator[Block]:
+    """With two or three options, thirds add nothing to the slots."""
+    thirds_help = summary.slots is None or len(summary.slots) > 3
+    if curve := summary.curve:
+        subset = "" if summary.slots else f", in items with {curve.options} options"
+        caption = (
+            f"Each slot's share of {count(curve.choices, 'choice')}{subset}, with its 95% interval. Slot 1 is shown "
+            "first. A fair chooser follows the dashed line."
+        )
+        yield Chart(partial(slot_chart, curve), caption, wide=thirds_help)
+    if summary.thirds and thirds_help:
+        caption = "In a biased run, a third over 40% names the effect: primacy, middle or recency."
+        yield Chart(partial(thirds_chart, summary.thirds), caption, wide=False)
+    yield from _table("Choices by slot", _thirds(summary))
+
+
+def _by_gold(summary: Summary) -> Iterator[Block]:
+    curve, accuracy = summary.curve, summary.accuracy
+    is_long = curve is None or curve.options > wording.SHORT_LIST
+    if accuracy and curve and curve.accuracy and any(curve.accuracy):
+        caption = (
+            "Accuracy by the slot of the gold (the right answer), with 95% intervals. Were order irrelevant, it would "
+            "be level."
+        )
+        yield Chart(partial(accuracy_chart, curve.accuracy, accuracy.value), caption, wide=is_long)
+    if accuracy and summary.accuracy_by_gold_third and is_long:
+        caption = "Single slots hold few trials in a long list, so thirds give the steadier picture."
+        yield Chart(partial(accuracy_thirds_chart, summary.accuracy_by_gold_third, accuracy.value), caption, wide=False)
+    yield from _table("Accuracy", _accuracy(summary) + _accuracy_by_gold(summary))
+
+
+def _as_shipped(summary: Summary) -> Iterator[Block]:
+    if summary.shipped:
+        yield (
+            "The shipped order is the one in the data. "
+            + {
+                1: "It is more accurate than the average order, so reordering the list could lose accuracy.",
+                -1: "It is less accurate than the average order, so reordering the list could gain accuracy.",
+                0: "Its accuracy cannot be told from the average order's.",
+            }[sign(summary.shipped.difference)]
+        )
+        yield from _table("Shipped order", _shipped(summary))
+
+
+def _flips(summary: Summary, shown: list[str], flips: int) -> Iterator[Block]:
+    if figures := _flip_rate(summary) + _noise(summary):
+        yield from _table("Flips", figures)
+        if shown:
+            which = "They are" if len(shown) == flips else "Among them are"
+            yield f"{count(flips, 'item')} got different answers in different orders. {which} {', '.join(shown)}."
+        yield ExamplesLink("their texts and answers") if shown else "None did."
+
+
+def _trials(summary: Summary, failed: int) -> Iterator[Block]:
+    yield from _table("Trials", _statuses(summary) + _reading(summary))
+    if failed:
+        yield f"{count(failed, 'trial')} gave no answer."
+        yield ExamplesLink("a sample of what came back")
+
+
+def _key_figures(summary: Summary) -> list[Figure]:
+    """The few to read first."""
     favoured = _thirds(summary)
     if summary.thirds and len(favoured) == 3:
         shares = [share.value for share in by_third(summary.thirds).values()]
         favoured = [favoured[shares.index(max(shares))]]
-    return (
-        (_noise(summary)[1:] if summary.is_noisy else _flip_rate(summary))
-        + favoured
-        + (_accuracy(summary) or _bias(summary))
-    )[:4]
+    return (_noise(summary)[1:] if summary.is_noisy else _flip_rate(summary)) + favoured + _accuracy(summary)
 
 
-def skipped(summary: Summary) -> list[str]:
-    return [f"Skipped {count(number, 'row')}: {reason}" for reason, number in summary.skipped.items()]
+def _table(title: str, figures: list[Figure]) -> list[Table]:
+    return [Table((title, "Estimate (95% interval)", "Sample"), figures, printed=True)] if figures else []
 
 
 def _row(label: str, estimate: Estimate | None, sample: str, show: Callable[[float], str] = percent) -> list[Figure]:
     """The figure's row, or no row where it does not apply."""
-    if estimate is None:
-        return []
-    return [Figure(label, show(estimate.value), f"{show(estimate.low)} to {show(estimate.high)}", sample)]
+    return [[Cell(label), cell(estimate, show), Cell(sample)]] if estimate else []
+
+
+def _exact(label: str, value: str, sample: str) -> Figure:
+    return [Cell(label), Cell(value), Cell(sample)]
 
 
 def _thirds(summary: Summary) -> list[Figure]:
@@ -88,16 +176,16 @@ def _thirds(summary: Summary) -> list[Figure]:
 
 def _bias(summary: Summary) -> list[Figure]:
     sample = count(summary.counts.choices, "choice")
-    rows = _row("SPEM, less its floor", summary.spem, sample, nats)
+    rows = _row("Slot bias (SPEM), beyond chance", summary.spem, sample, nats)
     if summary.spem:
-        rows.append(Figure("SPEM, raw", nats(summary.spem.raw), sample=sample))
+        rows.append(_exact("Slot bias (SPEM), raw", nats(summary.spem.raw), sample))
     if summary.p_value is not None:
-        rows.append(Figure("p, if no slot is favoured", p_value(summary.p_value), sample=sample))
+        rows.append(_exact("p-value, if no slot is favoured", p_value(summary.p_value), sample))
     return rows
 
 
 def _flip_rate(summary: Summary) -> list[Figure]:
-    return _row("Flip rate", summary.flip_rate, count(summary.counts.paired_items, "item"))
+    return _row("Answer changes with the order", summary.flip_rate, count(summary.counts.paired_items, "item"))
 
 
 def _noise(summary: Summary) -> list[Figure]:
@@ -125,10 +213,14 @@ def _accuracy_by_gold(summary: Summary) -> list[Figure]:
     curve = summary.curve
     if wording.first_of_two(summary) and curve and curve.accuracy and curve.graded:
         slots = zip(("first", "second"), curve.accuracy, curve.graded, strict=True)
-        return [row for name, right, n in slots for row in _row(f"Gold in the {name} slot", right, count(n, "trial"))]
+        return [
+            row
+            for name, right, n in slots
+            for row in _row(f"Right answer in the {name} slot", right, count(n, "trial"))
+        ]
     thirds = by_third(summary.accuracy_by_gold_third) if summary.accuracy_by_gold_third else {}
     sample = f"part of {summary.counts.graded:,}"
-    return [row for name, right in thirds.items() for row in _row(f"Gold in the {name} third", right, sample)]
+    return [row for name, right in thirds.items() for row in _row(f"Right answer in the {name} third", right, sample)]
 
 
 def _shipped(summary: Summary) -> list[Figure]:
@@ -158,7 +250,7 @@ def _in_order(graded: OrderAccuracy) -> list[Figure]:
     return _row(f"Agreement, {name} order", graded.accuracy, count(graded.answered, "trial"))
 
 
-def _candidates(summary: Summary, judge: Judge) -> Table:
+def _candidates(summary: Summary, judge: Judge) -> list[Table]:
     shown, title = judge.candidates, "Win rates"
     if len(shown) > MAX_CANDIDATES:
         title += f", best {MAX_CANDIDATES} of {len(shown):,}"
@@ -169,169 +261,21 @@ def _candidates(summary: Summary, judge: Judge) -> Table:
         name = one_line(candidate.name, NAME_LENGTH)
         rows += _row(f"{name}, as shipped", candidate.as_shipped, count(judge.shipped_items, "item"))
         rows += _row(f"{name}, corrected", candidate.corrected, sample)
-    return Table(title, rows + _row("Corrected lead, in points", judge.corrected_lead, sample, points))
+    return _table(title, rows + _row("Corrected lead, in points", judge.corrected_lead, sample, points))
 
 
 def _reading(summary: Summary) -> list[Figure]:
     rows = _row("Would write its choice freely", summary.choice_probability, count(summary.items, "item"))
     if inferred := summary.reads.get("inferred"):
         total = sum(summary.reads.values())
-        rows.append(
-            Figure("Answer inferred, not stated", percent(inferred / total), sample=f"{inferred:,} of {total:,}")
-        )
+        rows.append(_exact("Answer inferred, not stated", percent(inferred / total), f"{inferred:,} of {total:,}"))
     return rows
 
 
 def _statuses(summary: Summary) -> list[Figure]:
     total = sum(summary.statuses.values())
     return [
-        Figure(label, percent(number / total), sample=f"{number:,} of {total:,}")
+        _exact(label, percent(number / total), f"{number:,} of {total:,}")
         for status, label in wording.STATUSES.items()
         if (number := summary.statuses.get(status))
     ]
-
-
-# Samples of the records to show: items that flipped, and trials that gave no answer.
-
-MAX_FLIPPED = 12
-MAX_ANSWERS = 6  # of one item
-MAX_SLOTS = 8  # of one answer
-MAX_FAILURES = 4  # of one status
-TEXT_LENGTH = 400
-OPTION_LENGTH = 140
-
-_ANSWERED = ("ok", "tie")
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Pick:
-    name: str
-    slots: str  # where the option stood when it was picked; empty for a tie
-    right: bool
-
-
-@dataclass(frozen=True)
-class Flipped:
-    item: str
-    text: str
-    gold: str | None
-    picks: list[Pick]
-    more: int  # distinct answers beyond those in `picks`
-
-
-@dataclass(frozen=True)
-class FailedTrial:
-    item: str
-    status: str
-    text: str
-
-
-def flipped_items(run: Run) -> tuple[list[Flipped], int]:
-    """A sample of the items that got different answers in different orders, and how many did."""
-    answered = [record for record in run.records if record.status in _ANSWERED and not record.shipped]
-    flipped = _flipped_ids(answered)
-    shown: dict[str, list[Record]] = {item: [] for item in _spread(flipped, MAX_FLIPPED)}
-    for record in answered:
-        if record.item in shown:
-            shown[record.item].append(record)
-    return [_describe(run, records) for records in shown.values()], len(flipped)
-
-
-def failures(run: Run) -> tuple[list[FailedTrial], int]:
-    """A few different replies or errors for each way of failing, and how many trials failed."""
-    failed = [record for record in run.records if record.status not in _ANSWERED]
-    distinct: dict[str, dict[str, str]] = {status: {} for status in STATUSES}
-    for record in failed:
-        distinct[record.status].setdefault(record.error or record.reply or "", record.item)
-    shown = [
-        FailedTrial(one_line(item, OPTION_LENGTH), STATUSES[status], shorten(text, TEXT_LENGTH))
-        for status, texts in distinct.items()
-        for text, item in _spread(list(texts.items()), MAX_FAILURES)
-    ]
-    return shown, len(failed)
-
-
-def _flipped_ids(answered: list[Record]) -> list[str]:
-    """With two orders and two answers among an item's trials, some pair of them differs in both."""
-    first: dict[str, Record] = {}
-    reordered, changed = set(), set()
-    for record in answered:
-        earliest = first.setdefault(record.item, record)
-        if record.order != earliest.order:
-            reordered.add(record.item)
-        if record.choice != earliest.choice:
-            changed.add(record.item)
-    return [item for item in first if item in changed and item in reordered]
-
-
-def _spread(things: Sequence[T], limit: int) -> list[T]:
-    """Evenly spaced, since files are often grouped by label."""
-    number = min(limit, len(things))
-    return [things[index * len(things) // number] for index in range(number)]
-
-
-def _describe(run: Run, records: list[Record]) -> Flipped:
-    item, gold = records[0].item, records[0].gold
-    names = option_names(run, item)
-
-    def name(answer: int | str) -> str:
-        return one_line(names[answer], OPTION_LENGTH) if isinstance(answer, int) else "a tie"
-
-    slots: dict[int | str, set[int]] = {}
-    for record in records:
-        if record.choice is None:
-            slots.setdefault("tie", set())
-        else:
-            slots.setdefault(record.choice, set()).add(record.order.index(record.choice) + 1)
-    picks = [Pick(name(answer), _slots(sorted(seen)), answer == gold) for answer, seen in slots.items()]
-    return Flipped(
-        item=one_line(item, OPTION_LENGTH),
-        text=shorten(run.items[item].text, TEXT_LENGTH),
-        gold=None if gold is None else name(gold),
-        picks=picks[:MAX_ANSWERS],
-        more=len(picks[MAX_ANSWERS:]),
-    )
-
-
-def _slots(slots: list[int]) -> str:
-    if not slots:
-        return ""
-    more = f" and {len(slots) - MAX_SLOTS} more" if len(slots) > MAX_SLOTS else ""
-    return f"slot{'s' if len(slots) > 1 else ''} {', '.join(map(str, slots[:MAX_SLOTS]))}{more}"
-
-
-def trial_rows(run: Run) -> Iterator[dict[str, Any]]:
-    """One row a trial, with options by name. Slots count from 1, as in the report; what does not apply is None."""
-    for record in run.records:
-        names = option_names(run, record.item)
-        answer = "tie" if record.status == "tie" else record.choice
-        choice, chosen_slot = _name_and_slot(answer, record, names)
-        gold, gold_slot = _name_and_slot(record.gold, record, names)
-        yield {
-            "item": record.item,
-            "text": run.items[record.item].text,
-            "order": [names[option] for option in record.order],
-            "choice": choice,
-            "chosen_slot": chosen_slot,
-            "gold": gold,
-            "gold_slot": gold_slot,
-            "correct": None if answer is None or record.gold is None else answer == record.gold,
-            "status": record.status,
-            "repeat": record.repeat,
-            "shipped": record.shipped,
-            "reply": record.reply,
-        }
-
-
-def _name_and_slot(option: int | str | None, record: Record, names: tuple[str, ...]) -> tuple[str | None, int | None]:
-    if isinstance(option, int):
-        return names[option], record.order.index(option) + 1
-    return option, None
-
-
-def option_names(run: Run, item: str) -> tuple[str, ...]:
-    """What to call an item's options. A judge's are whole answers, so they go by their sources' names."""
-    options = run.items[item].options
-    candidates = run.config.candidates
-    return candidates if candidates and len(candidates) == len(options) else options

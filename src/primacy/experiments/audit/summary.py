@@ -9,6 +9,7 @@ from primacy.experiments.audit.arrays import Arrays, confounding, to_arrays
 from primacy.experiments.audit.doubts import doubts, failure_bias
 from primacy.experiments.audit.figures import Candidate, Counts, Curve, Judge, OrderAccuracy, Shipped, Summary
 from primacy.runs.config import RunConfig
+from primacy.runs.folder import RunFolder
 from primacy.runs.records import Run
 from primacy.stats import agreement
 from primacy.stats import agreement as accuracy
@@ -34,6 +35,10 @@ from primacy.tasks.orders import ENUMERATE_UP_TO
 
 FEWEST_CHOICES = 30  # with fewer, finding no bias says nothing
 _EFFECTS: tuple[Effect, ...] = ("primacy", "middle", "recency")
+
+
+def summary_of(folder: RunFolder) -> Summary:
+    return summarise(folder.run)
 
 
 def summarise(run: Run) -> Summary:
@@ -300,3 +305,30 @@ def _unbalanced(arrays: Arrays) -> bool:
     if options > ENUMERATE_UP_TO:
         return group.items < options
     return len(np.unique(group.order)) < math.factorial(options)
+
+
+def gate_failures(
+    folder: RunFolder, summary: Summary, max_flip_rate: float | None, max_spem: float | None
+) -> list[str]:
+    """Why the run fails these limits. Each is held against its interval's upper end."""
+    failures = []
+    flips = [summary.flip_rate, summary.excess_flip_rate if summary.is_noisy else None]
+    # Order causes no more flips than there are, and few repeats can leave the excess the less certain of the two.
+    from_order = min(filter(None, flips), key=lambda rate: rate.high, default=None)
+    name = "flip rate" if from_order is summary.flip_rate else "flip rate beyond noise"
+    limits = {name: (from_order, max_flip_rate), "SPEM": (summary.spem, max_spem)}
+    if summary.failed_share > MOST_FAILED:
+        failures.append(f"{summary.failed_share:.1%} of trials gave no usable answer, over {MOST_FAILED:.0%}.")
+    if summary.failure_bias:
+        failures.append("Whether a trial fails depends on the order.")
+    failures += [f"{doubt.reason.capitalize()}." for doubt in summary.doubts if doubt.kind in ("pattern", "order")]
+    if summary.trials < (folder.run.config.planned or 0):
+        failures.append("The run is unfinished.")
+    for name, (figure, limit) in limits.items():
+        if limit is None:
+            continue
+        if figure is None:
+            failures.append(f"The {name} could not be measured.")
+        elif figure.high > limit:
+            failures.append(f"The {name} is {figure.value:.4g} and may reach {figure.high:.4g}, over {limit:g}.")
+    return failures

@@ -1,16 +1,13 @@
 """An audit's verdict, method and next steps, in plain words."""
 
-import json
-from collections.abc import Mapping
-
 from primacy.experiments.audit.figures import Judge, Summary
+from primacy.render.blocks import Paragraph
 from primacy.render.text import (
     NAME_LENGTH,
     by_third,
     count,
     one_line,
     percent,
-    shorten,
 )
 from primacy.runs.config import RunConfig
 from primacy.stats.estimates import MOST_FAILED, Estimate
@@ -164,13 +161,8 @@ def _flips(summary: Summary, rate: Estimate) -> str:
 
 # The page's prose on a run: how it was measured, what to do next, and what it was made with.
 
-VALUE_LENGTH = 600
 
-Paragraphs = list[tuple[str, str]]
-"""Each with the few words that open it in bold."""
-
-
-def method(config: RunConfig, summary: Summary) -> Paragraphs:
+def method(config: RunConfig, summary: Summary) -> list[Paragraph]:
     paragraphs = [("Orders", _design(config, summary)), ("Verdict", _verdict_rule(summary))]
     if summary.spem:
         spem = (
@@ -188,8 +180,8 @@ def method(config: RunConfig, summary: Summary) -> Paragraphs:
     return [*paragraphs, ("Intervals", _intervals(summary))]
 
 
-def next_steps(config: RunConfig, summary: Summary) -> Paragraphs:
-    steps = [("Settle the doubt", doubt.remedy) for doubt in summary.doubts]
+def next_steps(config: RunConfig, summary: Summary) -> list[Paragraph]:
+    steps: list[Paragraph] = []  # a doubt's remedy is in the headline
     if summary.failed_share > MOST_FAILED and not summary.doubts:
         steps.append(("Mend the failed trials first", _mend(config, summary)))
     if summary.verdict == "inconclusive" and summary.counts.choices and not summary.doubts:
@@ -204,29 +196,9 @@ def next_steps(config: RunConfig, summary: Summary) -> Paragraphs:
     if config.design and summary.flip_rate:
         gate = "Run this audit in CI with --max-flip-rate, since a new model or prompt can change the result."
         steps.append(("Keep watch", gate))
-    return steps or [("Check again after a change", "A new model, prompt or list of options can change the result.")]
-
-
-def provenance(config: RunConfig) -> dict[str, dict[str, str]]:
-    """Groups of names and values: what a reader needs to repeat the run, but for the prompt."""
-    data = {"name": config.data, "credit": config.credit, "hash": config.data_hash or None, "limit": config.limit}
-    columns = {f"{role} column": column for role, column in config.columns.items()}
-    settings = ("design", "orders", "repeats", "answer", "seed") if config.design else ("seed",)
-    groups: dict[str, Mapping[str, object]] = {
-        "Model": {name: value for name, value in config.model.items() if name != "system"},
-        "Data": data | columns,
-        "Run": {name: getattr(config, name) for name in ("command", *settings)} | config.settings | config.observed,
-        "Versions": config.versions,
-    }
-    return {
-        title: {name: _value(value) for name, value in group.items() if value is not None}
-        for title, group in groups.items()
-        if group
-    }
-
-
-def _value(value: object) -> str:
-    return shorten(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), VALUE_LENGTH)
+    if steps or summary.doubts:
+        return steps
+    return [("Check again after a change", "A new model, prompt or list of options can change the result.")]
 
 
 def _design(config: RunConfig, summary: Summary) -> str:
@@ -300,7 +272,7 @@ def _mend(config: RunConfig, summary: Summary) -> str:
     return f"{percent(summary.failed_share)} of trials gave no usable answer, which may skew the rest. {remedy}"
 
 
-def _remedies(summary: Summary) -> Paragraphs:
+def _remedies(summary: Summary) -> list[Paragraph]:
     if summary.judge:
         advice = "Show every item in each order and average the verdicts, as the corrected win rates here do."
         return [("Never judge in one order alone", advice)]

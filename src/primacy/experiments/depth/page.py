@@ -1,14 +1,15 @@
-"""Accuracy by depth, for people."""
+"""Accuracy by depth, as a page."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from primacy.experiments.depth.figures import DepthSummary, TacticFigures
+from primacy.experiments.depth.figures import DepthSummary, DepthTrial, TacticFigures
 from primacy.experiments.depth.tactics import ECHOED
-from primacy.render.blocks import Cell, Chart, Findings, Section, Sheet, cell, quoted
+from primacy.experiments.kernel import Rows
+from primacy.render.blocks import Block, Cell, Chart, Page, Paragraph, Section, Table, cell, quoted, skipped_notes
 from primacy.render.charts import Axis, Series, Side, lines_chart, map_chart
 from primacy.render.text import count, p_value, points
-from primacy.runs.config import RunConfig
+from primacy.runs.folder import MEASURES, RunFolder
 from primacy.stats.estimates import Estimate, sign
 
 _DEPTH = Axis("Depth of the gold passage", ".0%")
@@ -22,10 +23,11 @@ _SHAPES = {
 }
 
 
-def depth_findings(config: RunConfig, summary: DepthSummary) -> Findings:
+def page_of(folder: RunFolder, summary: DepthSummary) -> Page:
+    config = folder.config()
     plain = next((tactic for tactic in summary.tactics if tactic.name == "plain"), None)
     ranking = "the question's words" if config.observed.get("ranking") == "words" else "the retriever's order"
-    return Findings(
+    return Page(
         config=config,
         kind="depth",
         size=f"{count(summary.items, 'question')}, {count(summary.trials, 'trial')}",
@@ -33,7 +35,8 @@ def depth_findings(config: RunConfig, summary: DepthSummary) -> Findings:
         headline=" ".join([_headline(plain), *dict.fromkeys(doubt.remedy for doubt in summary.doubts)]),
         points=list(_points(summary)),
         warnings=summary.warnings,
-        notes=[*(f"Skipped {count(n, 'question')}: {why}." for why, n in summary.skipped.items()), *summary.notes],
+        notes=[*skipped_notes(summary.skipped), *summary.notes],
+        next_steps=_next_steps(summary),
         sections=[*(_plain(summary, plain) if plain else ()), *_tactics(summary)],
         method=[
             (
@@ -59,6 +62,23 @@ def depth_findings(config: RunConfig, summary: DepthSummary) -> Findings:
     )
 
 
+def rows_of(folder: RunFolder, summary: DepthSummary) -> Rows:
+    """A row is a trial. Slots count from 1, and the controls have the lengths 1 and 0."""
+    trials = folder.lines(MEASURES, DepthTrial.model_validate)
+    return (dict(trial) | {"slot": trial.slot + 1 if trial.length else None} for trial in trials)
+
+
+def _next_steps(summary: DepthSummary) -> list[Paragraph]:
+    gains = {tactic.name: tactic.gain.value for tactic in summary.tactics if tactic.gain and tactic.effect == "helps"}
+    if gains:
+        return [(f"Try {max(gains, key=gains.__getitem__)} in your own prompt", "It gained the most here.")]
+    if summary.verdict == "biased":
+        return [("Put the likeliest passage where the model does best", "Or give it fewer passages.")]
+    if summary.verdict == "inconclusive" and not summary.doubts:
+        return [("Ask more questions", "Raising --limit narrows the intervals, and repeats no call in the same --out.")]
+    return []
+
+
 def _headline(plain: TacticFigures | None) -> str:
     if plain is None:
         return "No question was answered at every depth, so nothing is known."
@@ -66,7 +86,7 @@ def _headline(plain: TacticFigures | None) -> str:
         return f"{_SHAPES['inconclusive']}, as {', and '.join(doubt.reason for doubt in plain.doubts)}."
     return (
         f"{_SHAPES[plain.shape or plain.verdict]}: against the middle, accuracy changes by "
-        f"{quoted(plain.first_less_middle, points)} points with the gold first, and by "
+        f"{quoted(plain.first_less_middle, points)} points with the answer's passage first, and by "
         f"{quoted(plain.last_less_middle, points)} with it last."
     )
 
@@ -74,8 +94,8 @@ def _headline(plain: TacticFigures | None) -> str:
 def _points(summary: DepthSummary) -> Iterator[tuple[str, str]]:
     yield (
         "The controls",
-        f"Accuracy is {quoted(summary.gold_alone)} with the gold alone, {quoted(summary.accuracy)} among the others, "
-        f"and {quoted(summary.no_passages)} with no passage.",
+        f"Accuracy is {quoted(summary.gold_alone)} with that passage alone, {quoted(summary.accuracy)} among the "
+        f"others, and {quoted(summary.no_passages)} with no passage.",
     )
     if others := [tactic for tactic in summary.tactics if tactic.gain]:
         helped, hurt = (
@@ -98,7 +118,7 @@ def _spread(accuracy: Sequence[Estimate]) -> list[tuple[float, Estimate]]:
 def _plain(summary: DepthSummary, plain: TacticFigures) -> Iterator[Section]:
     """A list that has fewer depths than the others gets tables of its own, and no row of the map."""
     series: Series = {count(curve.length, "passage"): _spread(curve.accuracy) for curve in plain.lengths}
-    parts: list[str | Sheet | Chart] = [
+    parts: list[Block] = [
         Chart(partial(lines_chart, series, _DEPTH, Axis("Accuracy")), "Accuracy by depth, with 95% intervals.")
     ]
     for depths in sorted({len(curve.slots) for curve in plain.lengths}, reverse=True):
@@ -116,7 +136,7 @@ def _plain(summary: DepthSummary, plain: TacticFigures) -> Iterator[Section]:
                 + [cell(getattr(curve, field)[number], *show) for number in shown]
                 for curve in curves
             ]
-            parts.append(Sheet((corner, *(names[number] for number in shown)), rows))
+            parts.append(Table((corner, *(names[number] for number in shown)), rows))
     yield Section("Where is the answer found?", parts)
 
 
@@ -134,5 +154,5 @@ def _tactics(summary: DepthSummary) -> Iterator[Section]:
     ]
     caption = "Each tactic, over the lengths that have every depth."
     chart = Chart(partial(lines_chart, series, _DEPTH, Axis("Accuracy")), caption)
-    sheet = Sheet(("Tactic", "Accuracy", "Gain", "First less middle", "Last less middle"), rows, printed=True)
+    sheet = Table(("Tactic", "Accuracy", "Gain", "First less middle", "Last less middle"), rows, printed=True)
     yield Section("Which tactic helps?", [*[chart] * (len(series) > 1), sheet])

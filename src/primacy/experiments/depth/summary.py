@@ -6,8 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from primacy.errors import InputError
 from primacy.experiments.depth.figures import AtLength, DepthSummary, DepthTrial, Shape, TacticFigures
 from primacy.runs.config import RunConfig
+from primacy.runs.folder import MEASURES, RunFolder
 from primacy.stats import slots
 from primacy.stats.bias import ALPHA, TOLERANCE
 from primacy.stats.estimates import MOST_FAILED, Doubt, Estimate, Thirds, Verdict, estimate, sign
@@ -59,6 +61,15 @@ class Grids:
 
 
 _FIRST, _MIDDLE, _LAST, _ALL = slice(1), slice(1, -1), slice(-1, None), slice(None)
+
+
+def summary_of(folder: RunFolder) -> DepthSummary:
+    trials = list(folder.lines(MEASURES, DepthTrial.model_validate))
+    if not any(trial.length > 1 for trial in trials):
+        raise InputError(
+            f"The run in {folder.path} is unfinished, and has no curve yet. Run `primacy depth` again to resume."
+        )
+    return summarise_depth(folder.config(), trials)
 
 
 def summarise_depth(config: RunConfig, trials: Sequence[DepthTrial]) -> DepthSummary:

@@ -12,7 +12,8 @@ from primacy.data.items import Item, sample_key
 from primacy.data.questions import Question
 from primacy.data.words import key_words, sentences
 from primacy.experiments.depth.figures import DepthTrial
-from primacy.models.base import Mode, Model, Tokenising
+from primacy.models.backends import backend_of
+from primacy.models.base import Mode, Model
 from primacy.runs.calls import Calls, free, prompt_key, replies, written
 from primacy.tasks.grading import Grader
 from primacy.tasks.prompt import Answer, Prompt
@@ -153,7 +154,7 @@ class DepthPrompter:
         return trials
 
     def _grader(self, question: Question, length: int) -> Grader:
-        return Grader(question, question.others[: length - 1], local=isinstance(self.model, Tokenising))
+        return Grader(question, question.others[: length - 1], local=backend_of(self.model).deterministic)
 
     def _lists(self, question: Question, length: int) -> list[list[str]]:
         return [arranged(question, length, slot, self.seed) for slot in gold_slots(length, self.depths)]
@@ -164,7 +165,7 @@ class DepthPrompter:
     def _summarising(self, lists: Sequence[tuple[Question, list[str]]], calls: Calls) -> list[Answer]:
         """A step that fails ends its trial. One that writes nothing leaves the notes as they were."""
         taker, notes, failed = self.model, [""] * len(lists), dict[int, Answer]()
-        if isinstance(taker, Tokenising):
+        if backend_of(taker).counts_tokens:
             taker = taker.variant(Mode(write=max(NOTE_TOKENS, int(str(taker.identity()["max_tokens"])))))
         for start in range(0, len(lists[0][1]), self.chunk):
             going = [number for number in range(len(lists)) if number not in failed]

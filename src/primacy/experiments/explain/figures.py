@@ -6,6 +6,8 @@ from pydantic import Field, FiniteFloat
 
 from primacy.experiments.sinks.summary import Spot
 from primacy.runs.config import FORMAT
+from primacy.runs.folder import MEASURES
+from primacy.runs.journal import JournalFormat
 from primacy.stats.estimates import Effect, Estimate, Frozen, Thirds, Verdict
 
 # What `primacy explain` stores beside its arms' audits: `arms.json`, and the lines of `measures.jsonl`.
@@ -62,6 +64,9 @@ class Inner(Frozen):
     arm: str
     looks: list[Look]
     losses: list[FiniteFloat]  # by passage of prose
+
+
+INNER_LINES = JournalFormat(name=MEASURES, parse=Inner.model_validate, key=lambda record: record.arm)
 
 
 # An explanation's `summary.json`. A figure that does not apply is None.

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from primacy.experiments.audit.examples import trial_rows
 from primacy.experiments.explain.figures import REGIONS, REMOVED, UNEDITED, ArmFigures, Change, Explanation
 from primacy.experiments.explain.summary import MOST_KEPT, MOST_LOSS
-from primacy.render.blocks import Cell, Chart, Findings, Section, Sheet, cell, quoted
+from primacy.experiments.kernel import Rows
+from primacy.render.blocks import Cell, Chart, Page, Section, Table, cell, quoted
 from primacy.render.charts import Axis, Series, intervals_chart, lines_chart
 from primacy.render.text import by_third, count, nats, points
-from primacy.runs.config import RunConfig
+from primacy.runs.folder import RunFolder
 from primacy.stats.estimates import Estimate, sign
 from primacy.stats.sinks import LEAST_SINK_RATE
 
@@ -37,10 +39,11 @@ _COLUMNS: dict[str, Callable[[ArmFigures], Cell]] = {
 }
 
 
-def explanation_findings(config: RunConfig, summary: Explanation) -> Findings:
+def page_of(folder: RunFolder, summary: Explanation) -> Page:
+    config = folder.config()
     unedited = arm_named(summary, UNEDITED)
     assert unedited.attention
-    return Findings(
+    return Page(
         config=config,
         kind="explanation",
         size=f"{len(summary.arms)} arms; {count(unedited.trials, 'trial')} a dose, on {count(summary.items, 'item')}",
@@ -54,6 +57,10 @@ def explanation_findings(config: RunConfig, summary: Explanation) -> Findings:
     )
 
 
+def rows_of(folder: RunFolder, summary: Explanation) -> Rows:
+    return ({"arm": arm.name} | row for arm in summary.arms for row in trial_rows(folder.arm(arm.name).read()))
+
+
 def dose_chart(summary: Explanation, width: int) -> "LayerChart":
     """Each third's share of the choices at each dose."""
     doses = [(f"{arm.dose:g}", by_third(arm.thirds)) for arm in summary.arms if arm.group == "dose" and arm.thirds]
@@ -61,11 +68,11 @@ def dose_chart(summary: Explanation, width: int) -> "LayerChart":
     return lines_chart(curves, "Weight that the sink keeps", Axis("Share of choices, by third"), width)
 
 
-def _sheet(arms: Sequence[ArmFigures], *columns: str, printed: bool = False) -> Sheet:
+def _sheet(arms: Sequence[ArmFigures], *columns: str, printed: bool = False) -> Table:
     shown = [name for name in columns if any(_COLUMNS[name](arm).value for arm in arms)]
     names = [Cell(arm.name, beyond_distance(arm) if arm.beyond_filler else "") for arm in arms]
     rows = [[name, *(_COLUMNS[column](arm) for column in shown)] for name, arm in zip(names, arms, strict=True)]
-    return Sheet(("Arm", *shown), rows, printed)
+    return Table(("Arm", *shown), rows, printed)
 
 
 def _among(summary: Explanation, *groups: str) -> list[ArmFigures]:
@@ -106,7 +113,7 @@ def _attention(summary: Explanation) -> Iterator[Section]:
         [
             f"{displaced(ends[1][0])} In a decoder more queries can see an early option than a late one, so "
             "compare across a row, and not between the thirds.",
-            Sheet(("Share of attention", *(name for name, _ in doses)), rows),
+            Table(("Share of attention", *(name for name, _ in doses)), rows),
         ],
     )
     charts = []
@@ -150,7 +157,8 @@ def _method(summary: Explanation, prompts: int) -> list[tuple[str, str]]:
         ),
         (
             "phi_sink",
-            "One less the ratio of SPEM at weight 0 to SPEM unedited, each less its sampling floor. The signed form is "
+            "One less the ratio of SPEM at weight 0 to SPEM unedited, each less what chance would score. The "
+            f"signed form is "
             f"the same for the shift. Both are withheld if the sink rate is under {LEAST_SINK_RATE}, if SPEM may "
             f"be 0, if over {MOST_KEPT:.0%} of the sink rate remains at any position, or if the edit changes the "
             f"loss by over {MOST_LOSS:.0%}, halves the accuracy or leaves many trials without an answer.",
@@ -200,14 +208,18 @@ def arm_named(summary: Explanation, name: str) -> ArmFigures:
 
 def headline(summary: Explanation) -> str:
     if summary.phi_sink is None:
-        return f"phi_sink is withheld. {summary.phi_sink_withheld}"
+        return withheld(summary.phi_sink_withheld)
     rivalled = ", though a control may do as much" * bool(summary.finding == "reversed" and summary.rivals)
     return stated(_FINDINGS[summary.finding] + rivalled, "intervention", summary.phi_sink, summary.phi_sink_signed)
 
 
+def withheld(reasons: str | None) -> str:
+    return f"This run cannot say how much of the bias a sink causes, so phi_sink is withheld. {reasons}"
+
+
 def stated(finding: str, method: str, phi_sink: Estimate, signed: Estimate | None) -> str:
     also = f", and {quoted(signed, ratio)} in its signed form" if signed else ""
-    return f"{finding}: phi_sink by {method} is {quoted(phi_sink, ratio)}{also}."
+    return f"{finding}. The sink's share of the bias, phi_sink by {method}, is {quoted(phi_sink, ratio)}{also}."
 
 
 def evidence(summary: Explanation) -> Iterator[tuple[str, str]]:
@@ -230,9 +242,9 @@ def evidence(summary: Explanation) -> Iterator[tuple[str, str]]:
     if summary.phi_sink is None:
         doubt = f"With phi_sink withheld, no change above can be put down to the lack of a sink. {doubt}"
     elif summary.finding == "reversed":
-        doubt = f"SPEM has no direction, so here phi_sink is no share of the bias explained. {doubt}"
+        doubt = f"The measure of bias has no direction, so here phi_sink is no share of the bias. {doubt}"
     elif summary.finding in ("sink", "partly"):
-        doubt = f"SPEM grows as the square of a small bias, so halving the bias gives a phi_sink near 0.75. {doubt}"
+        doubt = f"The measure grows as the square of a small bias: halving that gives a phi_sink near 0.75. {doubt}"
     yield "What it does not show", doubt
 
 

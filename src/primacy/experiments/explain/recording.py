@@ -9,7 +9,6 @@ from primacy.attention.edits import Marks
 from primacy.data.corpus import shipped_corpus
 from primacy.experiments.explain.figures import Look, Sink
 from primacy.experiments.sinks.run import spots_of, token_name
-from primacy.models.backends import inside_of
 from primacy.stats.sinks import THRESHOLD, sinks_of
 from primacy.stats.slots import third_weights
 from primacy.stats.trials import Floats
@@ -32,7 +31,7 @@ class _Recorded:
         own, self.own_marks = local.edits.own_tokens(prompt), local.edits.list_marks(prompt)
         self.tokens = local.edits.insertions.spliced(own, self.own_marks)
         self.marks = local.edits.insertions.marks(self.own_marks)
-        self.seen: Seen = inside_of(local).attention(np.array([own]), self.own_marks, answer=True)
+        self.seen: Seen = local.inspector().attention(np.array([own]), self.own_marks, answer=True)
         self.causal = not (encoder := local.anatomy.encoder_layers)
         # T5's decoder has one query here, which would make a sink of whatever it reads.
         self.own_layers, self.answer_layers = slice(encoder or None), slice(encoder, None)
@@ -99,7 +98,7 @@ def losses(local: "LocalModel", prompt: Prompt) -> list[float]:
     """
     from primacy.models.local.inspection import stream
 
-    own, marks, inside = local.edits.own_tokens(prompt), local.edits.list_marks(prompt), inside_of(local)
+    own, marks, inside = local.edits.own_tokens(prompt), local.edits.list_marks(prompt), local.inspector()
     length = int(np.clip(len(own) - marks.start, *PASSAGE_BOUNDS))
     if window := local.anatomy.window:
         length = min(length, window - marks.start - local.edits.insertions.count)

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from primacy.errors import InputError
 from primacy.experiments.audit.arrays import to_arrays
 from primacy.experiments.audit.figures import Curve
 from primacy.experiments.audit.summary import summarise
 from primacy.experiments.explain.figures import (
+    INNER_LINES,
     REGIONS,
     REMOVED,
     UNEDITED,
@@ -25,6 +27,8 @@ from primacy.experiments.explain.figures import (
     Strongest,
 )
 from primacy.runs.config import RunConfig
+from primacy.runs.files import read_model
+from primacy.runs.folder import ARMS, RunFolder
 from primacy.runs.records import Run
 from primacy.stats.estimates import MOST_FAILED, Estimate, estimate, optional, sign
 from primacy.stats.paired import Figures, Pairing, figures, plain_mean
@@ -51,6 +55,17 @@ class _Runs:
         (after, pairing), (before, _) = self.on(name, name), self.on(against, name)
         shift, spem, accuracy = map(optional, map(pairing.change, after, before))
         return Change(shift=shift, spem=spem, accuracy=accuracy)
+
+
+def summary_of(folder: RunFolder) -> Explanation:
+    arms = read_model(folder.path / ARMS, Arms)
+    done, inner = arms.done if arms else (), {record.arm: record for record in INNER_LINES.read(folder).values()}
+    runs = {arm.name: folder.arm(arm.name).read() for arm in done}
+    controlled = arms and sum(arm.group == "control" for arm in done) > bool(arms.sink.other_heads)
+    whole = all(len(run.records) == run.config.planned for run in runs.values())
+    if not (arms and controlled and whole and all(arm.name in inner for arm in done if arm.group == "dose")):
+        raise InputError(f"The explanation in {folder.path} is unfinished. Run `primacy explain` again to resume.")
+    return summarise_explanation(folder.config(), arms, runs, inner)
 
 
 def summarise_explanation(
@@ -171,7 +186,7 @@ def find_obstacles(before: ArmFigures, after: ArmFigures, looks: Sequence[Look])
         else:
             found["sink_stayed"] = f"The model has other sinks, which stayed: the sink rate is still {where}."
     if before.spem is None or before.spem.low <= 0:
-        found["no_bias"] = "There is no clear bias to explain: the unedited model's SPEM may be 0."
+        found["no_bias"] = "There is no clear bias to explain: the unedited model may favour no slot."
     if damage := _damage(before, after):
         found["model_broken"] = f"The edit broke the model: {damage}."
     return found

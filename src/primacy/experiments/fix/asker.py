@@ -11,7 +11,8 @@ from primacy.data.items import Gold, Item
 from primacy.errors import InputError, ModelError, NotApplicableError
 from primacy.experiments.fix.dispatch import Dispatcher, Wanted, by_item, is_refusal
 from primacy.experiments.fix.remedies.base import Ask, Case, Decision, Fix, Steps, taken
-from primacy.models.base import Mode, Model, Tokenising
+from primacy.models.backends import backend_of
+from primacy.models.base import Mode, Model
 from primacy.runs.calls import Call
 from primacy.runs.config import RunConfig
 from primacy.tasks.prompt import Answer, Prompt
@@ -110,8 +111,8 @@ class Asker:
         self._models, self._prompts, self._dispatcher, self.calls = models, prompts, dispatcher, dispatcher.calls
         self._config, self._has_scores = config, False
         plain = models(Mode())
-        self._deterministic = isinstance(plain, Tokenising)
-        self._local = self._deterministic and not plain.identity()["generate"]
+        self._deterministic = backend_of(plain).deterministic
+        self._local = plain.scoring
         self._reader = Reader() if config.model.get("reader") == Reader().identity() else None
 
     def case(self, item: Item, draw: int, gold: Gold = None) -> Case:
@@ -180,7 +181,7 @@ class Asker:
                 parts.append(case.draw)
             keys.append(hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24])
             wanted[keys[-1]] = Wanted(case._item, ask, prompt)
-        new = (key for key in wanted if not self.calls.has(key))
+        new = (key for key in wanted if key not in self.calls.done)
         # Prompts that start alike go together.
         ranked = sorted(new, key=lambda key: (repr(_mode(wanted[key].ask)), wanted[key].prompt.text))
         for mode, group in itertools.groupby(ranked, key=lambda key: _mode(wanted[key].ask)):

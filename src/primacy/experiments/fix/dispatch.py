@@ -12,7 +12,8 @@ from typing import NamedTuple
 from primacy.data.items import Item
 from primacy.errors import ModelChangedError, ModelError, NotApplicableError
 from primacy.experiments.fix.remedies.base import Ask
-from primacy.models.base import Model, Tokenising, estimated_tokens
+from primacy.models.backends import backend_of
+from primacy.models.base import Model
 from primacy.models.hosted.openai import check_scorable
 from primacy.runs.calls import Call, Calls
 from primacy.runs.unread import Watch
@@ -47,27 +48,26 @@ class Dispatcher:
         with closing(self._answers(model, wanted)) as answers:
             for key, answer, seconds in answers:
                 item, ask, prompt = wanted[key]
-                call = Call(item.id, ask.order, by_item(answer, wanted[key]), _tokens(model, prompt, answer), seconds)
-                self.calls.add(key, call)
+                self.calls.add(
+                    Call(key, item.id, ask.order, by_item(answer, wanted[key]), model.cost(prompt, answer), seconds)
+                )
                 if watched and not ask.write:  # what a fix has the model write may be notes, with no answer in them
                     self._watch.see(answer)
-        for key in (key for key in wanted if not self.calls.has(key)):
-            self.calls.add(key, self.calls.failed[key])
+        for key in (key for key in wanted if key not in self.calls.done):
+            self.calls.add(self.calls.failed[key])
 
     def _fitting(self, model: Model, wanted: dict[str, Wanted]) -> dict[str, Wanted]:
-        if not isinstance(model, Tokenising):
-            return wanted
         for key, (item, ask, prompt) in wanted.items():
             if reason := model.unfit(prompt):
                 if self._strict:
                     raise NotApplicableError(f"on item {item.id}, {reason}")
                 log.warning(f"Item {item.id} was not asked: {reason}.")
-                self.calls.add(key, Call(item.id, ask.order, Answer(status="error", error=reason), 0, 0))
-        return {key: call for key, call in wanted.items() if not self.calls.has(key)}
+                self.calls.add(Call(key, item.id, ask.order, Answer(status="error", error=reason), 0, 0))
+        return {key: call for key, call in wanted.items() if key not in self.calls.done}
 
     def _answers(self, model: Model, wanted: dict[str, Wanted]) -> Generator[tuple[str, Answer, float], None, None]:
         """Calls that have failed go last, so that those which always fail never hold up the rest."""
-        tries = 1 if isinstance(model, Tokenising) else TRIES
+        tries = 1 if backend_of(model).deterministic else TRIES
         left, failures, in_a_row = dict.fromkeys(wanted), Counter[str](), 0
         while keys := sorted(left, key=lambda key: (failures[key], key in self.calls.failed)):
             before = failures.total()
@@ -91,8 +91,7 @@ class Dispatcher:
 
     def _stream(self, model: Model, wanted: dict[str, Wanted]) -> Generator[tuple[str, Answer, float], None, None]:
         self.calls.expect(len(keys := list(wanted)))
-        if isinstance(model, Tokenising):
-            model.load()
+        model.load()
         before = time.perf_counter()
         with closing(model.answer(call.prompt for call in wanted.values())) as answers:
             for index, answer in answers:
@@ -114,13 +113,6 @@ def by_item(answer: Answer, wanted: Wanted) -> Answer:
     if answer.logprobs is not None:
         logprobs = tuple(map(dict(zip(options, answer.logprobs, strict=True)).get, range(len(wanted.item.options))))
     return replace(answer, choice=None if answer.choice is None else options[answer.choice], logprobs=logprobs)
-
-
-def _tokens(model: Model, prompt: Prompt, answer: Answer) -> int:
-    """Those computed once the lists are cached, for a local model; else those billed."""
-    if isinstance(model, Tokenising):
-        return model.uncached(prompt) + answer.searched
-    return answer.tokens or estimated_tokens(prompt.text + (answer.reply or ""))
 
 
 # Count a fix's calls without making them.

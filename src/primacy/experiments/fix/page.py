@@ -1,169 +1,182 @@
-"""A contest's recommendation, tables and chart."""
+"""A contest as a page: its recommendation, and what each fix gained and cost."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.table import Table as Grid
-
-from primacy.experiments.audit import wording
-from primacy.experiments.audit.charts import (
-    _MARGINS,
-    _chart,
-    _reference,
-)
-from primacy.experiments.audit.wording import provenance
-from primacy.experiments.fix.figures import ContestSummary, Standing
-from primacy.render.blocks import cell
-from primacy.render.charts import BLUE, GREY, PALE, RUST, WIDE, Layer, field, layer_of
-from primacy.render.html import Pages, draw, environment, render_examples
-from primacy.render.terminal import safe_text
-from primacy.render.text import one_line, percent, points, title
-from primacy.runs.config import RunConfig
-from primacy.runs.folder import EXAMPLES, REPORT
-from primacy.stats.estimates import Estimate
+from primacy.experiments.audit.examples import trial_row
+from primacy.experiments.fix.figures import ContestSummary, Decided, Standing
+from primacy.experiments.kernel import Rows
+from primacy.render.blocks import Block, Cell, Chart, ExamplesLink, Page, Section, Table, cell
+from primacy.render.charts import BLUE, GREY, RUST, Axis
+from primacy.render.scatter import NamedPoint, scatter_chart
+from primacy.render.text import count, nats, one_line, percent, points
+from primacy.runs.folder import TRIALS, RunFolder
+from primacy.runs.records import Record, Run
+from primacy.stats.estimates import Estimate, sign
 
 if TYPE_CHECKING:
     from altair import LayerChart
 
+NAME_LENGTH = 24
+_METHOD = [
+    (
+        "Three parts",
+        "Fixes were fitted on the first part of the items and raced on the second, where clear losers were dropped. "
+        "The nominee is the cheapest of those within a standard error of the best. The held-out items can confirm or "
+        "reject it, and choose nothing.",
+    ),
+    (
+        "Flips",
+        "Each fix was run twice, the second time with a fresh draw of its own orders, so that merely sorting the "
+        "options earns nothing. No answer counts as wrong, and as a flip.",
+    ),
+    (
+        "SPEM",
+        "This measure of slot bias goes by the slot that the final choice has in the plain call's order, less what "
+        "chance alone would score. It is left out for a fix that sorts the options.",
+    ),
+    (
+        "Cost",
+        "Tokens, as a multiple of one plain call's: those billed, or for a local decoder those computed once its lists "
+        "are cached. Seconds are as the contest ran, so they include filling that cache.",
+    ),
+    ("Intervals", "All are 95% intervals. They treat the items as a sample, and a fix's orders as part of the fix."),
+]
 
-def verdict_on(standing: Standing, summary: ContestSummary) -> str:
-    change = standing.accuracy_change
+
+def page_of(folder: RunFolder, summary: ContestSummary) -> Page:
+    config, unused = folder.config(), summary.not_applicable
+    not_tried = {fix.reason: ", ".join(other.name for other in unused if other.reason == fix.reason) for fix in unused}
+    reasons = [f"Not tried, {names}: {reason}" for reason, names in not_tried.items()]
+    caption = (
+        "Held-out accuracy with its 95% interval. The line joins the frontier: the fixes that no other beats on both "
+        "counts. Those dropped early stand at their paired change from one plain call."
+    )
+    return Page(
+        config=config,
+        kind="fix contest",
+        size=(
+            f"{len(summary.fixes)} fixes; {summary.fitting_items:,} items to fit, {summary.selection_items:,} to "
+            f"select, {summary.held_out_items:,} held out"
+        ),
+        tone="inconclusive" if summary.recommended == "none" else "no_bias_found",
+        label="Recommendation",
+        headline=summary.recommendation,
+        points=[("Note", note) for note in summary.notes if note not in config.notes],
+        next_steps=[("Apply it", "primacy predict DATA --fix DIR, where DIR is this run's folder.")],
+        warnings=summary.warnings,
+        notes=config.notes,
+        private_notes=reasons,  # one can quote a service's message, and that an item
+        sections=[
+            Section("What does accuracy cost?", [Chart(partial(frontier_chart, summary), caption)]),
+            Section("How did each fix do?", list(_standings(summary))),
+            Section("Slot bias and cost in detail", list(_details(summary))),
+            Section("The fixes", list(_descriptions(summary))),
+        ],
+        method=_METHOD,
+    )
+
+
+def rows_of(folder: RunFolder, summary: ContestSummary) -> Rows:
+    """A row is one fix's decision on one item, under one draw of its orders."""
+    config = folder.config()
+    run = Run(config=config, items=folder.items(config) or {}, records=[])
+    for made in folder.lines(TRIALS, Decided.model_validate):
+        record = Record(item=made.item, order=made.order, choice=made.choice, gold=made.gold, status=made.status)
+        trial = {
+            name: value for name, value in trial_row(run, record).items() if name not in ("repeat", "shipped", "reply")
+        }
+        yield (
+            made.model_dump(include={"fix", "part", "draw"})
+            | trial
+            | made.model_dump(include={"calls", "tokens", "seconds"})
+        )
+
+
+def _outcome(standing: Standing, summary: ContestSummary) -> str:
     if standing.name == summary.recommended:
         return "recommended"
     if standing.control:
         return "control"
-    return (
-        "did harm" if change and change.high < 0 else "dropped" if standing.dropped else "frontier" * standing.frontier
+    if sign(standing.accuracy_change) < 0:
+        return "did harm"
+    return "dropped" if standing.dropped else "frontier" * standing.frontier
+
+
+def _table(summary: ContestSummary, columns: dict[str, Callable[[Standing], Cell]], *, printed: bool = False) -> Table:
+    rows = [
+        [Cell(one_line(fix.name, NAME_LENGTH)), *(column(fix) for column in columns.values())] for fix in summary.fixes
+    ]
+    return Table(("Fix", *columns), rows, printed, [fix.name for fix in summary.fixes].index(summary.recommended))
+
+
+def _standings(summary: ContestSummary) -> Iterator[Block]:
+    yield "On held-out items, with 95% intervals. Changes are in points from none. Cost is in plain calls."
+    yield _table(
+        summary,
+        {
+            "Items": lambda fix: Cell(f"{fix.items:,}"),
+            "Accuracy change": lambda fix: cell(fix.accuracy_change, points),
+            "Cost": lambda fix: Cell(f"{fix.cost:.2f}"),
+            "Outcome": lambda fix: Cell(_outcome(fix, summary)),
+        },
+        printed=True,
+    )
+    yield _table(
+        summary,
+        {
+            "Accuracy": lambda fix: cell(fix.accuracy),
+            "Flips": lambda fix: cell(fix.flip_rate),
+            "Flips change": lambda fix: cell(fix.flip_rate_change, points),
+            "No answer": lambda fix: Cell(percent(fix.unanswered)),
+        },
     )
 
 
-def standing_rows(summary: ContestSummary) -> list[dict[str, Any]]:
-    """One flat row a fix; an estimate becomes three columns."""
-    rows = []
-    for standing in summary.fixes:
-        row: dict[str, Any] = {}
-        for name, value in standing:
-            if name in ("accuracy", "flip_rate", "spem") or name.endswith("_change"):
-                row |= {name + end: value and getattr(value, end[1:] or "value") for end in ("", "_low", "_high")}
-            else:
-                row[name] = value
-        rows.append(row)
-    return rows
-
-
-def not_tried(summary: ContestSummary) -> dict[str, str]:
-    """Each reason, with the fixes that it ruled out."""
-    unused = summary.not_applicable
-    return {one.reason: ", ".join(other.name for other in unused if other.reason == one.reason) for one in unused}
-
-
-def size(summary: ContestSummary) -> str:
-    return (
-        f"{len(summary.fixes)} fixes; {summary.fitting_items:,} items to fit, {summary.selection_items:,} to select, "
-        f"{summary.held_out_items:,} held out"
+def _details(summary: ContestSummary) -> Iterator[Block]:
+    yield _table(
+        summary,
+        {
+            "Slot bias (SPEM)": lambda fix: cell(fix.spem, nats),
+            "Its change": lambda fix: cell(fix.spem_change, nats),
+            "Calls an item": lambda fix: Cell(f"{fix.calls:.1f}"),
+            "Tokens": lambda fix: Cell(f"{fix.tokens:,.0f}"),
+            "Seconds": lambda fix: Cell(f"{fix.seconds:.3f}"),
+        },
+    )
+    spent = summary.spent
+    yield (
+        f"The whole contest took {count(spent.calls, 'call')}, {count(spent.tokens, 'token')} and "
+        f"{spent.seconds:,.0f} seconds of the model's time."
     )
 
 
-def print_contest(config: RunConfig, summary: ContestSummary, console: Console) -> None:
-    for warning in summary.warnings:
-        console.print(safe_text(f"Warning: {warning}\n", console, "yellow"))
-    console.print(safe_text(f"{summary.recommendation}\n", console, "bold"))
-    console.print(safe_text(f"{title(config)}: {size(summary)}\n", console))
-    grid = Grid(box=None, pad_edge=False, padding=(0, 1, 0, 0))
-    for heading in ("fix", "items", "accuracy", "change (95% interval)", "flips", "cost", ""):
-        grid.add_column(heading, justify="left" if heading in ("fix", "") else "right", overflow="fold")
-    for one in summary.fixes:
-        change = cell(one.accuracy_change, points)
-        figures = [f"{one.items:,}", percent(one.accuracy.value), change.value and "{} ({})".format(*change)]
-        texts = [one_line(one.name, 24), *figures, percent(one.flip_rate.value), f"{one.cost:.2f}"]
-        style = "bold" if one.name == summary.recommended else "dim" if one.dropped else ""
-        grid.add_row(*(safe_text(text, console, style) for text in (*texts, verdict_on(one, summary))))
-    console.print(grid)
-    remarks = [f"Not tried, {names}: {reason}" for reason, names in not_tried(summary).items()]
-    remarks += [f"Note: {note}" for note in summary.notes]
-    closing = "\nCost is in plain calls' tokens. The report has every interval, and SPEM."
-    console.print(safe_text("\n".join([closing, *remarks]), console))
+def _descriptions(summary: ContestSummary) -> Iterator[Block]:
+    for fix in summary.fixes:
+        yield ": ".join(filter(None, (fix.name, fix.about))) + "." + f" Dropped, as {fix.dropped}." * bool(fix.dropped)
+    if summary.not_applicable:
+        yield f"Not tried: {', '.join(fix.name for fix in summary.not_applicable)}."
+        yield ExamplesLink("the reasons")
 
 
-def render_contest(config: RunConfig, summary: ContestSummary) -> Pages:
-    """A reason can quote a service's message, and that an item."""
-    chart = draw(partial(frontier_chart, summary))
-    reasons = [f"{names}: {reason}" for reason, names in not_tried(summary).items()]
-    return {
-        REPORT: _render("contest.html", config, summary, chart=chart, provenance=provenance(config)),
-        EXAMPLES: render_examples(config, {"Fixes that were not tried": reasons}),
-    }
-
-
-def render_contest_card(config: RunConfig, summary: ContestSummary) -> str:
-    return _render("contest_card.html", config, summary)
-
-
-def _render(name: str, config: RunConfig, summary: ContestSummary, **context: object) -> str:
-    helpers = {"wording": wording, "cell": cell, "verdict_on": verdict_on}
-    context["size"] = size(summary)
-    return environment().get_template(name).render(config=config, summary=summary, **helpers, **context)
-
-
-def frontier_chart(summary: ContestSummary, width: int = WIDE) -> "LayerChart":
+def frontier_chart(summary: ContestSummary, width: int) -> "LayerChart":
     """A dropped fix stands at its paired change from `none`, since it was measured on only some of the items."""
-    base = next(one.accuracy.value for one in summary.fixes if one.name == "none")
-    points = [
-        FixPoint(
-            name=one_line(one.name, 24),
-            cost=one.cost,
-            estimate=one.accuracy,
-            value=max(base + one.accuracy_change.value, 0) if one.accuracy_change else base,
-            kind="dropped" if one.dropped else "frontier" if one.frontier else "finalist",
-            chosen=one.name == summary.recommended,
+    base = next(fix.accuracy.value for fix in summary.fixes if fix.name == "none")
+
+    def point(fix: Standing) -> NamedPoint:
+        value = max(base + fix.accuracy_change.value, 0) if fix.accuracy_change else base
+        ends = (value, value) if fix.dropped else (fix.accuracy.low, fix.accuracy.high)
+        group = "recommended" if fix.name == summary.recommended else "dropped early" if fix.dropped else "others"
+        return NamedPoint(
+            one_line(fix.name, NAME_LENGTH), fix.cost, Estimate(value=value, low=ends[0], high=ends[1]), group
         )
-        for one in summary.fixes
-        if one.cost > 0
-    ]
-    return cost_chart(points, base, width)
 
-
-_LETTER = 7  # pixels, about
-
-
-class FixPoint(NamedTuple):
-    name: str
-    cost: float
-    value: float
-    estimate: Estimate
-    kind: Literal["frontier", "finalist", "dropped"]
-    chosen: bool
-
-
-def cost_chart(points: Sequence[FixPoint], base: float, width: int = WIDE) -> "LayerChart":
-    """Each fix's accuracy against its cost. The chosen fix is named, and those of the frontier that have room."""
-    costs = [point.cost for point in points] + [1]
-    scale = {"type": "log", "domain": [min(costs) / 1.3, max(costs) * 1.3], "nice": False}
-    ticks = {"values": [0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100], "format": "~g"}
-    x = {"field": "cost", "type": "quantitative", "title": "Cost, in plain calls", "scale": scale, "axis": ticks}
-
-    def layer(some: Sequence[FixPoint], mark: dict[str, object], y: str = "value", **encoding: object) -> Layer:
-        rows = [one.estimate.model_dump() | {"value": one.value, "cost": one.cost, "name": one.name} for one in some]
-        return layer_of(rows, mark, x=x, y=field(y) | {"scale": {"zero": False}}, **encoding)
-
-    finalists = [point for point in points if point.kind != "dropped"]
-    named = [point for point in finalists if point.chosen]
-    pixels = (width - _MARGINS) / math.log(max(costs) / min(costs) * 1.3**2)  # for each unit of the log of the cost
-    for point in sorted(finalists, key=lambda point: -point.value):
-        gaps = (pixels * abs(math.log(point.cost / one.cost)) / (len(point.name) + len(one.name)) for one in named)
-        if point.kind == "frontier" and all(gap > _LETTER / 2 for gap in gaps):
-            named.append(point)
-    layers = [
-        layer([point for point in points if point.kind == "dropped"], {"type": "circle", "color": GREY, "size": 30}),
-        layer([point for point in points if point.kind == "frontier"], {"type": "line", "color": PALE}),
-        layer(finalists, {"type": "rule", "color": BLUE}, y="low", y2=field("high")),
-        layer(finalists, {"type": "circle", "color": BLUE, "opacity": 1, "size": 50}),
-        layer(
-            [point for point in points if point.chosen], {"type": "circle", "color": RUST, "opacity": 1, "size": 130}
-        ),
-        layer(named, {"type": "text", "dy": -8}, y="high", text={"field": "name", "type": "nominal"}),
-    ]
-    return _chart(_reference(base, f"none {percent(base)}", GREY) + layers, "Accuracy", width)
+    paid = sorted(
+        (fix for fix in summary.fixes if fix.cost > 0),
+        key=lambda fix: (fix.name != summary.recommended, bool(fix.dropped)),
+    )
+    axes = Axis("Cost, in plain calls", "~g", log=True), Axis("Accuracy")
+    colours = {"recommended": RUST, "others": BLUE, "dropped early": GREY}
+    frontier = [point(fix) for fix in paid if fix.frontier]
+    return scatter_chart(list(map(point, paid)), *axes, width, joined=frontier, colours=colours)

@@ -9,85 +9,72 @@ from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Unpack, overload
+from typing import Annotated, Any
 
-from primacy.data.items import Dataset, Item
-from primacy.data.loader import fingerprint
+from primacy.data.items import Dataset, Item, fingerprint
 from primacy.errors import InputError, ModelError
+from primacy.experiments.audit.setup import announce_data
 from primacy.experiments.fix.asker import Asker
 from primacy.experiments.fix.dispatch import Dispatcher, Rehearsal
 from primacy.experiments.fix.predictor import Prediction, Predictor, load_fix, rehearsed
 from primacy.experiments.fix.remedies.base import Fix
-from primacy.experiments.setup import announce_data, libraries_of
-from primacy.models.backends import ModelSettings
-from primacy.render.export import write_csv
+from primacy.experiments.kernel import Command, Listing
+from primacy.models.options import ChooserOptions
+from primacy.options import CallingOptions, Flag
+from primacy.render.export import csv_lines, write_csv
+from primacy.render.progress import calls_progress
 from primacy.runs.calls import Calls
-from primacy.runs.config import RunConfig
-from primacy.runs.dry_run import DryRun, prompt_tokens
+from primacy.runs.config import RunConfig, versions_for
+from primacy.runs.dry_run import DryRun
 from primacy.runs.files import replace_file
 from primacy.runs.folder import SERVED, RunFolder
 from primacy.runs.lifecycle import check_output, ended, folders_for, inputs_among, open_run
-from primacy.runs.progress import contest_progress
+from primacy.tasks.options import Data, ItemOptions
 from primacy.tasks.templates import Prompter
 
 log = logging.getLogger("primacy")
 
-Saved = str | os.PathLike[str] | Predictor
-_READING = ("text", "options", "id", "data_dir", "split")
 
+class PredictOptions(ItemOptions, ChooserOptions, CallingOptions):
+    """Apply a saved fix to a file. Each row gets an option and a confidence, and rows keep their order.
 
-class PredictSettings(ModelSettings, total=False):
-    text: str | None
-    options: str | Sequence[str] | None
-    id: str | None
-    data_dir: str | Path | None
-    split: str | None
-    model: Any
-    labels: str | Path | Sequence[str] | None
-    kinds: Sequence[type[Fix]]
-    out: str | os.PathLike[str] | None
-    progress: bool
-
-
-@overload
-def predict(
-    data: Any, fix: Saved, *, dry_run: Literal[False] = False, **settings: Unpack[PredictSettings]
-) -> list[Prediction]: ...
-@overload
-def predict(data: Any, fix: Saved, *, dry_run: Literal[True], **settings: Unpack[PredictSettings]) -> DryRun: ...
-def predict(
-    data: Any, fix: Saved, *, dry_run: bool = False, **settings: Unpack[PredictSettings]
-) -> list[Prediction] | DryRun:
-    """Apply a fix, saved or loaded, to a file or any other data that `audit` takes. Rows keep their order.
-
-    The keywords are the flags of `primacy predict`, with underscores:
-
-    - data: `text`, `options`, `id`, `data_dir`, `split`
-    - for a fix that is not yet loaded, those of `load_fix`: `model`, `labels`, `kinds` and the model's settings
-    - `out`, a file to write the predictions to as well; `progress`
-
-    The calls are stored under `runs/`, so that the same call resumes after an interruption. With `dry_run`, nothing is
-    asked or written.
+    The calls are stored under runs/, so that the same command resumes after an interruption. In Python, the data may
+    be any that `audit` takes, and the fix one that `load_fix` has loaded.
     """
-    given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
-    reading = {name: given.pop(name) for name in _READING if name in given}
-    out, progress = destination(given.pop("out")) if "out" in given else None, given.pop("progress", True)
-    if isinstance(fix, Predictor) and given:
-        raise InputError(f"This fix is loaded already. Give {next(iter(given))} to load_fix instead.")
-    predictor = fix if isinstance(fix, Predictor) else load_fix(fix, **given)
-    dataset = predictor.read(data, reading)
+
+    arguments = ("data", "fix")
+    data: Data
+    fix: Annotated[Any, Flag("DIR", "The folder that `primacy fix` wrote, or its fix.json.")]
+    model: Annotated[Any, Flag("MODEL", "Default: the model that the fix was fitted on.")] = None
+    out: Annotated[
+        Path | None, Flag("PATH", "A .csv, .jsonl or .json file, or a folder. Default: CSV on standard output.")
+    ] = None
+    kinds: Sequence[type[Fix]] = ()  # the classes of the user's own fixes
+
+
+def _predict(options: PredictOptions) -> Listing[Prediction] | DryRun:
+    given = {name: value for name, value in options if name in options.model_fields_set}
+    reading = {name: given[name] for name in given.keys() & ItemOptions.model_fields.keys() - {"labels"}}
+    loading = {
+        name: given[name] for name in sorted(given.keys() & {*ChooserOptions.model_fields, "model", "labels", "kinds"})
+    }
+    out = destination(options.out) if options.out else None
+    if isinstance(options.fix, Predictor) and loading:
+        raise InputError(f"This fix is loaded already. Give {next(iter(loading))} to load_fix instead.")
+    predictor = options.fix if isinstance(options.fix, Predictor) else load_fix(options.fix, **loading)
+    dataset = predictor.read(options.data, reading)
     announce_data(dataset)
-    inputs = [data, reading.get("data_dir"), *predictor.files]
+    inputs = [options.data, options.data_dir, *predictor.files]
     config = _config(predictor, dataset, inputs)
     if out:
         check_destination(out, config, predictor.saved.config)
-    if dry_run:
-        rehearsal = Rehearsal(partial(prompt_tokens, predictor.model), strict=False)
+    if options.dry_run:
+        rehearsal = Rehearsal(predictor.model.length, strict=False)
         list(predictor.apply(predictor.asker(rehearsal), dataset.items, watched=False))
         return rehearsed(rehearsal, predictor.model, dataset.items)
 
     folder, calls = _folder(config, out), Calls()
-    with open_run(folder, config, inputs), contest_progress(calls, show=progress) as announce:
+    with open_run(folder, config, inputs), calls_progress(calls, show=options.progress) as announce:
         log.info(f"{predictor.name} on {len(dataset.items):,} items; the calls are in {folder.path}")
         announce(predictor.name)
         asker = predictor.asker(Dispatcher(calls, strict=False))
@@ -97,7 +84,15 @@ def predict(
     before, now = (run.observed.get(SERVED) for run in (predictor.saved.config, folder.config()))
     if before and now and before != now:
         log.warning(f"The fix was fitted on {before}, and {now} answered. Its gain and its confidences may not hold.")
-    return found
+    return _listing(found, printed=out is None)
+
+
+def _listing(predictions: list[Prediction], *, printed: bool) -> Listing[Prediction]:
+    rows, failure = list(map(asdict, predictions)), None
+    if failed := sum(prediction.status == "error" for prediction in predictions):
+        failure = ModelError(f"{failed:,} of {len(rows):,} rows failed, and have the status error. Run those again.")
+    text = "\n".join(line.removesuffix("\r\n") for line in csv_lines(rows)) if printed else ""
+    return Listing(predictions, text=text, stored=rows, failure=failure)
 
 
 def _config(predictor: Predictor, dataset: Dataset, inputs: list[object]) -> RunConfig:
@@ -109,7 +104,7 @@ def _config(predictor: Predictor, dataset: Dataset, inputs: list[object]) -> Run
         data_hash=fingerprint(dataset, Prompter(fitted.template or "").columns(dataset.items[0])),
         model=predictor.model.identity(),
         settings={"fix": predictor.saved.fields},
-        versions=libraries_of(predictor.model),
+        versions=versions_for(predictor.model),
         inputs=inputs_among(inputs),
     )
 
@@ -181,3 +176,7 @@ def _holds_json_predictions(path: Path) -> bool:
         with suppress(OSError), path.open("rb") as file:
             return bool(_JSON_START.match(file.read(2**16)))
     return False
+
+
+COMMAND = Command(name="predict", options=PredictOptions, call=_predict)
+predict = COMMAND.function()

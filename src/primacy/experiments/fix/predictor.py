@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Unpack, overload
+from typing import Any, overload
 
 from pydantic import JsonValue, ValidationError
 from scipy import special
@@ -19,18 +19,20 @@ from primacy.data.items import Dataset, Item
 from primacy.data.labels import read_labels
 from primacy.data.loader import load_dataset
 from primacy.errors import InputError
+from primacy.experiments.audit.setup import prompter_for
 from primacy.experiments.fix.asker import Asker, Outcome, Prompts
 from primacy.experiments.fix.dispatch import Dispatcher, Rehearsal
 from primacy.experiments.fix.remedies import kinds
 from primacy.experiments.fix.remedies.base import Fix
-from primacy.experiments.setup import prompter_for, read_by, style_of, validated
-from primacy.models.backends import ModelSettings, kind_of, open_model, variants
-from primacy.models.base import Mode, Model, Tokenising
+from primacy.models.backends import backend_of, open_model, variants
+from primacy.models.base import Mode, Model
+from primacy.models.options import ChooserOptions
+from primacy.models.trust import check_server
+from primacy.render.progress import calls_progress
 from primacy.runs.calls import Calls
 from primacy.runs.config import RunConfig
-from primacy.runs.dry_run import DryRun, shown
+from primacy.runs.dry_run import DryRun
 from primacy.runs.folder import CALLS, CONTEST, FIX, differences
-from primacy.runs.progress import contest_progress
 from primacy.stats.estimates import Frozen
 
 # `fix.json`: all that is needed to apply a fix again. It holds no key, no code and no item.
@@ -39,7 +41,6 @@ FIX_FORMAT = 2
 MAX_BYTES = 64 * 2**20
 # What it keeps of the model's settings: those that can change an answer, and never a server or trust.
 KEPT = ("system", "max_tokens", "chat", "normalise", "generate", "revision", "dtype", "temperature", "edit", "reader")
-_SERVER = ("base_url", "path_hash", "query_hash")
 
 
 class Confidence(Frozen):
@@ -60,22 +61,13 @@ class SavedFix(Frozen):
 
     def settings_for(self, model: object) -> dict[str, JsonValue]:
         """The saved settings that can apply to this model, which may be another."""
-        kind, named = kind_of(model), isinstance(model, str | os.PathLike)
-        if kind != self.config.model["kind"]:
-            return {name: value for name, value in self.settings.items() if name == "reader" and kind != "local"}
-        applies = {"revision": model == self.model, "dtype": named}
-        return {name: value for name, value in self.settings.items() if name in KEPT and applies.get(name, True)}
-
-    def check_server(self, identity: Mapping[str, JsonValue]) -> None:
-        """Refuse another server than the fix was fitted on, which the environment may name unnoticed."""
-        fitted = self.config.model
-        if identity["kind"] == fitted["kind"] and any(identity.get(part) != fitted.get(part) for part in _SERVER):
-            now = "another path there" if identity["base_url"] == fitted.get("base_url") else identity["base_url"]
-            raise InputError(
-                f"This fix was fitted on the server at {fitted.get('base_url')!s:.200}, and the calls would go to "
-                f"{now}. If you trust a server with your key and rows, give its whole URL as --base-url, or in "
-                f"{str(fitted['kind']).upper()}_BASE_URL if it is the fix's own."
-            )
+        backend = backend_of(model)
+        if not backend.stored(self.config.model):  # only the reader carries over, and only to a model that writes
+            return {
+                name: value for name, value in self.settings.items() if name == "reader" and not backend.counts_tokens
+            }
+        applying = set(KEPT).intersection(backend.settings) - {"revision" if model != self.model else ""}
+        return {name: value for name, value in self.settings.items() if name in applying}
 
     def fix(self, own: Sequence[type[Fix]] = ()) -> Fix:
         classes = kinds() | {kind.__name__: kind for kind in own}
@@ -123,7 +115,7 @@ BATCH = 128  # items decided together
 
 
 def asker_for(config: RunConfig, models: Callable[[Mode], Model], dispatcher: Dispatcher) -> Asker:
-    style, shared = style_of(models(Mode())), config.labels is not None
+    style, shared = models(Mode()).style, config.labels is not None
     template, lead = config.unlisted or (config.template, config.lead)
     unlisted = config.model_copy(update={"template": template, "lead": lead})
     prompts = Prompts(prompter_for(config, style), prompter_for(unlisted, style), shared=shared)
@@ -132,13 +124,13 @@ def asker_for(config: RunConfig, models: Callable[[Mode], Model], dispatcher: Di
 
 def rehearsed(rehearsal: Rehearsal, model: Model, items: Sequence[Item]) -> DryRun:
     return DryRun(
-        prompt=shown(model, rehearsal.first) if rehearsal.first else "",
+        prompt=model.shown(rehearsal.first) if rehearsal.first else "",
         items=len(items),
         calls=rehearsal.count,
         prompt_tokens=rehearsal.tokens,
-        tokens_exact=isinstance(model, Tokenising),
+        tokens_exact=backend_of(model).counts_tokens,
         options=statistics.mode(len(item.options) for item in items),
-    )
+    ).remarking("That is about the most that it can take: it counts on no fix being dropped or stopping early.")
 
 
 class Predictor:
@@ -179,7 +171,7 @@ class Predictor:
             reasons = ", ".join(dataset.skipped) or "they are empty"
             raise InputError(f"{left_out:,} of these items cannot be asked about: {reasons}. Leave them out.")
         show = self._progress if progress is None else progress
-        with contest_progress(self._asker.calls, show=True) if show else nullcontext():
+        with calls_progress(self._asker.calls, show=True) if show else nullcontext():
             predictions = list(self.apply(self._asker, dataset.items, watched=False))
         return predictions[0] if single else predictions
 
@@ -231,7 +223,7 @@ def load_fix(
     labels: str | Path | Sequence[str] | None = None,
     kinds: Sequence[type[Fix]] = (),
     progress: bool = False,
-    **settings: Unpack[ModelSettings],
+    **settings: Any,
 ) -> Predictor:
     """Load the fix that `fix` saved, from its folder or its `fix.json`.
 
@@ -243,17 +235,17 @@ def load_fix(
     config, fitted = saved.config, saved.fix(kinds)
     if model is None and saved.model is None:
         raise InputError(f"This fix was fitted on {config.model.get('name')}, in Python. Give that model again.")
-    given = {name: value for name, value in validated(ModelSettings, settings).items() if value is not None}
+    given = {name: value for name, value in ChooserOptions.parse(settings) if settings.get(name) is not None}
     model = saved.model if model is None else model
     kept = saved.settings_for(model)
     if "edit" not in given and (code := functions_in(kept.get("edit"))):
         raise InputError(f"This fix's model runs the code in {code[0]}. If you trust that, give its --edit again.")
     if (Path(path) / CALLS).exists() and not (Path(path) / CONTEST).exists():
         warnings.warn(f"The contest in {path} is unfinished: this fix is an earlier contest's.", stacklevel=2)
-    given = dict(validated(ModelSettings, kept | given))
-    opened = open_model(model, given)
+    options = ChooserOptions.parse(kept | given)
+    opened = open_model(model, dict(options))
     if "base_url" not in given:
-        saved.check_server(opened.identity())
+        check_server(config.model, opened.identity())
     if changed := differences(config.model, opened.identity()):
         _warn(f"The model differs from the one that the fix was fitted on: {'; '.join(changed)}.")
     if labels is not None and (now := read_labels(labels, [])) != config.labels:
@@ -264,8 +256,8 @@ def load_fix(
             f"The labels differ from those that the fix was fitted on: {len(new)} new, {len(gone)} gone, or reordered."
         )
         saved = saved.model_copy(update={"config": config.model_copy(update={"labels": now})})
-    files = [Path(path) / FIX if Path(path).is_dir() else path, model, labels, *read_by(given)]
-    return Predictor(saved, fitted, opened, variants(opened, model, given), files=files, progress=progress)
+    files = [Path(path) / FIX if Path(path).is_dir() else path, model, labels, *options.inputs()]
+    return Predictor(saved, fitted, opened, variants(opened), files=files, progress=progress)
 
 
 def _warn(difference: str) -> None:

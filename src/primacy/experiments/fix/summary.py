@@ -4,11 +4,14 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from primacy.data.items import Item
+from primacy.errors import InputError
 from primacy.experiments.audit.arrays import originals, to_arrays
 from primacy.experiments.fix.figures import ContestSummary, Decided, Entrant, Proceedings, Standing, Unused
 from primacy.runs.config import RunConfig
+from primacy.runs.folder import CONTEST, TRIALS, RunFolder
 from primacy.runs.records import Record
 from primacy.stats import paired
 from primacy.stats.bias import Bias, measure_bias
@@ -71,6 +74,20 @@ def _without(pairs: Pairs, side: Pairs, spoils: Callable[[Decided], bool]) -> Pa
 # Compute a contest's summary from its decisions.
 
 _UNMEASURED = "every held-out item had a failed call, no plain answer or a repeated text"
+
+
+def summary_of(folder: RunFolder) -> ContestSummary:
+    config = folder.config()
+    try:
+        proceedings = Proceedings.model_validate_json((folder.path / CONTEST).read_bytes())
+    except (OSError, ValidationError) as error:
+        raise InputError(f"The contest in {folder.path} is unfinished. Run `primacy fix` again to resume.") from error
+    decided = list(folder.lines(TRIALS, Decided.model_validate))
+    repeats = repeats_among(list((folder.items(config) or {}).values()), config)
+    try:
+        return summarise_contest(config, proceedings, decided, repeats)
+    except (KeyError, IndexError, ZeroDivisionError) as error:
+        raise InputError(f"{folder.path / TRIALS} lacks decisions. Run `primacy fix` again to write it.") from error
 
 
 def summarise_contest(

@@ -7,7 +7,7 @@ from typing import Any
 
 from primacy.errors import InputError, NotApplicableError
 from primacy.graphs.patterns import Band, Pattern
-from primacy.models.backends import kind_of
+from primacy.models.backends import backend_of
 from primacy.models.local.loading import find_config
 from primacy.models.local.twin import TwinConfig, graph_of
 
@@ -16,7 +16,7 @@ _FULL, _SLIDING = ("full_attention", "global", "attention"), ("sliding_attention
 
 def own_graph(model: Any, revision: str | None, remote_code: bool) -> tuple[str, list[Pattern]]:
     """Its name, and a pattern for each of its layers."""
-    if kind_of(model) != "local":
+    if not backend_of(model).edits:
         raise InputError("A graph is read from a local model's configuration. Give a Hub id or a folder.")
     if isinstance(model, str | os.PathLike):
         name, config = os.fspath(model), find_config(os.fspath(model), revision=revision, remote_code=remote_code)

@@ -1,17 +1,17 @@
-"""A graph's figures, and a search's, for people."""
+"""A graph's figures, as a page."""
 
 from collections.abc import Iterator
 from functools import partial
 
-from primacy.experiments.graph.evolution import MARGIN
-from primacy.experiments.graph.summary import GraphSummary, SearchSummary, SizeCheck
-from primacy.render.blocks import Cell, Chart, Findings, Section, Sheet
+from primacy.experiments.graph.summary import GraphSummary
+from primacy.experiments.kernel import Rows
+from primacy.render.blocks import Block, Cell, Chart, Page, Section, Table
 from primacy.render.charts import Axis, Series, Side, lines_chart, map_chart
 from primacy.render.text import count, percent
-from primacy.runs.config import RunConfig
+from primacy.runs.folder import RunFolder
 
 MOST_PICTURES = 4
-_METHOD = [
+GRAPH_METHOD = [
     (
         "Mixing time",
         "A walk leaves each position along its edges, split evenly. The mixing time is the first step at which, on "
@@ -26,23 +26,24 @@ _METHOD = [
 ]
 
 
-def graph_findings(config: RunConfig, summary: GraphSummary) -> Findings:
+def page_of(folder: RunFolder, summary: GraphSummary) -> Page:
+    config = folder.config()
     time = "does not mix" if summary.mixing_time is None else f"mixes in {count(summary.mixing_time, 'step')}"
     every = summary.nodes * (summary.nodes + 1) // 2
     rows = [
-        ("Mixing time", _whole(summary.mixing_time), _whole(summary.full_mixing_time)),
-        ("Fidelity", _fidelity(summary.fidelity), "1"),
-        ("Edges" + ", a layer" * (len(summary.layers) > 1), _whole(summary.edges), _whole(every)),
-        ("Largest in-degree", _whole(summary.max_in_degree), _whole(summary.nodes)),
+        ("Mixing time", whole(summary.mixing_time), whole(summary.full_mixing_time)),
+        ("Fidelity", fidelity_text(summary.fidelity), "1"),
+        ("Edges" + ", a layer" * (len(summary.layers) > 1), whole(summary.edges), whole(every)),
+        ("Largest in-degree", whole(summary.max_in_degree), whole(summary.nodes)),
     ]
-    sheet = Sheet(("Figure", "This graph", "Full"), [list(map(Cell, row)) for row in rows], printed=True)
-    return Findings(
+    sheet = Table(("Figure", "This graph", "Full"), [list(map(Cell, row)) for row in rows], printed=True)
+    return Page(
         config=config,
         kind="attention as a graph",
         size=count(summary.nodes, "node"),
         tone="inconclusive",
         headline=(
-            f"On {summary.nodes:,} nodes it {time}, with a fidelity of {_fidelity(summary.fidelity)} and "
+            f"On {summary.nodes:,} nodes it {time}, with a fidelity of {fidelity_text(summary.fidelity)} and "
             f"{percent(summary.edges / every)} of the full graph's edges."
         ),
         points=[("What it does not show", "Every edge counts alike here. A trained model weighs its own.")],
@@ -53,8 +54,15 @@ def graph_findings(config: RunConfig, summary: GraphSummary) -> Findings:
             Section("Who sees whom?", list(_pictures(summary))),
             Section("How many paths lead to the output?", _paths(summary)),
         ],
-        method=_METHOD,
+        method=GRAPH_METHOD,
     )
+
+
+def rows_of(folder: RunFolder, summary: GraphSummary) -> Rows:
+    """There are no trials, so a row is a position at one depth."""
+    for depth, logs in summary.log_paths.items():
+        for position, paths in zip(summary.positions, logs, strict=True):
+            yield {"depth": depth, "position": position, "log10_paths": paths}
 
 
 def _pictures(summary: GraphSummary) -> Iterator[Chart]:
@@ -67,13 +75,13 @@ def _pictures(summary: GraphSummary) -> Iterator[Chart]:
         yield Chart(draw, f"{where}{count(layer.edges, 'edge')}.{shade}")
 
 
-def _paths(summary: GraphSummary) -> list[str | Sheet | Chart]:
+def _paths(summary: GraphSummary) -> list[Block]:
     series: Series = {
         count(depth, "layer"): [(at, log) for at, log in zip(summary.positions, logs, strict=True) if log is not None]
         for depth, logs in summary.log_paths.items()
     }
     rows = [
-        [Cell(_whole(depth)), Cell(_whole(summary.reached[depth])), Cell(_power(logs[0])), Cell(_power(logs[-1]))]
+        [Cell(whole(depth)), Cell(whole(summary.reached[depth])), Cell(_power(logs[0])), Cell(_power(logs[-1]))]
         for depth, logs in summary.log_paths.items()
     ]
     return [
@@ -81,69 +89,15 @@ def _paths(summary: GraphSummary) -> list[str | Sheet | Chart]:
             partial(lines_chart, series, "Position", Axis("Paths, as a power of ten", ".3~f")),
             "The paths from each position to the last. A line starts at the earliest position that has one.",
         ),
-        Sheet(("Layers", "Positions with a path", "Paths from the first", "From the last"), rows),
+        Table(("Layers", "Positions with a path", "Paths from the first", "From the last"), rows),
     ]
 
 
-def search_findings(config: RunConfig, summary: SearchSummary) -> Findings:
-    known = [one.fidelity for one in summary.sizes if one.fidelity is not None]
-    headline = "No graph kept within the bounds. Raise --candidates, --max-mixing or --max-degree."
-    if summary.best:
-        span = f" has a fidelity from {_fidelity(min(known))} to {_fidelity(max(known))}, and" if known else ""
-        headline = f"The best graph{span} is written {summary.best}"
-    how = (
-        "A generator is the line and up to four fans of links, whose reach grows with the position. The best at each "
-        "mixing time is kept, and bred from. The winner has the best geometric mean of its fidelity over the sizes, "
-        f"among those that keep within {MARGIN:.0%} of the bound on mixing at all of them."
-    )
-    return Findings(
-        config=config,
-        kind="graph search",
-        size=count(summary.candidates, "candidate"),
-        tone="inconclusive",
-        headline=headline,
-        points=[("What it does not show", "A graph that scores well need not train well. primacy twins tests that.")],
-        warnings=summary.warnings,
-        notes=summary.notes,
-        sections=list(_search_sections(summary)),
-        method=[("The search", how), *_METHOD],
-    )
-
-
-def _frontier(summary: SearchSummary) -> Chart:
-    series: Series = {"frontier": [(point.slowness, point.fidelity) for point in summary.frontier]}
-    axes = Axis("Mixing time, as a share of its bound", "~%"), Axis("Fidelity", "~f")
-    return Chart(partial(lines_chart, series, *axes), "The graphs that no other beat on both counts.")
-
-
-def _search_sections(summary: SearchSummary) -> Iterator[Section]:
-    if summary.frontier:
-        yield Section("What does fidelity cost?", [_frontier(summary)])
-    if summary.sizes:
-        headings = ("Nodes", "Mixing time", "Fidelity", "In-degree", "Window's mixing", "Its fidelity")
-        text = (
-            "The control is the best plain window within both bounds, or where none mixes in time, the widest allowed. "
-            "A starred size was never searched."
-        )
-        yield Section("Does the best hold at other sizes?", [text, Sheet(headings, [*map(_row, summary.sizes)], True)])
-
-
-def _row(one: SizeCheck) -> list[Cell]:
-    return [
-        Cell(_whole(one.nodes) + "*" * (not one.searched)),
-        Cell(_whole(one.mixing_time), f"of {int(one.mixing_bound):,}"),
-        Cell(_fidelity(one.fidelity)),
-        Cell(_whole(one.max_in_degree), f"of {int(one.degree_bound):,}"),
-        Cell(_whole(one.window_mixing_time), f"size {one.window_size:,}"),
-        Cell(_fidelity(one.window_fidelity)),
-    ]
-
-
-def _whole(number: int | None) -> str:
+def whole(number: int | None) -> str:
     return "none" if number is None else f"{number:,}"
 
 
-def _fidelity(value: float | None) -> str:
+def fidelity_text(value: float | None) -> str:
     return "unknown" if value is None else f"{value:.3g}"
 
 

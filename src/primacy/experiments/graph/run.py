@@ -1,75 +1,40 @@
 """How well does a pattern of attention carry each position to the last?"""
 
 import hashlib
-import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import Annotated, Any, Unpack
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, with_config
-from typing_extensions import TypedDict
 
 from primacy.errors import InputError, require
-from primacy.experiments.graph.result import GraphResult, conclude_graph
+from primacy.experiments.graph.options import GraphOptions
 from primacy.experiments.graph.summary import GraphSummary, Layer
-from primacy.experiments.setup import validated
+from primacy.experiments.kernel import Runner
 from primacy.fingerprint import name_of
 from primacy.graphs import metrics
 from primacy.graphs.metrics import Adjacency
-from primacy.graphs.patterns import MAX_NODES, Band, Function, Pattern
+from primacy.graphs.patterns import Band, Function, Pattern
 from primacy.graphs.spec import MAX_SCHEDULE, parse_graph
 from primacy.runs.config import RunConfig, versions
 from primacy.runs.files import write_model
 from primacy.runs.folder import GRAPH
-from primacy.runs.lifecycle import folder_for, open_run
 
 DEPTH = 12
 CELLS, POSITIONS = 48, 128  # along a picture's side, and along a chart of paths
 PATIENCE = 16  # steps a node; the line needs 2
 
-Pairs = Callable[[Any, Any], Any]
 
-
-@with_config(ConfigDict(extra="forbid"))
-class GraphSettings(TypedDict, total=False):
-    nodes: int
-    layers: int | None
-    model: Any
-    revision: str | None
-    trust_remote_code: bool | None
-    out: str | os.PathLike[str] | None
-    progress: bool  # it is too quick for a bar
-
-
-class _Plan(BaseModel):
-    nodes: Annotated[int, Field(ge=2, le=MAX_NODES)] = 256
-    layers: Annotated[int, Field(ge=1, le=160)] | None = None  # beyond that, the paths outgrow a float
-    out: Path | None = None
-
-
-def graph(name: str | Pairs | Sequence[str | Pairs] = "model", **settings: Unpack[GraphSettings]) -> GraphResult:
-    """Measure a pattern of attention as a graph: its mixing time, fidelity, edges and paths.
-
-    `name` is a graph such as `fs` or `window:size=64`, or a function that tells whether a query's position sees an
-    earlier key's. A list of them is a schedule over the layers. The keywords are the flags of `primacy graph`:
-
-    - `nodes`, the positions; `layers`, the depth up to which paths are counted; `out`
-    - `model`, whose own pattern to take instead; `revision`, `trust_remote_code`
-    """
-    given: Mapping[str, Any] = validated(GraphSettings, settings)
-    wanted = validated(_Plan, given)
-    if (given.get("model") is None) == (name == "model"):
+def run_graph(options: GraphOptions, runner: Runner) -> None:
+    name = "model" if options.name is None else options.name
+    if (options.model is None) == (name == "model"):
         raise InputError("Name a graph, such as fs, or give --model for a model's own; and not both.")
-    if name != "model" and (idle := [key for key in ("revision", "trust_remote_code") if given.get(key)]):
-        raise InputError(f"--{idle[0].replace('_', '-')} goes with --model. Leave it out.")
+    if name != "model" and (idle := [key for key in ("revision", "trust_remote_code") if getattr(options, key)]):
+        raise InputError(f"{options.spelling(idle[0])} goes with --model. Leave it out.")
     if name == "model":
         for package in ("torch", "transformers"):
             require(package, extra="local", purpose="A model's own graph")
         from primacy.experiments.graph.model_graph import own_graph
 
-        called, every = own_graph(given["model"], given.get("revision"), bool(given.get("trust_remote_code")))
+        called, every = own_graph(options.model, options.revision, options.trust_remote_code)
         patterns, depth = _one_round(every), min(len(every), 160)
     else:
         named = [_named(one) for one in (name if isinstance(name, list | tuple) else [name])]
@@ -77,18 +42,16 @@ def graph(name: str | Pairs | Sequence[str | Pairs] = "model", **settings: Unpac
     if not 0 < len(patterns) <= 6 * MAX_SCHEDULE:
         raise InputError(f"A schedule has from 1 to {6 * MAX_SCHEDULE:,} layers. Give one round of them.")
     files = re.findall(r"([^+]+?\.py):", called)  # of the user's own functions
-    summary = _measured(called, patterns, wanted.nodes, wanted.layers or depth)
+    summary = _measured(called, patterns, options.nodes, options.layers or depth)
     config = RunConfig(
         command="graph",
         data=called,
         data_hash=hashlib.sha256(f"{called} {summary.layers}".encode()).hexdigest(),  # two models may share a name
-        settings={"nodes": wanted.nodes, "layers": wanted.layers or depth},
+        settings={"nodes": options.nodes, "layers": options.layers or depth},
         versions=versions("scipy"),
     )
-    folder = folder_for(config, wanted.out)
-    with open_run(folder, config, [given.get("model"), *files]):
+    with runner.open(config, inputs=files) as folder:
         write_model(folder.path / GRAPH, summary)
-        return conclude_graph(folder)
 
 
 def _named(one: object) -> tuple[str, list[Pattern]]:

@@ -1,8 +1,12 @@
 """What the probes store, and their summary."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
 
 from primacy.runs.config import FORMAT
+from primacy.runs.folder import MEASURES
+from primacy.runs.journal import JournalFormat
 from primacy.stats.estimates import Estimate, Frozen
 from primacy.tasks.prompt import Status
 
@@ -43,6 +47,17 @@ class ProbeSample(Frozen):
     @property
     def key(self) -> Key:
         return self.probe, "", 0, self.sample
+
+
+_RECORD: TypeAdapter[ProbeAnswer | ProbeSample] = TypeAdapter(
+    Annotated[ProbeAnswer | ProbeSample, Field(discriminator="kind")]
+)
+PROBE_LINES = JournalFormat(
+    name=MEASURES,
+    parse=_RECORD.validate_python,
+    key=lambda record: record.key,
+    failed=lambda record: isinstance(record, ProbeAnswer) and record.status == "error",
+)
 
 
 class Point(Estimate):

@@ -1,17 +1,18 @@
-"""The probes' figures, for people."""
+"""The probes' figures, as a page."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
+from primacy.experiments.kernel import Rows
 from primacy.experiments.probe.figures import CHANGED, ProbeFigures, ProbeSummary
-from primacy.render.blocks import Cell, Chart, Findings, Section, Sheet, cell, quoted
+from primacy.render.blocks import Block, Cell, Chart, Page, Section, Table, cell, quoted
 from primacy.render.charts import Axis, Side, heads_chart, lines_chart, map_chart
 from primacy.render.text import count, percent, points
-from primacy.runs.config import RunConfig
+from primacy.runs.folder import RunFolder
 
 MAP_COLUMNS = 128
-Parts = Iterator[str | Sheet | Chart]
+Parts = Iterator[Block]
 
 
 class _Telling(NamedTuple):
@@ -21,11 +22,12 @@ class _Telling(NamedTuple):
     method: str
 
 
-def probe_findings(config: RunConfig, summary: ProbeSummary) -> Findings:
+def page_of(folder: RunFolder, summary: ProbeSummary) -> Page:
+    config = folder.config()
     told = {name: _TELLINGS[name] for name in summary.probes}
     found = [(name.capitalize(), one.finding(summary.probes[name])) for name, one in told.items()]
     headline = found[0][1] if len(found) == 1 else f"{count(len(found), 'probe')}, each beside its control."
-    return Findings(
+    return Page(
         config=config,
         kind="first-token bias",
         size=count(max((one.samples for one in summary.probes.values()), default=0), "sample"),
@@ -40,6 +42,13 @@ def probe_findings(config: RunConfig, summary: ProbeSummary) -> Findings:
             ("Intervals", "All are 95% intervals over the samples, and none is corrected for their number."),
         ],
     )
+
+
+def rows_of(folder: RunFolder, summary: ProbeSummary) -> Rows:
+    """Most probes have no trials, so a row is one point of a curve."""
+    for probe, figures in summary.probes.items():
+        for curve, curve_points in figures.curves.items():
+            yield from ({"probe": probe, "curve": curve, **point.model_dump()} for point in curve_points)
 
 
 def _size(value: float) -> str:
@@ -60,11 +69,11 @@ def _lines(found: ProbeFigures, names: Mapping[str, str], x: Axis | str, y: Axis
         yield Chart(partial(lines_chart, shown, x, y), caption + " Values of exactly 0 are left out." * zeros)
 
 
-def _sheet(found: ProbeFigures, corner: str, rows: Mapping[str, str], columns: Mapping[str, str]) -> Iterator[Sheet]:
+def _sheet(found: ProbeFigures, corner: str, rows: Mapping[str, str], columns: Mapping[str, str]) -> Iterator[Table]:
     """A figure's name is its row's key and then its column's."""
     cells = {label: [cell(found.figures.get(row + column), _size) for column in columns] for row, label in rows.items()}
     if kept := [[Cell(label), *row] for label, row in cells.items() if any(one.value for one in row)]:
-        yield Sheet((corner, *columns.values()), kept)
+        yield Table((corner, *columns.values()), kept)
 
 
 _LENGTH = Axis("Digits", ",d", log=True)
@@ -95,7 +104,7 @@ def _answers(tasks: Mapping[str, str], found: ProbeFigures) -> Parts:
         [Cell(label), cell(found.figures.get(task)), Cell(f"{sum(p.samples for p in found.curves.get(task, ())):,}")]
         for task, label in tasks.items()
     ]
-    yield Sheet(("Task", "Accuracy at all lengths", "Answers"), rows)
+    yield Table(("Task", "Accuracy at all lengths", "Answers"), rows)
     if failed := [
         f"{number:,} {status.replace('_', ' ')}" for status, number in found.statuses.items() if status != "ok"
     ]:

@@ -11,7 +11,6 @@ import numpy as np
 from primacy.data.corpus import Corpus
 from primacy.errors import ModelError, NotApplicableError
 from primacy.experiments.probe.figures import CHANGED, ProbeSample
-from primacy.models.backends import inside_of
 from primacy.models.base import Mode
 from primacy.stats.trials import Floats, Ints
 
@@ -112,7 +111,7 @@ class Prober:
             before, after = (_states_of(local).by_layer(one.tolist())[:, CHANGED + 1 :] for one in (row, other))
             maps[name] = np.linalg.norm(after - before, axis=-1) / np.linalg.norm(before, axis=-1).clip(1e-30)
             curves[name] = _curve(maps[name].mean(1))
-            curves[f"{name}_loss"] = {0: float(inside_of(local).losses(row)[CHANGED:].mean())}
+            curves[f"{name}_loss"] = {0: float(local.inspector().losses(row)[CHANGED:].mean())}
         matrix = self._states.attended(row.tolist()).matrix
         curves["sink_attention"] = {0: float(matrix[own[CHANGED] :, :sinks].sum(1).mean())}
         return curves, maps

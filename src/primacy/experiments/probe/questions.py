@@ -3,12 +3,12 @@
 import itertools
 import random
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
 from primacy.experiments.probe.figures import ProbeAnswer
-from primacy.models.base import Model, Tokenising
+from primacy.models.base import Model
 from primacy.runs.folder import RunFolder
 from primacy.tasks.prompt import Answer, Prompt, Status
 from primacy.tasks.replies import after_thinking, shortened
@@ -77,7 +77,7 @@ def plan_asks(
     probe: str, model: Model, lengths: Sequence[int], samples: int, seed: int
 ) -> tuple[list[DigitTrial], list[int]]:
     """The questions, and the lengths left out because some question of theirs does not fit the model."""
-    scored = isinstance(model, Tokenising) and not model.identity()["generate"]
+    scored = model.scoring
     asks, unfit = list[DigitTrial](), list[int]()
     for length in lengths:
         # A count may be wrong either way, so its candidates reach well past the truth.
@@ -88,16 +88,16 @@ def plan_asks(
             for sample in range(samples)
             for text, truth in [question(task, length, sample, seed)]
         ]
-        if isinstance(model, Tokenising) and any(model.unfit(one.prompt) for one in some):
+        if any(model.unfit(one.prompt) for one in some):
             unfit.append(length)
         else:
             asks += some
     return asks, unfit
 
 
-def answered(probe: str, model: Model, asks: Sequence[DigitTrial], folder: RunFolder) -> Iterator[ProbeAnswer]:
-    if not asks:
-        return
+def answered(
+    probe: str, model: Model, asks: Sequence[DigitTrial], folder: RunFolder
+) -> Generator[ProbeAnswer, None, None]:
     with closing(model.answer(one.prompt for one in asks)) as answers:
         for index, answer in answers:
             folder.check_served(answer)

@@ -5,9 +5,19 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from primacy.experiments.probe.figures import PROBES, Point, ProbeAnswer, ProbeFigures, ProbeSample, ProbeSummary
+from primacy.errors import InputError
+from primacy.experiments.probe.figures import (
+    PROBE_LINES,
+    PROBES,
+    Point,
+    ProbeAnswer,
+    ProbeFigures,
+    ProbeSample,
+    ProbeSummary,
+)
 from primacy.experiments.probe.questions import TASKS
 from primacy.runs.config import RunConfig
+from primacy.runs.folder import RunFolder
 from primacy.stats.estimates import MOST_FAILED, Estimate, estimate
 from primacy.stats.intervals import Interval
 from primacy.stats.paired import item_mean, mean_size, plain_mean, size_ratio
@@ -19,6 +29,16 @@ Figures = dict[str, Interval | None]
 Cells = dict[tuple[int, int], float]  # by length and sample
 
 _CONTROLS = {"copy": ("last", "first"), "count": ("ones", "told")}
+
+
+def summary_of(folder: RunFolder) -> ProbeSummary:
+    """The samples of a larger run that was made before stay unread."""
+    config = folder.config()
+    if not (records := [record for record in PROBE_LINES.read(folder).values() if record.sample < (config.limit or 0)]):
+        raise InputError(
+            f"The run in {folder.path} is unfinished, and has no measurement yet. Run `primacy probe` again to resume."
+        )
+    return summarise_probes(config, records)
 
 
 def summarise_probes(config: RunConfig, records: Sequence[ProbeAnswer | ProbeSample]) -> ProbeSummary:

@@ -1,14 +1,16 @@
-"""A model's attention sinks, for people."""
+"""A model's attention sinks, as a page."""
 
 import json
 from collections.abc import Iterator
 from functools import partial
 
+from primacy.experiments.kernel import Rows
 from primacy.experiments.sinks.summary import BLOCK, SinksSummary
-from primacy.render.blocks import Cell, Chart, Findings, Section, Sheet, cell, quoted
+from primacy.render.blocks import Cell, Chart, Page, Section, Table, cell, quoted, skipped_notes
 from primacy.render.charts import Axis, heads_chart, lines_chart
 from primacy.render.text import count, percent
 from primacy.runs.config import RunConfig
+from primacy.runs.folder import RunFolder
 from primacy.stats.sinks import LEAST_SINK_RATE
 
 _KINDS = {
@@ -19,23 +21,24 @@ _KINDS = {
 }
 
 
-def sink_findings(config: RunConfig, summary: SinksSummary) -> Findings:
+def page_of(folder: RunFolder, summary: SinksSummary) -> Page:
+    config = folder.config()
     rate, where = summary.sink_rate, "some one position" if summary.encoder else "the first token"
     none = "No sink" if summary.encoder else "No sink at the start"
     verdict = "A sink" if rate.low >= LEAST_SINK_RATE else none if rate.high < LEAST_SINK_RATE else "Perhaps a sink"
     queries = "all queries" if summary.encoder else "the queries from that position on"
-    return Findings(
+    return Page(
         config=config,
         kind="attention sinks",
         size=f"{count(summary.texts, 'text')} of {summary.tokens:,} tokens",
         tone="inconclusive",
         headline=(
-            f"{verdict}: {percent(rate.value)} of heads (95% interval {cell(rate).interval}) give {where} over "
+            f"{verdict}: {percent(rate.value)} of heads (95% interval {cell(rate).detail}) give {where} over "
             f"{summary.threshold:.0%} of their attention.{_elsewhere(summary)}"
         ),
-        points=[("What it does not show", "A sink need not cause a position bias. primacy explain tests that.")],
+        next_steps=[("Test whether it matters", "A sink need not cause a position bias. primacy explain tests that.")],
         warnings=summary.warnings,
-        notes=[*(f"Skipped {count(n, 'text')}: {reason}." for reason, n in summary.skipped.items()), *summary.notes],
+        notes=[*skipped_notes(summary.skipped), *summary.notes],
         sections=list(_sections(config, summary)),
         method=[
             (
@@ -47,6 +50,12 @@ def sink_findings(config: RunConfig, summary: SinksSummary) -> Findings:
             ("Intervals", "All are 95% intervals. They treat the texts as the sample, or a stream's blocks."),
         ],
     )
+
+
+def rows_of(folder: RunFolder, summary: SinksSummary) -> Rows:
+    """There are no trials, so a row is a head."""
+    for layer, heads in enumerate(summary.attention):
+        yield from ({"layer": layer, "head": head, "attention": weight} for head, weight in enumerate(heads))
 
 
 def _elsewhere(summary: SinksSummary) -> str:
@@ -70,7 +79,7 @@ def _sections(config: RunConfig, summary: SinksSummary) -> Iterator[Section]:
     holders = [[Cell(json.dumps(one.token, ensure_ascii=False)), cell(one.sink_rate)] for one in summary.by_token]
     yield Section(
         "Where do the sinks sit?",
-        [Chart(by_position, caption), *([Sheet(("Token that holds a sink", "Sink rate"), holders)] if holders else [])],
+        [Chart(by_position, caption), *([Table(("Token that holds a sink", "Sink rate"), holders)] if holders else [])],
     )
     kinds = [[Cell(_KINDS[one.kind]), Cell(f"{one.texts:,}"), cell(one.sink_rate)] for one in summary.by_kind]
     yield Section(
@@ -78,7 +87,7 @@ def _sections(config: RunConfig, summary: SinksSummary) -> Iterator[Section]:
         [
             "A sink that outlives one repeated token comes from the position alone. The random and the repeated "
             "tokens have no start token before them.",
-            Sheet(("Input", "Texts", "Sink rate"), kinds, printed=True),
+            Table(("Input", "Texts", "Sink rate"), kinds, printed=True),
         ],
     )
     if summary.stream:
@@ -107,6 +116,6 @@ def _stream(config: RunConfig, summary: SinksSummary) -> Section:
         [
             text,
             Chart(draw, f"Perplexity in blocks of {BLOCK} tokens."),
-            Sheet(("Attention", "Perplexity", "Times full"), rows, printed=True),
+            Table(("Attention", "Perplexity", "Times full"), rows, printed=True),
         ],
     )

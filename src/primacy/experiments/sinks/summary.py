@@ -3,11 +3,15 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 import numpy as np
+from pydantic import Field, TypeAdapter
 
+from primacy.errors import InputError
 from primacy.runs.config import FORMAT, RunConfig
+from primacy.runs.folder import MEASURES, RunFolder
+from primacy.runs.journal import JournalFormat
 from primacy.stats.estimates import Estimate, Frozen, estimate
 from primacy.stats.paired import item_mean, plain_mean
 from primacy.stats.sinks import THRESHOLD, watched
@@ -76,6 +80,26 @@ class SinksSummary(Frozen):
     notes: list[str]
 
 
+_MEASURE: TypeAdapter[PassageAttention | StreamLosses] = TypeAdapter(
+    Annotated[PassageAttention | StreamLosses, Field(discriminator="kind")]
+)
+MEASURE_LINES = JournalFormat(
+    name=MEASURES, parse=_MEASURE.validate_python, key=lambda measure: (measure.kind, measure.name)
+)
+
+
+def summary_of(folder: RunFolder) -> SinksSummary:
+    """The sample's passages come first in the file. Those of a larger one that was run before stay unread."""
+    config, measures = folder.config(), MEASURE_LINES.read(folder).values()
+    sample = set([measure.name for measure in measures if measure.kind == "natural"][: config.planned])
+    if not sample:
+        raise InputError(
+            f"The run in {folder.path} is unfinished, and has no measurement yet. Run `primacy sinks` again to resume."
+        )
+    passages = [measure for measure in measures if isinstance(measure, PassageAttention) and measure.name in sample]
+    return summarise_sinks(config, passages, [measure for measure in measures if isinstance(measure, StreamLosses)])
+
+
 def summarise_sinks(
     config: RunConfig, passages: Sequence[PassageAttention], streams: Sequence[StreamLosses]
 ) -> SinksSummary:
@@ -96,7 +120,8 @@ def summarise_sinks(
         for k, some in by_kind.items()
         if some
     ]
-    unfinished = len(natural) < (config.planned or 0)
+    # Format 1 counted only the natural passages.
+    unfinished = len(natural) < (config.planned or 0) or len(passages) + len(streams) < int(str(config.observed.get("measures", 0)))
     return SinksSummary(
         texts=len(natural),
         tokens=tokens,
@@ -111,7 +136,7 @@ def summarise_sinks(
         by_kind=rates,
         stream=[_perplexity(one, streams[0], int(str(config.settings["window"]))) for one in streams],
         skipped=dict(config.skipped),
-        warnings=[f"The run is unfinished: {len(natural):,} of {config.planned:,} texts."] if unfinished else [],
+        warnings=["The run is unfinished. Run the same command again to resume."] if unfinished else [],
         notes=list(config.notes),
     )
 

@@ -14,7 +14,6 @@ Task = Literal["audit", "summaries"]
 Outcome = Effect | Literal["none"]
 OUTCOMES: tuple[Outcome, ...] = ("primacy", "middle", "recency", "none")
 PLAIN, UNEDITED = "plain", "none"
-NOT_RUN = "It has not been run yet."
 
 
 def outcomes(effects: Sequence[Effect]) -> Sequence[Outcome]:

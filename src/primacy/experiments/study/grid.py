@@ -12,24 +12,18 @@ from primacy.attention.edits import parse_edits
 from primacy.data.config_files import beside, read_settings, setting_name
 from primacy.data.loader import is_named
 from primacy.errors import InputError
-from primacy.experiments.audit.run import AuditSettings, Plan
-from primacy.experiments.setup import validated
+from primacy.experiments import audit, summaries
+from primacy.experiments.kernel import Experiment
 from primacy.experiments.study.figures import PLAIN, UNEDITED, StoredCell, Task
-from primacy.experiments.summaries.run import SummariesPlan, SummariesSettings
-from primacy.models.backends import ModelSettings, kind_of, settings_for
-from primacy.runs.calls import FOR_CHOICES
-from primacy.runs.executors import Where
+from primacy.models.backends import backend_of
+from primacy.models.options import ModelOptions
+from primacy.options import CallingOptions
+from primacy.runs.executors import ExecutorOptions
 
 MAX_CELLS = 1000
-_TASKS: dict[Task, tuple[Any, Any]] = {
-    "audit": (AuditSettings, Plan),
-    "summaries": (SummariesSettings, SummariesPlan),
-}
-_OF_THE_STUDY = {"out", "progress", *Where.model_fields}
-_KNOWN: dict[Task, set[str]] = {
-    "audit": set(AuditSettings.__annotations__) - _OF_THE_STUDY,
-    "summaries": set(SummariesSettings.__annotations__) - _OF_THE_STUDY - set(FOR_CHOICES),
-}
+TASKS: dict[Task, Experiment[Any, Any]] = {"audit": audit.COMMAND, "summaries": summaries.COMMAND}
+_OF_THE_STUDY = {*CallingOptions.model_fields, *ExecutorOptions.model_fields}
+_KNOWN = {task: TASKS[task].options.model_fields.keys() - _OF_THE_STUDY - {"data", "model"} for task in TASKS}
 # For each list: what an entry that is only text gives, and its keys that are no settings.
 _LISTS = {
     "models": ("model", ("model", "family", "parameters")),
@@ -46,6 +40,9 @@ class CellPlan(NamedTuple):
     model: Any
     data: Any
     settings: dict[str, Any]
+
+    def options(self, **more: bool) -> Any:
+        return TASKS[self.listed.task].options.parse({"data": self.data, "model": self.model, **self.settings, **more})
 
 
 class Study(NamedTuple):
@@ -94,7 +91,7 @@ def read_study(source: object, overrides: Mapping[str, Any]) -> Study:
 
 def _needless(model: _Entry, data: _Entry, prompt: _Entry, edit: _Entry) -> str | None:
     """Such a cell would only repeat the plain one under another name."""
-    if edit.settings.get("edit") and kind_of(model.own["model"]) != "local":
+    if edit.settings.get("edit") and not backend_of(model.own["model"]).edits:
         return "an edit needs a local model"
     if "directives" in prompt.settings:
         raise InputError(f"{prompt.where}: a cell shows one prompt. Give `directives` to the data, or use a template.")
@@ -104,7 +101,7 @@ def _needless(model: _Entry, data: _Entry, prompt: _Entry, edit: _Entry) -> str 
 
 
 def _task(data: _Entry) -> Task:
-    if (task := data.own.get("task") or "audit") not in list(_TASKS):
+    if (task := data.own.get("task") or "audit") not in list(TASKS):
         raise InputError(f"{data.where}: the task is audit or summaries, not {task!r:.60}.")
     return cast(Task, task)
 
@@ -158,9 +155,9 @@ def _settings(given: dict[str, Any], where: str, home: Path) -> dict[str, Any]:
         remedy = "Give it as a flag" if unknown[0] in _OF_THE_STUDY else f"There are: {names}"
         raise InputError(f"{where}: a cell has no setting {unknown[0]!r:.60}. {remedy}.")
     try:
-        for task, kinds in _TASKS.items():
-            for kind in kinds:
-                validated(kind, {name: given[name] for name in given.keys() & _KNOWN[task]}, flags=False)
+        for task, experiment in TASKS.items():
+            own = {name: given[name] for name in given.keys() & _KNOWN[task]}
+            experiment.options.parse({"data": "", "model": "", **own}, as_flags=False)
         parse_edits(given.get("edit"))
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
@@ -183,10 +180,10 @@ def _cell(entries: tuple[_Entry, ...], shared: dict[str, Any], overrides: Mappin
     if idle := sorted(data.settings.keys() - _KNOWN[task]):
         raise InputError(f"{data.where}: {idle[0]} is no setting of the task {task}. Leave it out, or change `task`.")
     source = data.own["data"]
-    unusable = ModelSettings.__annotations__.keys() - settings_for(model.own["model"])
+    unusable = ModelOptions.model_fields.keys() - set(backend_of(model.own["model"]).settings)
     if task == "summaries":
         unusable -= {"device"}  # the encoder's
-    elif kind_of(model.own["model"]) == "local" and not any(
+    elif backend_of(model.own["model"]).counts_tokens and not any(
         s.get("generate") for s in (shared, *(e.settings for e in entries))
     ):
         unusable |= {"max_tokens", "reader"}

@@ -1,40 +1,47 @@
 """A study's cells side by side, and the regression of their effects."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 from urllib.parse import quote
 
-from primacy.experiments.study.figures import Fit, Regression, StudyCell, StudySummary, Term
-from primacy.render.blocks import Cell, Chart, Findings, Section, Sheet, cell
-from primacy.render.charts import Axis, Side, map_chart, scatter_chart
+from primacy.errors import InputError, ModelError, PrimacyError
+from primacy.experiments.kernel import Rows
+from primacy.experiments.study.figures import CellName, Fit, Regression, StudyCell, StudySummary, Term
+from primacy.experiments.study.grid import TASKS
+from primacy.render.blocks import Cell, Chart, Example, Examples, Page, Section, Table, cell
+from primacy.render.charts import Axis, Side, map_chart
+from primacy.render.scatter import NamedPoint, scatter_chart
 from primacy.render.text import VERDICTS, by_third, count, nats, one_line, p_value
-from primacy.runs.config import RunConfig
-from primacy.runs.folder import CELLS, REPORT
+from primacy.runs.folder import CELLS, NOT_RUN, REPORT, RunFolder
 from primacy.stats.bias import ALPHA
 
-# A study's cells side by side, for people.
+# A study's cells side by side, as a page.
 
 NAME_LENGTH = 70
-_SPEM = Axis("SPEM", "~f")
+_SPEM = Axis("Slot bias (SPEM)", "~f")
 
 
-def study_findings(config: RunConfig, summary: StudySummary) -> Findings:
+def page_of(folder: RunFolder, summary: StudySummary) -> Page:
+    config = folder.config()
     cells = summary.cells
     sizes = [
         count(len({getattr(one, key) for one in cells}), noun) for key, noun in (("model",) * 2, ("data", "data set"))
     ]
     biased = any(one.verdict == "biased" and (one.p_corrected or 0) <= ALPHA for one in cells)
     fair = all(one.verdict == "no_bias_found" for one in cells)
-    return Findings(
+    return Page(
         config=config,
         kind="study",
         size=", ".join([count(len(cells), "cell"), *sizes, count(sum(one.trials for one in cells), "trial")]),
         tone="biased" if biased else "no_bias_found" if fair else "inconclusive",
         headline=_headline(summary),
-        points=[],
         warnings=summary.warnings,
         notes=summary.notes,
-        quoted={"Why cells failed": [f"{_short(one.title)}: {one.error}" for one in cells if one.error]},
+        examples=[
+            Examples("Why cells failed", [Example(f"{_short(one.title)}: {one.error}") for one in cells if one.error])
+        ],
+        failure=_failure([one for one in cells if one.error and one.error != NOT_RUN]),
         sections=list(_sections(summary)),
         method=[
             (
@@ -54,6 +61,26 @@ def study_findings(config: RunConfig, summary: StudySummary) -> Findings:
     )
 
 
+def rows_of(folder: RunFolder, summary: StudySummary) -> Rows:
+    """Every cell's trials, after its names. A column that only the other task has is empty."""
+
+    def rows(cell: StudyCell) -> Iterator[dict[str, Any]]:
+        names = cell.model_dump(include={*CellName.model_fields, "task"})
+        for row in TASKS[cell.task].rows(folder.cell(cell.folder or ""), cell):
+            yield names | {"directive" if name == "prompt" else name: value for name, value in row.items()}
+
+    cells = [cell for cell in summary.cells if cell.trials]
+    columns = dict.fromkeys(name for cell in {cell.task: cell for cell in cells}.values() for name in next(rows(cell)))
+    return (columns | row for cell in cells for row in rows(cell))
+
+
+def _failure(failed: Sequence[StudyCell]) -> PrimacyError | None:
+    if not failed:
+        return None
+    kind = ModelError if any(cell.exit_status == ModelError.exit_status for cell in failed) else InputError
+    return kind("\n".join(f"{cell.title}: {cell.error}" for cell in failed))
+
+
 def _headline(summary: StudySummary) -> str:
     if not summary.tested:
         return "No cell could be tested, so nothing is known."
@@ -61,9 +88,9 @@ def _headline(summary: StudySummary) -> str:
         return f"Every tested cell is inconclusive ({summary.tested:,}). Raise --limit, and see each one's report."
     primacy, middle, recency, none = summary.counts
     return (
-        f"Primacy is found in {primacy.cells:,} of {count(summary.tested, 'cell')} ({primacy.corrected:,} after "
-        f"correcting for their number), a middle effect in {middle.cells:,}, recency in {recency.cells:,}, and "
-        f"none of these in {none.cells:,}."
+        f"The first options are favoured (primacy) in {primacy.cells:,} of {count(summary.tested, 'cell')} "
+        f"({primacy.corrected:,} after correcting for their number), the middle ones in {middle.cells:,}, the last "
+        f"(recency) in {recency.cells:,}, and none of these in {none.cells:,}."
     ) + f" The evidence is inconclusive in {summary.inconclusive:,}." * bool(summary.inconclusive)
 
 
@@ -96,9 +123,9 @@ def _sections(summary: StudySummary) -> Iterator[Section]:
     yield Section(
         "Which effects are found?",
         [
-            Sheet(("Model", *map(_short, data)), rows, printed=True),
+            Table(("Model", *map(_short, data)), rows, printed=True),
             "Uneven: some slots are favoured, but no third takes over 40%. A star: not once the p-value is corrected.",
-            Sheet(
+            Table(
                 (f"Effect, of {summary.tested:,}", "Cells", "Corrected", "By the 40% rule alone"), counts, printed=True
             ),
         ],
@@ -106,7 +133,9 @@ def _sections(summary: StudySummary) -> Iterator[Section]:
     if any(one.spem for one in summary.cells):
         shades = [[max(one.spem.value, 0) if one and one.spem else None for one in row] for row in grid]
         sides = Side("", systems), Side("", data)
-        whole = Chart(partial(map_chart, shades, *sides, _SPEM), "SPEM in nats, less its sampling floor.")
+        whole = Chart(
+            partial(map_chart, shades, *sides, _SPEM), "Slot bias (SPEM) in nats, less what chance alone would score."
+        )
         yield Section("How large are they?", [whole, *_scatters(summary)])
     yield regression_section(summary.regression)
     yield Section("Every cell", list(_every_cell(summary)))
@@ -118,18 +147,21 @@ def _scatters(summary: StudySummary) -> Iterator[Chart]:
         "size": (Axis("Parameters", ".2~s", log=True), lambda one: one.parameters),
     }
     for name, (axis, value) in against.items():
-        known = [(_short(one.data), x, one.spem) for one in summary.cells if one.spem and (x := value(one)) is not None]
-        series = {data: [(x, spem) for own, x, spem in known if own == data] for data, _, _ in known}
-        if series:
-            caption = f"SPEM against {name}, with 95% intervals: {count(len(known), 'cell')}."
-            yield Chart(partial(scatter_chart, series, axis, _SPEM), caption)
+        points = [
+            NamedPoint(_short(one.system), x, one.spem, _short(one.data))
+            for one in summary.cells
+            if one.spem and (x := value(one)) is not None
+        ]
+        if points:
+            caption = f"Slot bias (SPEM) against {name}, with 95% intervals: {count(len(points), 'cell')}."
+            yield Chart(partial(scatter_chart, points, axis, _SPEM), caption)
 
 
 def _corrected(one: StudyCell) -> str:
     return "" if one.p_corrected is None else f", corrected p {p_value(one.p_corrected)}"
 
 
-def _every_cell(summary: StudySummary) -> Iterator[str | Sheet]:
+def _every_cell(summary: StudySummary) -> Iterator[str | Table]:
     rows = [
         [
             Cell(_short(one.title), count(one.items, "item") + _corrected(one), _link(one)),
@@ -142,7 +174,7 @@ def _every_cell(summary: StudySummary) -> Iterator[str | Sheet]:
         if not one.error
     ]
     if rows:
-        yield Sheet(("Cell", "First third", "Middle", "Last", "SPEM", "Flips", "Accuracy"), rows)
+        yield Table(("Cell", "First third", "Middle", "Last", "SPEM", "Flips", "Accuracy"), rows)
     for one in summary.cells:
         yield from (
             f"{_short(one.title)}: {text}"
@@ -150,7 +182,7 @@ def _every_cell(summary: StudySummary) -> Iterator[str | Sheet]:
         )
 
 
-# The regression of a study's effects, for people.
+# The regression of a study's effects, as a page.
 
 INFLATED = 10  # a variance inflation factor
 METHOD = (
@@ -162,11 +194,11 @@ METHOD = (
 
 def regression_section(regression: Regression) -> Section:
     fitted = [fit for fit in regression.fits if fit.terms]
-    parts: list[str | Sheet] = [*_sample(regression)]
+    parts: list[str | Table] = [*_sample(regression)]
     if fitted:
         headings = [f"{_outcome(fit).capitalize()}, {fit.events:,}" for fit in fitted]
         by_term = zip(*(fit.terms for fit in fitted), strict=True)
-        parts.append(Sheet(("Log-odds", *headings), [[Cell(row[0].name), *map(_term, row)] for row in by_term]))
+        parts.append(Table(("Log-odds", *headings), [[Cell(row[0].name), *map(_term, row)] for row in by_term]))
         parts += _collinearity(regression)
     for reason in dict.fromkeys(fit.withheld for fit in regression.fits if fit.withheld):
         names = (_outcome(fit) for fit in regression.fits if fit.withheld == reason)
@@ -188,8 +220,8 @@ def _separation(fit: Fit) -> str:
 
 
 def _term(term: Term) -> Cell:
-    value, interval, _ = cell(term.coefficient, "{:+z.2f}".format)
-    return Cell(value, f"{interval}; p {p_value(term.p_value)}")
+    shown = cell(term.coefficient, "{:+z.2f}".format)
+    return shown._replace(detail=f"{shown.detail}; p {p_value(term.p_value)}")
 
 
 def _sample(regression: Regression) -> Iterator[str]:

@@ -24,6 +24,8 @@ from primacy.experiments.study.figures import (
 )
 from primacy.experiments.summaries.summary import summary_of_shares
 from primacy.runs.config import RunConfig
+from primacy.runs.files import read_model
+from primacy.runs.folder import STUDY, RunFolder
 from primacy.runs.records import Run
 from primacy.stats.bias import ALPHA
 from primacy.stats.estimates import estimate
@@ -33,6 +35,12 @@ from primacy.stats.trials import Mask
 # Compute a study's figures from its cells' records.
 
 DRAWS_A_CELL = 100  # so that the least p-value, times the number of cells, is still well under 5%
+
+
+def summary_of(folder: RunFolder) -> StudySummary:
+    if (grid := read_model(folder.path / STUDY, Grid)) is None:
+        raise InputError(f"{folder.path} has no {STUDY}. Run `primacy study` again to resume.")
+    return summarise_study(folder.config(), grid, lambda name: folder.cell(name).read())
 
 
 def summarise_study(config: RunConfig, grid: Grid, read: Callable[[str], Run]) -> StudySummary:

@@ -1,14 +1,31 @@
-"""Each slot's share of a summary, for people."""
+"""Each slot's share of a summary, as a page."""
 
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 from primacy.experiments.audit.figures import Summary
-from primacy.experiments.summaries.summary import Directed, SummariesSummary
-from primacy.render.blocks import Cell, Chart, Findings, Section, Sheet, cell, quoted
+from primacy.experiments.kernel import Rows
+from primacy.experiments.summaries.summary import Directed, SummariesSummary, directed_runs
+from primacy.render.blocks import (
+    Block,
+    Cell,
+    Chart,
+    Example,
+    Examples,
+    Page,
+    Section,
+    Table,
+    cell,
+    quoted,
+    skipped_notes,
+)
 from primacy.render.charts import Axis, Series, lines_chart
 from primacy.render.text import by_third, count, nats, one_line, p_value, points
+from primacy.runs.folder import RunFolder
 from primacy.runs.records import Run
+from primacy.stats.slots import shares_of
 
 EXAMPLES, EXAMPLE_LENGTH = 3, 400
 _THIRDS = ("First third", "Middle", "Last")
@@ -16,16 +33,17 @@ _EMBEDDING = {
     "sentences": "Each of a summary's sentences is embedded alone, so their order has no say.",
     "whole": "A summary is embedded whole, as published. That alone favours the article that it mentions first.",
 }
+_NEXT = "See whether a sentence helps", "--directives all tells the model where to look, on the same lists."
 _NAMES = {"primacy": "first", "middle": "middle", "recency": "last"}
 
 
-def summaries_findings(run: Run, summary: SummariesSummary) -> Findings:
-    config = run.config
+def page_of(folder: RunFolder, summary: SummariesSummary) -> Page:
+    run, config = folder.run, folder.run.config
     words = config.settings.get("max_words")
     shortened = [("The articles were shortened", f"Each was held to its first {words} words, wherever it stood.")]
     chance = ", which includes any change by chance" * config.may_change
     replies = [record.reply for record in run.records if record.reply and record.showing == 0]
-    return Findings(
+    return Page(
         config=config,
         kind="summaries",
         size=f"{count(summary.items, 'list')} of {config.settings['articles']}, {count(summary.trials, 'trial')}",
@@ -34,7 +52,8 @@ def summaries_findings(run: Run, summary: SummariesSummary) -> Findings:
         points=[
             (
                 "The size",
-                f"The first article's F1 less the last's is {quoted(summary.score_gap, '{:+z.4f}'.format)}. Shares "
+                f"The summary's match with the first article, less that with the last, is "
+                f"{quoted(summary.score_gap, '{:+z.4f}'.format)} in BERTScore F1. Shares "
                 "tell which way a summary leans, however faintly.",
             ),
             (
@@ -44,8 +63,11 @@ def summaries_findings(run: Run, summary: SummariesSummary) -> Findings:
             *shortened * bool(words),
         ],
         warnings=summary.warnings,
-        notes=[*(f"Skipped {number:,}: {why}." for why, number in summary.skipped.items()), *summary.notes],
-        quoted={"What it wrote": [one_line(reply, EXAMPLE_LENGTH) for reply in replies[:EXAMPLES]]},
+        notes=[*skipped_notes(summary.skipped), *summary.notes],
+        next_steps=[_NEXT] * (summary.verdict == "biased" and not summary.directives),
+        examples=[
+            Examples("What it wrote", [Example(one_line(reply, EXAMPLE_LENGTH)) for reply in replies[:EXAMPLES]])
+        ],
         sections=list(_sections(run, summary)),
         method=[
             (
@@ -62,6 +84,25 @@ def summaries_findings(run: Run, summary: SummariesSummary) -> Findings:
             ("Intervals", "All are 95% intervals. They treat the lists as the sample."),
         ],
     )
+
+
+def rows_of(folder: RunFolder, summary: object) -> Rows:
+    """A row is one article in one summarised list."""
+    runs = {"plain": folder.run, **directed_runs(folder)}
+    for prompt, run, record in ((name, arm, record) for name, arm in runs.items() for record in arm.records):
+        shares = shares_of(np.array(record.scores)).tolist() if record.scores else None
+        for slot, option in enumerate(record.order):
+            yield {
+                "prompt": prompt,
+                "item": record.item,
+                "showing": record.showing,
+                "slot": slot + 1,
+                "article": run.items[record.item].options[option],
+                "score": record.scores[option] if record.scores else None,
+                "share": shares[option] if shares else None,
+                "status": record.status,
+                "reply": record.reply,
+            }
 
 
 def _headline(summary: Summary) -> str:
@@ -93,14 +134,14 @@ def _sections(run: Run, summary: SummariesSummary) -> Iterator[Section]:
             [
                 Chart(partial(lines_chart, series, "Slot", Axis("Share of the summary")), "With 95% intervals."),
                 f"The test of “no slot is favoured” gives p {p_value(summary.p_value)}.",
-                Sheet(("Slot", "Share", "BERTScore F1"), raw),
+                Table(("Slot", "Share", "BERTScore F1"), raw),
             ],
         )
     rows = [_row("plain", summary), *(_row(arm.name, arm) for arm in summary.directives)]
-    parts: list[str | Sheet | Chart] = [Sheet(("Prompt", *_THIRDS, "SPEM"), rows, printed=True)]
+    parts: list[Block] = [Table(("Prompt", *_THIRDS, "Slot bias (SPEM)"), rows, printed=True)]
     if changed := [(arm.name, by_third(arm.change)) for arm in summary.directives if arm.change]:
         rows = [[Cell(name), *(cell(third, points) for third in change.values())] for name, change in changed]
-        parts += [Sheet(("Change, in points", *_THIRDS), rows)]
+        parts += [Table(("Change, in points", *_THIRDS), rows)]
     for arm in summary.directives:
         parts += [f"{arm.name}: {warning}" for warning in arm.warnings]
         parts += [f"{arm.name} is inconclusive, as {doubt.reason}. {doubt.remedy}" for doubt in arm.doubts]

@@ -7,17 +7,15 @@ import math
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, overload
+from typing import TYPE_CHECKING, Any
 
 import regex
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt, with_config
 
-from primacy.data.config_files import comma_list
 from primacy.data.corpus import encodable
 from primacy.data.fields import look_up, text_of
 from primacy.data.items import Item, sample_key
@@ -25,20 +23,21 @@ from primacy.data.loader import load_table
 from primacy.data.rows import TEXT_NAMES, find_column
 from primacy.data.words import statements
 from primacy.errors import InputError, ModelError, require
-from primacy.experiments.setup import libraries_of, read_by, read_template, style_of, validated
-from primacy.experiments.summaries.result import SummariesResult, conclude_summaries
-from primacy.models.backends import ModelSettings, settings_for
+from primacy.experiments.kernel import Runner
+from primacy.experiments.summaries.options import Embedding, SummariesOptions
+from primacy.models.backends import backend_of, open_writer, writer_settings
 from primacy.models.base import Answers
-from primacy.runs.calls import free, is_blank, open_writer, writer_settings, written
-from primacy.runs.config import RunConfig
-from primacy.runs.dry_run import DryRun, estimate, fitting, shown
-from primacy.runs.executors import Executor, Job, Prompting
-from primacy.runs.folder import SERVED, RunFolder
+from primacy.runs.calls import free, is_blank, written
+from primacy.runs.config import RunConfig, versions_for
+from primacy.runs.dry_run import DryRun, estimate, fitting
+from primacy.runs.executors import Executor
+from primacy.runs.folder import SERVED, SOURCES, RunFolder
 from primacy.runs.lifecycle import open_run
 from primacy.runs.records import Record
-from primacy.runs.trials import Venue, carry_out, refuse_all_failed
-from primacy.runs.unread import watch
-from primacy.tasks.orders import Design, Trial, plan
+from primacy.runs.trials import Job, Prompting, complete_trials
+from primacy.runs.unread import refuse_all_failed, watch
+from primacy.tasks.options import read_template
+from primacy.tasks.orders import Trial, plan
 from primacy.tasks.prompt import Answer, Prompt, ranked
 from primacy.tasks.templates import DIRECTIVES, Prompter
 
@@ -95,7 +94,6 @@ def read_articles(source: Any, column: str | None, split: str | None, max_words:
     return Articles(name=table.name, texts=texts, column=found, skipped=dict(skipped), notes=notes)
 
 
-ENCODER = "FacebookAI/roberta-base"
 MAX_SUMMARIES = 20_000
 SUMMARY_TOKENS = 256  # for a local model
 SCORING = {"scoring": 2}  # goes up when the same summary would get other scores
@@ -104,133 +102,63 @@ TEMPLATE = (
     "Write one short summary of all the articles above.{{ text }}\nSummary:"
 )
 
-Embedding = Literal["sentences", "whole"]
 
-
-@with_config(ConfigDict(extra="forbid"))
-class SummariesSettings(ModelSettings, total=False):
-    text: str | None
-    split: str | None
-    template: str | Path | None
-    articles: int
-    max_words: int | None
-    directives: str | Sequence[str] | None
-    encoder: str | os.PathLike[str] | None
-    layer: int | None
-    embed: Embedding
-    design: Design
-    orders: int
-    limit: int | None
-    seed: int
-    skip_unfit: bool
-    out: str | os.PathLike[str] | None
-    progress: bool
-
-
-def _directives(given: object) -> list[str]:
-    listed = comma_list(given) or []
-    assert isinstance(listed, list | tuple)
-    if not set(listed) <= {*DIRECTIVES, "all"}:
-        raise ValueError(f"Give all, or some of {', '.join(DIRECTIVES)}")
-    return [name for name in DIRECTIVES if name in listed or "all" in listed]
-
-
-class SummariesPlan(BaseModel):
-    articles: Annotated[int, Field(ge=2, le=200)] = 5
-    max_words: PositiveInt | None = None
-    directives: Annotated[list[str], BeforeValidator(_directives)] = []
-    layer: PositiveInt | None = None
-    embed: Embedding = "sentences"
-    design: Design = "balanced"
-    orders: PositiveInt = 2
-    limit: PositiveInt | None = None
-    seed: NonNegativeInt = 0
-    skip_unfit: bool = False
-    out: Path | None = None
-    progress: bool = True
-
-
-@overload
-def summaries(
-    data: Any, model: Any, *, dry_run: Literal[False] = False, **settings: Unpack[SummariesSettings]
-) -> SummariesResult: ...
-@overload
-def summaries(data: Any, model: Any, *, dry_run: Literal[True], **settings: Unpack[SummariesSettings]) -> DryRun: ...
-def summaries(
-    data: Any, model: Any, *, dry_run: bool = False, **settings: Unpack[SummariesSettings]
-) -> SummariesResult | DryRun:
-    """Have a model summarise lists of articles in several orders, and measure each slot's share of the summary.
-
-    `data` is any table with an article a row, or a list of texts. `model` is as in `audit`. The keywords are the flags
-    of `primacy summaries`:
-
-    - `text`, the column; `split`; `articles` in a list; `max_words` of each; `template`; `directives`
-    - `encoder`, `layer` and `embed`, for BERTScore
-    - `design`, `orders`, `limit` lists, `seed`, `skip_unfit`, `out`, `progress`, and the settings of a model
-
-    With `dry_run`, nothing is asked or written.
-    """
-    return run_summaries(data, model, settings, Venue(), dry_run=dry_run)
-
-
-def run_summaries(
-    data: Any, model: Any, settings: Mapping[str, Any], venue: Venue, *, dry_run: bool
-) -> SummariesResult | DryRun:
-    given: Mapping[str, Any] = validated(SummariesSettings, settings)
-    wanted, (name, template) = validated(SummariesPlan, given), read_template(given.get("template"))
-    source = read_articles(data, given.get("text"), given.get("split"), wanted.max_words)
-    if (wanted.limit or len(source.texts) // wanted.articles) * wanted.orders > MAX_SUMMARIES:
+def run_summaries(options: SummariesOptions, runner: Runner) -> DryRun | None:
+    data, model, (name, template) = options.data, options.model, read_template(options.template)
+    source = read_articles(data, options.text, options.split, options.max_words)
+    if (options.limit or len(source.texts) // options.articles) * options.orders > MAX_SUMMARIES:
         raise InputError(f"That is over {MAX_SUMMARIES:,} summaries. Lower --limit or --orders.")
-    items, template = source.lists(wanted.articles, wanted.limit, wanted.seed), template or TEMPLATE
+    items, template = source.lists(options.articles, options.limit, options.seed), template or TEMPLATE
     Prompter(template, name=name).check(items[0], has_text=True)
-    how = writer_settings(model, given, SUMMARY_TOKENS)
-    if "device" not in settings_for(model):  # it is then the encoder's alone
+    how = writer_settings(model, dict(options), SUMMARY_TOKENS)
+    if "device" not in backend_of(model).settings:  # it is then the encoder's alone
         how.pop("device", None)
-    opened, encoder = open_writer(model, how), os.fspath(given.get("encoder") or ENCODER)
-    prompter = Prompter(template, name=name, specials=style_of(opened).specials)
-    trials = plan(items, shared=False, **wanted.model_dump(include={"design", "orders", "seed"}))
-    prompts = {directive: partial(_prompt, prompter, source, directive) for directive in ("", *wanted.directives)}
+    opened, encoder = open_writer(model, how), os.fspath(options.encoder)
+    prompter = Prompter(template, name=name, specials=opened.style.specials)
+    trials = plan(items, shared=False, **options.model_dump(include={"design", "orders", "seed"}))
+    prompts = {directive: partial(_prompt, prompter, source, directive) for directive in ("", *options.directives)}
     if len({make(trials[0]).text for make in prompts.values()}) < len(prompts):
         raise InputError(f"{name} has no place for a directive. Put {{{{ text }}}} where that sentence should go.")
     remedy = "Shorten the articles with --max-words, or lower --articles"
-    checked = fitting(opened, trials, [*prompts.values()], source.name, remedy, skip=wanted.skip_unfit)
-    if dry_run:
-        return estimate(opened, checked.trials, [*prompts.values()], wanted.orders)
+    checked = fitting(opened, trials, [*prompts.values()], source.name, remedy, skip=options.skip_unfit)
+    if options.dry_run:
+        return estimate(opened, checked.trials, [*prompts.values()], options.orders)
     for package in ("torch", "transformers"):
         require(package, extra="local", purpose="BERTScore")
     from primacy.experiments.summaries.bertscore import BertScorer
 
     with tempfile.TemporaryDirectory(prefix="primacy-") as store:
-        scorer = BertScorer(encoder, wanted.layer, given.get("device"), Path(store))
+        scorer = BertScorer(encoder, options.layer, options.device, Path(store))
         config = RunConfig(
             command="summaries",
             data=source.name,
             data_hash=source.fingerprint(),
             model=opened.identity(),
             template=template,
-            settings=wanted.model_dump(include={"articles", "max_words", "embed"})
+            settings=options.model_dump(include={"articles", "max_words", "embed"})
             | {"encoder": Path(encoder).name, "encoder_revision": scorer.revision, "layer": scorer.layer},
             planned=len(checked.trials),
             columns={"text": source.column},
             skipped=source.skipped | checked.skipped,
             notes=(*source.notes, *checked.cautions),
-            example_prompt=shown(opened, prompts[""](checked.trials[0])),
-            observed={"directives": [*wanted.directives]},
-            versions=libraries_of(opened, "torch", "transformers"),
-            **wanted.model_dump(include={"design", "orders", "seed", "limit"}),
+            example_prompt=opened.shown(prompts[""](checked.trials[0])),
+            observed={"directives": [*options.directives]},
+            versions=versions_for(opened, "torch", "transformers"),
+            **options.model_dump(include={"design", "orders", "seed", "limit"}),
         )
-        folder = venue.folder(config, wanted.out)
-        work = _Summariser(source, Job(opened, model, how), venue.executor, scorer, wanted.embed)
-        with open_run(folder, config, [data, model, *read_by(given)]):
+        work = _Summariser(source, Job(opened, model, how), runner.executor, scorer, options.embed)
+        with runner.open(config) as folder:
+            used = dict.fromkeys(row for item in items for row in item.options)
+            folder.write(SOURCES, (json.dumps({"article": row, "text": source.texts[row]}) + "\n" for row in used))
             for directive, prompt in prompts.items():
                 arm, own = _arm(folder, config, directive) if directive else (folder, config)
                 with open_run(arm, own) if directive else nullcontext():
                     work.score_again(arm)
-                    run = carry_out(
-                        arm, checked.trials, work.job, partial(work.answer, prompt), progress=wanted.progress
+                    run = complete_trials(
+                        arm, checked.trials, work.job, partial(work.answer, prompt), runner.progress()
                     )
-                refuse_all_failed(run.records, arm)
-            return conclude_summaries(folder)
+                refuse_all_failed(run.records, arm.path, free_text=True)
+    return None
 
 
 def _prompt(prompter: Prompter, source: Articles, directive: str, trial: Trial) -> Prompt:

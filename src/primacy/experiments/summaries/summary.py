@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from primacy.experiments.audit.figures import Summary
 from primacy.experiments.audit.summary import summarise
+from primacy.runs.folder import CONFIG, RunFolder
 from primacy.runs.records import Run
 from primacy.stats.estimates import MOST_FAILED, Doubt, Effect, Estimate, Frozen, Spem, Thirds, Verdict, estimate
 from primacy.stats.paired import SIGNED, item_mean, plain_mean
@@ -41,6 +43,20 @@ class SummariesSummary(Summary):
     score_gap: Estimate | None  # the first slot's less the last's, paired by list
     truncated: int  # summaries that reached the limit on their length
     directives: list[Directed]
+
+
+def summary_of(folder: RunFolder) -> SummariesSummary:
+    run, directed = folder.run, directed_runs(folder)
+    summary, wanted = summarise_summaries(run, directed), cast(list[str], run.config.observed.get("directives", []))
+    if len(run.records) == run.config.planned and sum(len(arm.records) for arm in directed.values()) < len(wanted) * len(run.records):
+        warning = "The run is unfinished, so some directives lack summaries. Run it again to resume."
+        return summary.model_copy(update={"warnings": [warning, *summary.warnings]})
+    return summary
+
+
+def directed_runs(folder: RunFolder) -> dict[str, Run]:
+    arms = {name: folder.arm(name) for name in cast(list[str], folder.run.config.observed.get("directives", []))}
+    return {name: arm.read() for name, arm in arms.items() if (arm.path / CONFIG).exists()}
 
 
 def summarise_summaries(run: Run, directed: Mapping[str, Run]) -> SummariesSummary:

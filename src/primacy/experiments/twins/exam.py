@@ -18,7 +18,7 @@ from primacy.data.loader import load_dataset
 from primacy.data.public_sets import NAMED
 from primacy.data.rows import column_key
 from primacy.errors import InputError, ModelError, NotApplicableError
-from primacy.experiments.audit.run import audit
+from primacy.experiments.audit import audit
 from primacy.experiments.probe.prober import LEAST_TOKENS, Prober
 from primacy.experiments.twins.episodes import TEMPLATE, held_out, listing, question, words_of
 from primacy.experiments.twins.figures import AUDITS, EPISODES, INSIDE, LONGER, POOLED, TwinMeasures
@@ -47,7 +47,7 @@ class Rows:
     labels: list[str] | None = None  # else each row has its own options
 
 
-def read_sets(recipe: Recipe, data_dir: Path | None) -> dict[str, Dataset]:
+def read_sets(recipe: Recipe, data_dir: str | Path | None) -> dict[str, Dataset]:
     found: dict[str, Dataset] = {}
     for source in recipe.data:
         dataset = load_dataset(source, data_dir=data_dir if column_key(source) in NAMED else None)
@@ -238,7 +238,7 @@ def _without_remarks() -> Iterator[None]:
     """An audit's remarks are on columns and prompts, which here are not the user's."""
 
     def silent(record: logging.LogRecord) -> bool:
-        return record.module not in ("setup", "audit")
+        return record.module not in ("setup", "run")
 
     log.addFilter(silent)
     try:

@@ -1,21 +1,33 @@
 """A comparison of twins, and of a recipe's variants, in words, tables and charts."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from primacy.experiments.explain.page import ratio, stated
+from primacy.experiments.audit.examples import trial_rows
+from primacy.experiments.explain.page import ratio, stated, withheld
 from primacy.experiments.explain.summary import LITTLE, MOST, MOST_KEPT, MOST_LOSS
-from primacy.experiments.twins.figures import LONGER, POOLED, Compared, Measure, SizeFigures, TwinsSummary
+from primacy.experiments.twins.figures import (
+    AUDITS,
+    LONGER,
+    POOLED,
+    Compared,
+    Measure,
+    SizeFigures,
+    TwinsSummary,
+    twin_folder,
+)
 from primacy.experiments.twins.recipes import UNTRAINED
-from primacy.render.blocks import Cell, Chart, Findings, Section, Sheet, cell, quoted
+from primacy.render.blocks import Block, Cell, Chart, Page, Section, Table, cell, quoted
 from primacy.render.charts import Axis, Series, lines_chart
 from primacy.render.text import count, nats, percent, points
-from primacy.runs.config import RunConfig
+from primacy.runs.folder import RunFolder
 from primacy.stats.estimates import sign
 from primacy.stats.sinks import LEAST_SINK_RATE
 
-# A comparison of twins, for people.
+# A comparison of twins, as a page.
 
 _FINDINGS = {
     "sink": "Without a sink, most of the bias is gone",
@@ -33,8 +45,8 @@ _TRACKS = {
 _METHOD = [
     (
         "phi_sink",
-        "One less the ratio of the other twin's SPEM to the softmax twin's, each less its sampling floor and averaged "
-        f"over seeds and sets. Over {MOST} the sink explains most of the bias, and under {LITTLE} little. "
+        "One less the ratio of the other twin's SPEM to the softmax twin's, each less what chance would score and "
+        f"averaged over seeds and sets. Over {MOST} the sink explains most of the bias, and under {LITTLE} little. "
         "The signed form is the same for the shift: the first third's share of the choices less the last's.",
     ),
     (
@@ -51,9 +63,10 @@ _METHOD = [
 ]
 
 
-def twins_findings(config: RunConfig, summary: TwinsSummary) -> Findings:
+def page_of(folder: RunFolder, summary: TwinsSummary) -> Page:
+    config = folder.config()
     top = summary.sizes[-1]
-    return Findings(
+    page = Page(
         config=config,
         kind="twins",
         size=f"{top.parameters:,} parameters, {count(top.seeds, 'seed')}",
@@ -68,13 +81,42 @@ def twins_findings(config: RunConfig, summary: TwinsSummary) -> Findings:
         ],
         method=[*[METHOD] * bool(top.variants), *(_METHOD if top.phis else _METHOD[-1:])],
     )
+    return _smoke_test(page, top) if top.name == "smoke" and top.matched and top.phis and not summary.phi_sink else page
+
+
+def rows_of(folder: RunFolder, summary: TwinsSummary) -> Iterator[dict[str, Any]]:
+    for size in summary.sizes:
+        for twin, seed in itertools.product(size.twins, range(size.seeds)):
+            for data in (on_set.data for on_set in twin.sets):
+                run = RunFolder(twin_folder(folder.path, size.name, seed, twin.name) / AUDITS / data).read()
+                yield from (
+                    {"size": size.name, "twin": twin.name, "seed": seed, "data": data} | row for row in trial_rows(run)
+                )
+
+
+def _smoke_test(page: Page, size: SizeFigures) -> Page:
+    """That preset checks the installation, so to give no phi_sink is its success."""
+    trained = " and ".join(twin.name for twin in size.twins if twin.name != UNTRAINED)
+    return replace(
+        page,
+        tone="no_bias_found",
+        label="Passed",
+        headline=f"The smoke test passed: the twins {trained} were trained alike, and audited.",
+        points=[
+            ("What it does not show", "Twins this small are not expected to form a sink, so they give no phi_sink.")
+        ],
+        next_steps=[
+            ("Train larger twins", "primacy twins laptop --corpus YOUR_TEXT. With --dry-run it shows the cost.")
+        ],
+        warnings=[],
+    )
 
 
 def _headline(summary: TwinsSummary) -> str:
     if not summary.sizes[-1].phis:
         return variants_headline(summary.sizes[-1].variants)
     if summary.phi_sink is None:
-        return f"phi_sink is withheld. {summary.phi_sink_withheld}"
+        return withheld(summary.phi_sink_withheld)
     return stated(_FINDINGS[summary.finding], "twins", summary.phi_sink, summary.phi_sink_signed)
 
 
@@ -88,7 +130,8 @@ def _evidence(size: SizeFigures) -> Iterator[tuple[str, str]]:
     yield (
         "What was seen",
         f"The sink rate is {quoted(base.sink_rate)} in the softmax twin, and {quoted(other.any_sink_rate)} at any "
-        f"position in the {other.name} twin. From the one to the other, over all the data sets, SPEM changes by "
+        f"position in the {other.name} twin. From the one to the other, over all the data sets, the slot bias "
+        "changes by "
         f"{quoted(pooled.spem_change, nats)} and the shift by {quoted(pooled.shift_change, points)} points."
         + " The shift reverses."
         * pooled.reverses,
@@ -115,7 +158,7 @@ def _by_size(summary: TwinsSummary) -> Iterator[Section]:
         for size in summary.sizes
         for one in size.phis[:1]
     ]
-    sheet = Sheet(("Size", "Parameters", "phi_sink", "Withheld for"), rows, printed=True)
+    sheet = Table(("Size", "Parameters", "phi_sink", "Withheld for"), rows, printed=True)
     yield Section("Does it change with size?", [*[chart] * bool(series["phi_sink"]), sheet])
 
 
@@ -135,7 +178,7 @@ def _sections(size: SizeFigures, named: bool, printed: bool) -> Iterator[Section
             yield Section(f"{size.name}: {title}" if named else title, parts)
 
 
-def _alike(size: SizeFigures, printed: bool) -> list[str | Sheet | Chart]:
+def _alike(size: SizeFigures, printed: bool) -> list[Block]:
     how = "The pairs, softmax first: " + "; ".join(" and ".join(pair) for pair in size.sources) + "."
     if size.matched is not None:
         how = f"Each trained on {size.tokens:,} tokens. Within each seed, the hashes of their initial weights, "
@@ -145,10 +188,10 @@ def _alike(size: SizeFigures, printed: bool) -> list[str | Sheet | Chart]:
         for twin in size.twins
     ]
     text = f"{how} The sink rates are on {count(size.passages, 'passage')}."
-    return [text, Sheet(("Twin", "Loss, nats a byte", "Sink rate", "At any position"), rows, printed)]
+    return [text, Table(("Twin", "Loss, nats a byte", "Sink rate", "At any position"), rows, printed)]
 
 
-def _biases(size: SizeFigures) -> list[str | Sheet | Chart]:
+def _biases(size: SizeFigures) -> list[Block]:
     rows = [
         [
             Cell(f"{one.data}: {twin.name}", f"{one.options} options, {count(one.trials, 'trial')}"),
@@ -166,10 +209,10 @@ def _biases(size: SizeFigures) -> list[str | Sheet | Chart]:
         "The first three sets are lists made from held-out text, in which one option fits the message, two do, or none "
         "does. A model that is always right shows no bias on the first. Shifts are in points."
     )
-    return [text, Sheet(("Data and twin", "Accuracy", "Chance", "Shift", "SPEM", "Flips"), rows)]
+    return [text, Table(("Data and twin", "Accuracy", "Chance", "Shift", "SPEM", "Flips"), rows)]
 
 
-def _phis(size: SizeFigures) -> list[str | Sheet | Chart]:
+def _phis(size: SizeFigures) -> list[Block]:
     rows = [
         [
             Cell(f"{one.twin}: {'all the data' if one.data == POOLED else one.data}", ", ".join(one.obstacles)),
@@ -180,7 +223,7 @@ def _phis(size: SizeFigures) -> list[str | Sheet | Chart]:
         ]
         for one in size.phis
     ]
-    return [Sheet(("Against softmax", "phi_sink", "Signed", "SPEM change", "Shift change"), rows)]
+    return [Table(("Against softmax", "phi_sink", "Signed", "SPEM change", "Shift change"), rows)]
 
 
 def _tracks(size: SizeFigures) -> Iterator[Chart]:
@@ -249,12 +292,12 @@ def variants_headline(compared: Sequence[Compared]) -> str:
     return f"{first} These hurt: {'; '.join(hurt)}." if hurt else f"{first} None clearly hurt."
 
 
-def variant_parts(compared: Sequence[Compared], printed: bool) -> Iterator[str | Sheet | Chart]:
+def variant_parts(compared: Sequence[Compared], printed: bool) -> Iterator[Block]:
     headings = [column.heading for column in _COLUMNS.values()]
     rows = [[Cell(one.twin), *(cell(one.figures.get(n), c.show) for n, c in _COLUMNS.items())] for one in compared]
-    yield Sheet(("Twin", *headings), rows, printed)
+    yield Table(("Twin", *headings), rows, printed)
     yield "Each one's change from the softmax twin of the same seed. Shares change in points."
     rows = [
         [Cell(one.twin), *(cell(one.changes.get(n), c.change) for n, c in _COLUMNS.items())] for one in compared[1:]
     ]
-    yield Sheet(("Change", *headings), rows)
+    yield Table(("Change", *headings), rows)

@@ -6,28 +6,26 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, cast
 
-from pydantic import BaseModel, ConfigDict, JsonValue, with_config
-from typing_extensions import TypedDict
+from pydantic import JsonValue
 
 from primacy.data import corpus as documents
 from primacy.errors import InputError, require
-from primacy.experiments.setup import Trust, check_code, validated
+from primacy.experiments.kernel import Listing, Runner
 from primacy.experiments.twins.exam import Exam, read_sets
 from primacy.experiments.twins.figures import MODEL, RECIPE, VARIANTS, Cost, Size, Sizes, StoredRecipe, twin_folder
+from primacy.experiments.twins.options import RecipeChanges, TwinsOptions
 from primacy.experiments.twins.recipes import BASELINE, UNTRAINED, Recipe, cautions, recipe_of
-from primacy.experiments.twins.result import TwinsResult, conclude_twins
 from primacy.graphs.spec import parse_graph
-from primacy.models.backends import open_model, require_local
+from primacy.models.backends import given_settings, open_model, require_editable
+from primacy.models.trust import check_code
 from primacy.runs.config import RunConfig, versions
 from primacy.runs.dry_run import DryRun, added
 from primacy.runs.files import read_model, write_model, writing
-from primacy.runs.folder import SIZES, TWINS, differences
-from primacy.runs.lifecycle import folder_for, open_run
-from primacy.runs.progress import no_progress, progress_bar
+from primacy.runs.folder import SIZES, TWINS, RunFolder, differences
+from primacy.runs.lifecycle import folder_for
 
 if TYPE_CHECKING:
     from primacy.experiments.twins.training.learner import Ranks
@@ -38,88 +36,48 @@ log = logging.getLogger("primacy")
 HELD_OUT_BLOCKS = 1000  # of a corpus, that existing models are measured on
 PAIR = [BASELINE, "other"]
 _FOR_PAIRS = {"name": "pair", "corpus": (), "mix": {"text": 1}, "options": 12, "context": 256, "message_words": 16}
-_SHORTCUTS = ("corpus", "data", "attentions", "variants", "seeds", "limit")
 
 
-@with_config(ConfigDict(extra="forbid"))
-class TwinsSettings(TypedDict, total=False):
-    corpus: Any
-    data: Any
-    attentions: str | Sequence[str] | None
-    variants: str | Sequence[Any] | Mapping[str, Any] | None
-    seeds: int | None
-    limit: int | None
-    set: Mapping[str, Any] | None
-    pair: str | Sequence[Any] | None
-    trust: Trust
-    data_dir: str | Path | None
-    dtype: str | None
-    device: str | None
-    trust_remote_code: bool | None
-    out: str | os.PathLike[str] | None
-    progress: bool
-
-
-class _Plan(BaseModel):
-    data_dir: Path | None = None
-    out: Path | None = None
-    progress: bool = True
-
-
-@overload
-def twins(*recipes: Any, dry_run: Literal[False] = False, **settings: Unpack[TwinsSettings]) -> TwinsResult: ...
-@overload
-def twins(*recipes: Any, dry_run: Literal[True], **settings: Unpack[TwinsSettings]) -> list[Cost] | DryRun: ...
-def twins(*recipes: Any, dry_run: bool = False, **settings: Unpack[TwinsSettings]) -> TwinsResult | list[Cost] | DryRun:
-    """Train models that differ only in their attention, audit them, and estimate phi_sink.
-
-    Each recipe is a preset's name, a file of settings or a dict of them; by default, `laptop`. The keywords are the
-    flags of `primacy twins`:
-
-    - `corpus`, `data`, `attentions`, `variants`, `seeds`, `limit`, and any other in `set`, hold for every recipe
-    - `pair`: existing models to compare instead, as (softmax, other) or `"A,B"`; or a list of them, one a training seed
-    - `trust`: the files of code that a recipe's file may name
-    - `data_dir`, `dtype`, `device`, `trust_remote_code`, `out`, `progress`
-
-    With `dry_run`, nothing is trained or written. Under `torchrun`, every process must make the same call.
-    """
-    given: Mapping[str, Any] = validated(TwinsSettings, settings)
-    wanted, pairs = validated(_Plan, given), _pairs(given.get("pair"))
-    changes = {name: given[name] for name in _SHORTCUTS if given.get(name) is not None} | (given.get("set") or {})
+def run_twins(options: TwinsOptions, runner: Runner) -> Listing[Cost] | DryRun | None:
+    recipes, pairs = options.recipes, _pairs(options.pair)
+    changes = {name: value for name, value in options if name in RecipeChanges.model_fields and value is not None}
+    changes |= options.set or {}
     if pairs and recipes:
         raise InputError("--pair compares models that exist, so it goes with no preset or file.")
     chosen = [recipe_of(one, changes) for one in ([_FOR_PAIRS] if pairs else recipes or ["laptop"])]
     for source, recipe in zip(recipes, chosen, strict=False):
         if not isinstance(source, Mapping) and "variants" not in changes:
             graphs = (parse_graph(variant.graph) for variant in recipe.variants.values() if variant.graph)
-            check_code([name for graph in graphs for name in graph.functions], settings.get("trust"), str(source))
+            check_code([name for graph in graphs for name in graph.functions], options.trust, str(source))
     if pairs and chosen[0].variants:
         raise InputError("--pair trains nothing, so it takes no --variants.")
     if len({recipe.name for recipe in chosen}) < len(chosen):
         raise InputError("Two recipes have the same name. Give each its own `name`.")
     for package in ("torch", "transformers"):
         require(package, extra="local", purpose="A comparison of twins")
-    if dry_run and not pairs:
+    if options.dry_run and not pairs:
         from primacy.experiments.twins.training.learner import cost
 
-        return list(map(cost, chosen))
+        costs = list(map(cost, chosen))
+        return Listing(costs, text="\n".join(map(str, costs)), stored={"sizes": [size.model_dump() for size in costs]})
     from primacy.experiments.twins.training.learner import joined
     from primacy.models.local.loading import check_placement
 
-    check_placement(given.get("dtype"), given.get("device"))
-    loading = {name: given[name] for name in ("dtype", "device", "trust_remote_code") if given.get(name)}
-    with joined(given.get("device")) as ranks:
-        run = _Comparison(chosen, wanted, loading, ranks, pairs)
-        if dry_run:
+    check_placement(options.dtype, options.device)
+    loading = given_settings(dict(options))
+    with joined(options.device) as ranks:
+        run = _Comparison(chosen, options, runner, loading, ranks, pairs)
+        if options.dry_run:
             return run.planned()
-        inputs = [*recipes, *pairs, wanted.data_dir]
-        inputs += [source for recipe in chosen for source in (recipe.corpus, recipe.data, recipe.tokenizer)]
+        inputs = [*pairs, *(source for recipe in chosen for source in (recipe.corpus, recipe.data, recipe.tokenizer))]
         with run.opened(inputs) if ranks.first else nullcontext(), writing(run.folder.path):
             sizes = [run.compared(recipe) if pairs else run.trained(recipe) for recipe in chosen]
             if ranks.first:
                 write_model(run.folder.path / TWINS, Sizes.model_validate({"sizes": sizes}))
             ranks.wait()
-            return conclude_twins(run.folder, write=ranks.first)
+        if not ranks.first:
+            runner.conclude(run.folder)
+    return None
 
 
 def load_twin(folder: str | os.PathLike[str]) -> tuple[Any, Any]:
@@ -143,7 +101,7 @@ def _pairs(given: str | Sequence[Any] | None) -> list[tuple[Any, ...]]:
 
 
 def _opened(source: Any, loading: Mapping[str, Any]) -> "LocalModel":
-    require_local(source)
+    require_editable(source)
     local = cast("LocalModel", open_model(source, {**loading, "chat": False}))
     if local.checkpoint.config.is_encoder_decoder:
         raise InputError(f"{local.checkpoint.name} is an encoder-decoder. Twins are decoders: try `primacy explain`.")
@@ -160,11 +118,17 @@ class _Comparison:
     """Every process trains. Only the first writes anything else, or measures."""
 
     def __init__(
-        self, recipes: list[Recipe], wanted: _Plan, loading: dict[str, Any], ranks: "Ranks", pairs: Sequence[Any]
+        self,
+        recipes: list[Recipe],
+        options: TwinsOptions,
+        runner: Runner,
+        loading: dict[str, Any],
+        ranks: "Ranks",
+        pairs: Sequence[Any],
     ) -> None:
-        self._wanted, self._loading, self._ranks, self._pairs = wanted, loading, ranks, pairs
-        self._recipes = recipes
-        self._datasets = {one.name: read_sets(one, wanted.data_dir) for one in recipes if ranks.first}
+        self._options, self._loading, self._ranks, self._pairs = options, loading, ranks, pairs
+        self._recipes, self._runner = recipes, runner
+        self._datasets = {one.name: read_sets(one, options.data_dir) for one in recipes if ranks.first}
         self._claims = {one.name: self._claim(one) for one in recipes}
         names = " and ".join(recipe.name for recipe in recipes)
         self._config = RunConfig(
@@ -185,7 +149,7 @@ class _Comparison:
         digest = hashlib.sha256(self._claims[recipes[0].name].model_dump_json().encode()).hexdigest()
         # The first recipe alone names the folder, so that adding a size trains only that one.
         named = self._config.model_copy(update={"data": recipes[0].name, "data_hash": digest})
-        self.folder = folder_for(named, wanted.out)
+        self.folder = folder_for(named, options.out)
 
     def _claim(self, recipe: Recipe) -> StoredRecipe:
         own: dict[str, JsonValue] = recipe.determining()
@@ -194,14 +158,14 @@ class _Comparison:
             own["first pair"] = [_opened(source, self._loading).checkpoint.revision for source in self._pairs[0]]
         return StoredRecipe(settings=own | {"corpus": [*documents.identity(recipe.corpus)]})
 
-    def opened(self, inputs: Sequence[object]) -> AbstractContextManager[None]:
+    def opened(self, inputs: Sequence[object]) -> AbstractContextManager[RunFolder]:
         for recipe in self._recipes:
             self._hold(recipe.name, self._size(recipe.name) / RECIPE, self._claims[recipe.name])
             for name, path, claim in self._variants(recipe):
                 self._hold(name, path, claim)
         for note in self._config.notes:
             log.warning(note)
-        return open_run(self.folder, self._config, inputs)
+        return self._runner.open(self._config, self.folder, inputs=inputs)
 
     def _hold(self, name: str, path: Path, claim: StoredRecipe) -> None:
         if (stored := read_model(path, StoredRecipe)) and (changed := differences(stored.settings, claim.settings)):
@@ -236,7 +200,7 @@ class _Comparison:
                 skeleton(recipe, name, recipe.vocabulary)  # a function that fails is found before any training
                 path.parent.mkdir(exist_ok=True)
                 write_model(path, claim)
-        progress = partial(progress_bar, unit="steps") if self._wanted.progress and ranks.first else no_progress
+        progress = self._runner.progress("steps")
         for seed, name in ((seed, name) for seed in range(recipe.seeds) for name in names):
             folder = twin_folder(self.folder.path, recipe.name, seed, name)
             ranks.release()
@@ -286,7 +250,7 @@ class _Comparison:
                 len(one.encode(prompt, add_special_tokens=False, split_special_tokens=True)) for one in tokenizers
             )
 
-        exam = Exam(recipe, text, self._datasets[recipe.name], length, self._loading, self._wanted.progress)
+        exam = Exam(recipe, text, self._datasets[recipe.name], length, self._loading, self._options.progress)
         exam.sets(0)
         return exam
 

@@ -37,7 +37,7 @@ from primacy.experiments.twins.figures import (
 from primacy.experiments.twins.recipes import UNTRAINED
 from primacy.runs.config import RunConfig
 from primacy.runs.files import read_model
-from primacy.runs.folder import RunFolder
+from primacy.runs.folder import TWINS, RunFolder
 from primacy.stats.estimates import Estimate, estimate, optional, sign
 from primacy.stats.intervals import Interval
 from primacy.stats.paired import (
@@ -74,6 +74,12 @@ class _MeasuredTwin(NamedTuple):
     inside: TwinMeasures
     training: Training | None
     audits: dict[str, _Audit]
+
+
+def summary_of(folder: RunFolder) -> TwinsSummary:
+    if (sizes := read_model(folder.path / TWINS, Sizes)) is None:
+        raise InputError(f"The twins in {folder.path} are unfinished. Run `primacy twins` again to resume.")
+    return summarise_twins(folder.path, folder.config(), sizes)
 
 
 def summarise_twins(root: Path, config: RunConfig, plan: Sizes) -> TwinsSummary:
@@ -229,7 +235,7 @@ def _obstacles(base: Twin, other: Twin, spem: Estimate | None) -> dict[Obstacle,
     if left > MOST_KEPT * max(rate, LEAST_SINK_RATE):
         found["sink_stayed"] = f"The {other.name} twin has a sink: its rate is {left:.2f}, against {rate:.2f}."
     if spem is None or spem.low <= 0:
-        found["no_bias"] = "There is no clear bias to explain: the softmax twin's SPEM may be 0."
+        found["no_bias"] = "There is no clear bias to explain: the softmax twin may favour no slot."
     if abs(gap := other.loss.value / max(base.loss.value, 1e-9) - 1) > MOST_LOSS:
         found["losses_differ"] = f"The {other.name} twin's loss differs by {gap:+.1%}, over {MOST_LOSS:.0%}."
     return found

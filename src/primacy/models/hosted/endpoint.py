@@ -3,15 +3,16 @@
 import itertools
 import math
 import os
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Generator, Iterable
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 from pydantic import JsonValue
 
 from primacy.errors import InputError, ModelError, require
-from primacy.models.base import checked_concurrency, slide
+from primacy.models.base import Mode, Model, checked_concurrency, slide
 from primacy.models.hosted.calls import Caller, Learned
 from primacy.models.hosted.failures import http_client
 from primacy.models.hosted.service import Service
@@ -25,7 +26,7 @@ DEFAULT_RETRIES = 6
 SERVICE_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
-class EndpointModel(ABC):
+class EndpointModel(Model):
     """Making one, and asking for its identity, needs no key, no client library and no call.
 
     Without `max_tokens`, the limit on a reply is at least `least_tokens`, and rises for a model that reasons.
@@ -56,6 +57,13 @@ class EndpointModel(ABC):
         self._retries = DEFAULT_RETRIES if retries is None else retries
         self._reader, self._max_tokens, self._least_tokens = reader, max_tokens, least_tokens
         self._learned = Learned()
+        server: dict[str, Any] = {
+            "base_url": base_url,
+            "concurrency": concurrency,
+            "timeout": timeout,
+            "retries": retries,
+        }
+        self._reopen = partial(type(self), name, reader=reader, temperature=temperature, system=system, **server)
         keys = (os.environ.get(variable, "") for variable in SERVICE_KEYS)  # in the path, a new one is the same run
         self._identity: dict[str, JsonValue] = {
             "name": f"{service.package}:{name}",
@@ -77,6 +85,13 @@ class EndpointModel(ABC):
 
     def observed(self) -> dict[str, JsonValue]:
         return {"deterministic": self._service.parameters.get("temperature") == 0} | self._learned.observed
+
+    def variant(self, mode: Mode) -> Model:
+        if (same := super().variant(mode)) and mode == Mode():
+            return same
+        least = mode.write or 0
+        limit = self._max_tokens and max(self._max_tokens, least)
+        return self._reopen(logprobs=mode.scores, least_tokens=least, max_tokens=limit)
 
     def answer(self, prompts: Iterable[Prompt]) -> Generator[tuple[int, Answer], None, None]:
         requests = enumerate(self._service.requests(prompts))

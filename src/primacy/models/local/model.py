@@ -14,9 +14,9 @@ from primacy.attention.edits import Edit, Marks, parse_edits
 from primacy.attention.families import Anatomy, anatomy
 from primacy.attention.hooks import Insertions
 from primacy.errors import NotApplicableError
-from primacy.models.base import Mode
+from primacy.models.base import Mode, Model
 from primacy.models.local.engine import Engine
-from primacy.models.local.inspection import sink_weights
+from primacy.models.local.inspection import Inspector, sink_weights
 from primacy.models.local.loading import Checkpoint, untrained
 from primacy.models.local.packing import Request, Scored, Tokens, common_length, packs, shared_prefix, trie_of
 from primacy.models.local.tokens import Checks, Encoder
@@ -90,7 +90,7 @@ class LocalSettings:
     edits: tuple[Edit, ...] = ()
 
 
-class LocalModel:
+class LocalModel(Model):
     def __init__(self, checkpoint: Checkpoint, settings: LocalSettings, parent: "LocalModel | None" = None) -> None:
         self.checkpoint, self.settings, self._parent = checkpoint, settings, parent
         self._seq2seq = bool(checkpoint.config.is_encoder_decoder)
@@ -104,6 +104,7 @@ class LocalModel:
             specials=tuple(self.encoder.specials),
         )
         self.edits = Edits(settings.edits, checkpoint, self.encoder, scoring=self._reply_tokens is None)
+        self.scoring, self.edits_by_list = settings.reader is None, any(edit.needs_list for edit in settings.edits)
         inserted = self.edits.insertions.count
         self._checks = Checks(self.encoder, checkpoint.config, reply_tokens=self._reply_tokens, inserted=inserted)
 
@@ -175,6 +176,14 @@ class LocalModel:
 
     def length(self, prompt: Prompt) -> int:
         return len(self.request(0, prompt).prompt)
+
+    def cost(self, prompt: Prompt, answer: Answer) -> int:
+        return self.uncached(prompt) + answer.searched
+
+    def inspector(self) -> Inspector:
+        return Inspector(
+            self.checkpoint.weights(), self.edits.editor, self.edits.insertions, self.settings.token_budget
+        )
 
     def uncached(self, prompt: Prompt) -> int:
         scoring = self._reply_tokens is None

@@ -1,0 +1,28 @@
+"""What a user can set of a contest."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, InstanceOf, PositiveFloat, PositiveInt
+
+from primacy.data.config_files import comma_list
+from primacy.experiments.audit.options import TaskOptions
+from primacy.experiments.fix.remedies.base import Fix
+from primacy.models.options import ChooserOptions
+from primacy.options import Flag
+from primacy.tasks.options import SampleOptions
+
+
+class FixOptions(TaskOptions, SampleOptions, ChooserOptions):
+    """Try the remedies for position bias, rank them on held-out items, and save the best for `predict`.
+
+    The same command again resumes the contest. In Python, the fixes may include instances of your own `Fix` classes.
+    """
+
+    fixes: Annotated[
+        list[str | InstanceOf[Fix]] | None,
+        BeforeValidator(comma_list),
+        Flag("NAME[,NAME...]", "Try only these, such as vote-5,slot-prior. Default: all."),
+    ] = None
+    budget: Annotated[PositiveFloat | None, Flag("X", "The most that a fix may cost, in plain calls.")] = None
+    max_calls: Annotated[PositiveInt | None, Flag("N", "Stop the contest rather than pass N calls in all.")] = None
+    held_out: Annotated[PositiveInt | None, Flag("N", "Items kept for the report. Default: half.")] = None

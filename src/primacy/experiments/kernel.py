@@ -1,0 +1,249 @@
+"""What every experiment shares: the life of a run, from its options to its result.
+
+    options --run--> records --summary--> figures --page--> blocks
+
+An experiment gives those three functions. The folder, the lock, resuming, the files of the report and the Python
+function all come from here.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from inspect import Parameter, Signature, getdoc
+from pathlib import Path
+from typing import Any, Generic, Literal, Protocol, TypeVar, cast, overload
+
+from pydantic import BaseModel
+from rich.console import Console
+
+from primacy.errors import InputError, PrimacyError, require
+from primacy.models.redaction import Redactor, keys_in_environment
+from primacy.options import Options, RunOptions
+from primacy.render.blocks import Page
+from primacy.render.export import paper_files, write_csv
+from primacy.render.html import render_card, render_pages
+from primacy.render.progress import progress_bar
+from primacy.render.terminal import print_page
+from primacy.runs.config import RunConfig
+from primacy.runs.executors import Executor, executing
+from primacy.runs.files import write_file
+from primacy.runs.folder import COMMAND, REPORT, SUMMARY, RunFolder
+from primacy.runs.journal import Progress
+from primacy.runs.lifecycle import check_output, folder_for, old_answers_refused, open_run
+from primacy.runs.records import Run
+
+O = TypeVar("O", bound=Options)  # noqa: E741
+R = TypeVar("R", bound=RunOptions)
+S = TypeVar("S", bound=BaseModel)
+T = TypeVar("T")
+Rows = Iterable[dict[str, Any]]
+
+
+class PublicFunction(Protocol):
+    @overload
+    def __call__(self, *arguments: Any, dry_run: Literal[True], **options: Any) -> Any: ...
+    @overload
+    def __call__(self, *arguments: Any, **options: Any) -> "Result": ...
+
+
+@dataclass(kw_only=True)
+class Command(Generic[O]):
+    """Options, and what to do with them. It gives a `Result`, a `DryRun` or a `Listing`."""
+
+    name: str
+    options: type[O]
+    call: Callable[[O], Any]
+    exports_rows: bool = False  # it takes --csv,
+    gated: bool = False  # and --max-flip-rate and --max-spem
+
+    def function(self) -> PublicFunction:
+        """The command for Python, with its flags as keywords."""
+        parameters = list(self._parameters())
+        placed = [parameter for parameter in parameters if parameter.kind != Parameter.KEYWORD_ONLY]
+        by_place = Signature([*placed, Parameter("options", Parameter.VAR_KEYWORD)])
+
+        def function(*arguments: Any, **options: Any) -> Any:
+            given = by_place.bind(*arguments, **options).arguments
+            return self.call(self.options.parse(given.pop("options", {}) | given))
+
+        flags = "\n".join(f"{declared.keyword}: {declared.help}" for declared in self.options.flags())
+        function.__doc__ = f"{getdoc(self.options)}\n\nThe keywords are the flags of `primacy {self.name}`:\n\n{flags}"
+        function.__name__ = function.__qualname__ = self.name.replace(" ", "_")
+        function.__module__ = "primacy"
+        function.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        return cast(PublicFunction, function)
+
+    def _parameters(self) -> Iterator[Parameter]:
+        fields, missing = dict(self.options.model_fields), cast(Any, Parameter.empty)
+        for name in (*self.options.arguments, *sorted(fields)):
+            if name.startswith("*"):
+                yield Parameter(name[1:], Parameter.VAR_POSITIONAL)
+                del fields[name[1:]]
+            elif field := fields.pop(name, None):
+                kind = Parameter.POSITIONAL_OR_KEYWORD if name in self.options.arguments else Parameter.KEYWORD_ONLY
+                yield Parameter(name, kind, default=missing if field.is_required() else field.default)
+                missing = missing if field.is_required() else None  # Python allows no required one after this
+
+
+class Experiment(Command[R], Generic[R, S]):
+    """A command that stores a run.
+
+    `run` fills the folder that its `Runner` opens, or for a dry run returns what that would take. `summary`, `page` and
+    `rows` read a folder, and need no model. One with too little for a summary raises `InputError`.
+    """
+
+    def __init__(
+        self,
+        *,
+        name: str,
+        options: type[R],
+        run: Callable[[R, "Runner"], object],
+        summary: Callable[[RunFolder], S],
+        page: Callable[[RunFolder, S], Page],
+        rows: Callable[[RunFolder, S], Rows],
+        gate: Callable[[RunFolder, S, float | None, float | None], list[str]] | None = None,
+        reread: Callable[[Run, Any], Run] | None = None,
+    ) -> None:
+        super().__init__(name=name, options=options, call=self.start, exports_rows=True, gated=gate is not None)
+        self.run, self.summary, self.page, self.rows, self.gate, self.reread = run, summary, page, rows, gate, reread
+
+    def start(
+        self, options: R, *, place: Callable[[RunConfig], RunFolder] | None = None, executor: Executor | None = None
+    ) -> Any:
+        """A run within another is given its `place` and `executor` by that one."""
+        with nullcontext(executor) if executor else executing(options) as chosen:
+            runner = Runner(self, options, chosen, place)
+            planned = self.run(options, runner)
+        return runner.result if planned is None else planned
+
+    def result(self, folder: RunFolder, *, write: bool = True) -> "Result":
+        """Compute the summary and the page from the folder's records, and write them there."""
+        summary = self.summary(folder)
+        if write:  # the figures come first, so that no fault in drawing can cost them
+            folder.write(SUMMARY, [summary.model_dump_json(indent=2), "\n"])
+        page = self.page(folder, summary)
+        for name, text in render_pages(page).items() if write else ():
+            folder.write(name, [text])
+        return Result(self, folder, summary, page)
+
+
+class Runner:
+    """What an experiment's `run` is given: where to answer, where to store, and how to show progress."""
+
+    def __init__(
+        self,
+        experiment: Experiment[Any, Any],
+        options: RunOptions,
+        executor: Executor,
+        place: Callable[[RunConfig], RunFolder] | None,
+    ) -> None:
+        self.executor = executor
+        self.result: Result | None = None
+        self._experiment, self._options = experiment, options
+        self.folder_for = place or partial(folder_for, out=options.out)
+
+    @contextmanager
+    def open(
+        self,
+        config: RunConfig,
+        folder: RunFolder | None = None,
+        *,
+        inputs: Iterable[object] = (),
+        may_change: bool = False,
+    ) -> Iterator[RunFolder]:
+        """`inputs` are any files that the run reads besides those that its options name."""
+        folder, inputs = folder or self.folder_for(config), [*self._options.inputs(), *inputs]
+        command = Redactor(keys_in_environment()).hide(self._options.command_line(self._experiment.name))
+        with open_run(folder, config, inputs, may_change=may_change, conclude=self.conclude):
+            folder.write(COMMAND, [command, "\n"])
+            yield folder
+
+    def conclude(self, folder: RunFolder) -> None:
+        self.result = self._experiment.result(folder, write=not self._options.silent)
+
+    def progress(self, unit: str = "trials") -> Progress:
+        return partial(progress_bar, unit=unit, show=self._options.progress and not self._options.silent)
+
+
+class Result:
+    """A run's figures. They are in `summary`, whose fields can be read here too: `result.verdict`."""
+
+    def __init__(self, experiment: Experiment[Any, Any], stored: RunFolder, summary: Any, page: Page) -> None:
+        self.folder, self.summary = stored.path, summary
+        self.failure = page.failure  # of a part of the run, such as a study's cell, after which the rest went on
+        self._experiment, self._stored, self._page = experiment, stored, page
+
+    def __getattr__(self, name: str) -> Any:
+        if "summary" in vars(self) and name in type(self.summary).model_fields:
+            return getattr(self.summary, name)
+        raise AttributeError(f"A result has no {name!r}")
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *type(self.summary).model_fields]
+
+    @property
+    def report(self) -> Path:
+        """The HTML page."""
+        return self.folder / REPORT
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary, as `summary.json` holds it."""
+        return dict(self.summary.model_dump(mode="json"))
+
+    def to_frame(self) -> Any:
+        """The trials as a pandas data frame."""
+        return require("pandas", extra="data", purpose="A data frame").DataFrame(self._rows())
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """The trials as a CSV file, in which no cell can run as a formula. It replaces no input and no run's file."""
+        check_output(Path(path), self._stored.config())
+        write_csv(self._rows(), Path(path))
+
+    def export(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write each chart as SVG and PDF, each table as CSV and LaTeX, and a paragraph of method."""
+        files = {Path(folder) / name: content for name, content in paper_files(self._page)}
+        for path in files:
+            check_output(path, self._stored.config())
+        for path, content in files.items():
+            write_file(path, [content])
+        return list(files)
+
+    def gate(self, *, max_flip_rate: float | None = None, max_spem: float | None = None) -> list[str]:
+        """Why an audit fails these limits; empty when it passes. A limit is held against the interval's upper end."""
+        if not all(limit is None or 0 <= limit <= 1 for limit in (max_flip_rate, max_spem)):
+            raise InputError("A gate's limit is a share from 0 to 1, such as 0.05.")
+        if max_flip_rate is None and max_spem is None:
+            return []
+        if self._experiment.gate is None:
+            raise InputError("Gates are for audits, and this run is not one. Leave out --max-flip-rate and --max-spem.")
+        if self._stored.reused:
+            raise old_answers_refused(self.folder, self._stored.reused)
+        return self._experiment.gate(self._stored, self.summary, max_flip_rate, max_spem)
+
+    def _rows(self) -> Rows:
+        return self._experiment.rows(self._stored, self.summary)
+
+    def _print(self, console: Console, said: Iterable[str] = ()) -> None:
+        print_page(self._page, console, said)
+
+    def __repr__(self) -> str:
+        return " ".join([*self._page.warnings, self._page.headline])
+
+    def _repr_html_(self) -> str:
+        return render_card(self._page)
+
+
+class Listing(list[T]):
+    """Several things that a command gives, and how it prints them."""
+
+    def __init__(self, things: Iterable[T], *, text: str, stored: Any, failure: PrimacyError | None = None) -> None:
+        super().__init__(things)
+        self._text, self._stored, self.failure = text, stored, failure
+
+    def to_dict(self) -> Any:
+        return self._stored
+
+    def __str__(self) -> str:
+        return self._text
