@@ -1,11 +1,15 @@
 """Read a file of settings: YAML, JSON or TOML."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import BaseConstructor, DuplicateKeyError
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.resolver import VersionedResolver
 
 from primacy.data.json_files import read_document
 from primacy.data.text_files import find_encoding, open_lines, reading, suffix_of
@@ -14,28 +18,8 @@ from primacy.errors import InputError
 MAX_CHARACTERS = 2**20
 MAX_VALUES = 1_000_000  # once every alias stands for its anchor
 
-
-class _Loader(yaml.SafeLoader):  # type: ignore[misc]
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        """PyYAML would let the later of two equal keys win."""
-        seen = set[str]()
-        for key in (key for key, _ in node.value if isinstance(key.value, str)):
-            if key.value in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-            seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-    def construct_document(self, node: Any) -> Any:
-        """A few lines of aliases can stand for billions of values."""
-        left = [node]
-        for _ in range(MAX_VALUES):
-            if not left:
-                return super().construct_document(node)
-            if isinstance(inner := left.pop().value, list):
-                left += (part for member in inner for part in (member if isinstance(member, tuple) else [member]))
-            if len(left) > MAX_VALUES:
-                break
-        raise yaml.MarkedYAMLError(problem=f"it stands for over {MAX_VALUES:,} values", problem_mark=node.start_mark)
+# A column may be named y, and a revision 123e456. Where a number is wanted, pydantic reads 1e-3 as one.
+_STAYS_TEXT = re.compile(r"[yYnN]|[-+.]_.*|[-+]?(?:[\d_]+[eE][-+]?|[\d_]*\.[\d_]*[eE])\d+")
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -78,8 +62,43 @@ def parse_value(text: str, where: str) -> Any:
 
 def _parsed(text: str, path: Path) -> Any:
     try:
-        return tomllib.loads(text) if suffix_of(path) == ".toml" else yaml.load(text, _Loader)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
+        return tomllib.loads(text) if suffix_of(path) == ".toml" else _from_yaml(text)
+    except Exception as error:  # on odd files, ruamel.yaml also raises whatever its insides do
+        mark, cause = getattr(error, "problem_mark", None), str(getattr(error, "problem", None) or error)
+        if isinstance(error, DuplicateKeyError):  # its own message quotes both values, which may hold a password
+            cause = cause.split('"')[1] + " is given twice"
         line = f", line {mark.line + 1}," if mark else ""
-        raise InputError(f"{path}{line} cannot be read: {str(cause)[:200]}. Mend it, and indent with spaces.") from None
+        raise InputError(f"{path}{line} cannot be read: {cause[:200]}. Mend it, and indent with spaces.") from None
+
+
+def _from_yaml(text: str) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Resolver = _Resolver
+    if (root := yaml.compose(text)) is None:
+        return None
+    _check_size(root)
+    BaseConstructor(loader=yaml).construct_document(root)  # the safe one misses a repeated key beside a merge, `<<`
+    return yaml.constructor.construct_document(root)
+
+
+class _Resolver(VersionedResolver):
+    """YAML 1.1, in which `chat: no` is false."""
+
+    processing_version = (1, 1)
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        is_text = isinstance(value, str) and _STAYS_TEXT.fullmatch(value)
+        return self.DEFAULT_SCALAR_TAG if is_text else super().resolve(kind, value, implicit)
+
+
+def _check_size(root: Any) -> None:
+    """A few lines of aliases can stand for billions of values."""
+    left = [root]
+    for _ in range(MAX_VALUES):
+        if not left:
+            return
+        if isinstance(inner := left.pop().value, list):
+            left += (part for member in inner for part in (member if isinstance(member, tuple) else [member]))
+        if len(left) > MAX_VALUES:
+            break
+    raise MarkedYAMLError(problem=f"it stands for over {MAX_VALUES:,} values", problem_mark=root.start_mark)
