@@ -62,7 +62,8 @@ SAME_TABLE = {
     "joined": as_csv([*GRID[:3], GRID[0], *GRID[3:]]),
     "fence": "```csv\n" + as_csv() + "```\n",
     "gzip": gzip.compress(as_csv().encode()),
-    **{name: as_csv().encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")},
+    **{name: as_csv().encode(name) for name in ("utf-8-sig", "utf-16", "cp1252")},
+    "utf-16-be": ("\ufeff" + as_csv()).encode("utf-16-be"),
     "json": json.dumps(RECORDS, indent=2),
     "json in utf-16": json.dumps(RECORDS).encode("utf-16"),
     "wrapped": json.dumps({"version": 1, "description": "x", "tickets": RECORDS}),
@@ -92,6 +93,11 @@ def test_every_form_gives_the_same_rows_under_any_name(read, form, name):
         ("cp1250", "Moja przesyłka nie dotarła, proszę o zwrot pieniędzy"),
         ("cp932", "カードがまだ届いていません。どうすればいいですか"),
         ("gb18030", "我的银行卡还没有收到请问应该怎么办"),
+        ("cp932", "①カードがまだ届いていません。髙橋です"),
+        ("gbk", "我的银行卡还没有收到"),
+        ("gb18030", "我的银行卡还没有收到😀"),
+        ("cp874", "บัตรของฉันยังมาไม่ถึง"),
+        ("cp1251", "Привет"),
         ("cp949", "카드가 아직 도착하지 않았습니다 어떻게 해야 하나요"),
     ],
 )
@@ -100,6 +106,7 @@ def test_legacy_encodings_are_read_and_noted(read, encoding, text):
     content = as_csv([GRID[0], *[["plain", "a"]] * 700, [text, "b"]]).encode(encoding)
     assert read(content, notes=notes)[-1]["text"] == text
     assert "not UTF-8" in notes[0]
+    assert next(word for word in text.split() if not word.isascii())[:20] in notes[0]
 
 
 def test_a_workbook_reads_like_its_csv(read):
@@ -165,8 +172,10 @@ def test_quote_marks_in_plain_tsv_are_text(read, texts):
         (b"PK\x03\x04 cut short", "workbook"),
         (b"PAR1 cut short", "Parquet"),
         (bytes(range(256)) * 4, "not a text file"),
+        (as_csv().encode("utf-16-le"), "UTF-16 without a byte-order mark"),
+        (as_csv().encode("utf-32"), "UTF-32"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_broken_file_gets_its_cause(read, content, message):
     with pytest.raises(InputError, match=message):

@@ -12,6 +12,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from primacy.data.confinement import confined
 from primacy.data.fields import tidy
 from primacy.data.grids import MAX_TITLE_ROWS, Cells, count_names, name_cells
 from primacy.data.json_files import as_rows, is_json, read_json
@@ -26,7 +27,7 @@ from primacy.data.rows import (
     first_of,
     too_wide,
 )
-from primacy.data.text_files import confined, find_encoding, open_bytes, open_lines, reading, suffix_of
+from primacy.data.text_files import find_encoding, open_bytes, open_lines, reading, suffix_of
 from primacy.data.workbooks import read_workbook
 from primacy.errors import InputError, require
 

@@ -1,37 +1,25 @@
-"""Open a file whatever its compression and encoding, within a cap on memory."""
+"""Open a file whatever its compression, encoding and line ends."""
 
 import codecs
 import gzip
 import io
-import os
-import pickle
 import re
-import subprocess
-import sys
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import Any, BinaryIO, cast
 
-from primacy.data.rows import MAX_DECODING, MAX_LINE, check_swelling, too_long
+import chardetng_py
+import webencodings
+
+from primacy.data.rows import MAX_LINE, check_swelling, too_long
 from primacy.errors import InputError
 
-# Open a text file whatever its compression, encoding and line ends.
-
-_CHUNK = 1 << 20
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it starts with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-# What Windows and spreadsheets save in. Leaving out rare code pages keeps the guess sound on short files.
-_LEGACY = ("cp1252", "cp1251", "cp1250", "cp932", "gb18030", "cp949", "cp950", "cp1253", "cp1254", "cp1255", "cp1256")
-# The marks of a wrong code page: a symbol inside a word, or an accented capital after small letters.
-_GARBLED = re.compile(r"[A-Za-z][\xa1-\xac\xaf\xb1-\xb3\xb5\xb6\xb8-\xbf\u0192][a-z]|[a-z]{2}[\u0160\u017d]")
+_CHUNK = 1 << 20  # bytes
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 _FENCE = re.compile(r"\s*+```\w*+\s*+")
 
 
@@ -74,20 +62,31 @@ def suffix_of(path: Path) -> str:
 
 
 def find_encoding(path: Path, notes: list[str]) -> str:
+    """The codec that a byte-order mark names, else UTF-8 if the file is valid in it, else a guess, which is noted.
+
+    A byte-order mark is decoded as U+FEFF, for the caller to drop.
+    """
     with open_bytes(path) as file:
-        start = file.read(4096)
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 10 and min(even, odd) < max(even, odd) / 4:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    if len(re.findall(rb"[\x00-\x08\x0e-\x1a]", start)) > max(4, len(start) / 20):
-        raise InputError(f"{path} is not a text file. Give CSV, JSON, JSON Lines, xlsx or Parquet.")
-    if _is_utf8(path):
-        return "utf-8-sig"
-    encoding = _guess_legacy(path)
-    notes.append(f"{path.name} is not UTF-8 and was read as {encoding}; if letters look wrong, save it as UTF-8")
+        start, marked = webencodings.decode(file.read(4096), webencodings.UTF8)
+    if len(_CONTROL.findall(start)) > max(4, len(start) / 20):
+        raise InputError(
+            f"{path} is not a text file, or is in UTF-32, or in UTF-16 without a byte-order mark. Save text as UTF-8, "
+            "and a table as CSV, JSON, JSON Lines, xlsx or Parquet."
+        )
+    if marked is not webencodings.UTF8 or _is_utf8(path):
+        return str(marked.codec_info.name)
+    sample = _lines_beyond_ascii(path)
+    _refuse_mixed(path, sample)
+    guess = chardetng_py.detect(sample)
+    # On the web, as in Excel, Shift_JIS and EUC-KR mean Windows' code pages, which have more letters than Python's.
+    on_web = webencodings.lookup(guess)
+    encoding = str(on_web.codec_info.name) if on_web else guess
+    # From few letters the guess can be wrong, as £5 is Ł5 in cp1250, so the note shows some.
+    words = dict.fromkeys(word[:20] for word in sample.decode(encoding, "replace").split() if not word.isascii())
+    notes.append(
+        f"{path.name} is not UTF-8 and was read as {encoding}, as in {' '.join(islice(words, 3))!r}; if letters look "
+        "wrong, save it as UTF-8"
+    )
     return encoding
 
 
@@ -104,24 +103,14 @@ def _is_utf8(path: Path) -> bool:
     return True
 
 
-def _guess_legacy(path: Path) -> str:
+def _lines_beyond_ascii(path: Path) -> bytes:
+    """The first megabyte of the only lines that tell one code page from another."""
     sample = bytearray()
     with open_bytes(path) as file:
-        for line in iter(partial(file.readline, MAX_LINE), b""):
+        while len(sample) <= _CHUNK and (line := file.readline(MAX_LINE)):
             if not line.isascii():
                 sample += line
-                if len(sample) > _CHUNK:
-                    break
-    _refuse_mixed(path, bytes(sample))
-    if _is_western(bytes(sample)):
-        return "cp1252"
-    from charset_normalizer import from_bytes
-
-    matches = from_bytes(bytes(sample), cp_isolation=[*_LEGACY, "mac_roman"])
-    best = next((match for match in matches if not _GARBLED.search(str(match))), None)
-    if best is None:
-        raise InputError(f"{path} is not UTF-8, and its encoding cannot be told. Save it as UTF-8.")
-    return best.encoding
+    return bytes(sample)
 
 
 def _refuse_mixed(path: Path, sample: bytes) -> None:
@@ -133,16 +122,6 @@ def _refuse_mixed(path: Path, sample: bytes) -> None:
     with io.TextIOWrapper(open_bytes(path), encoding="utf-8", errors="replace") as file:
         number = next((number for number, line in enumerate(_lines(file, path), 1) if "\ufffd" in line), 1)
     raise InputError(f"{path}, line {number}: the file is UTF-8, but this line is not. Retype it and save as UTF-8.")
-
-
-def _is_western(sample: bytes) -> bool:
-    """Western accents come in ones and twos among plain letters, where other scripts come in runs."""
-    try:
-        text = sample.decode("cp1252")
-    except UnicodeDecodeError:
-        return False
-    runs = [len(run) for run in re.findall(r"[^\x00-\x7f]+", text)]
-    return not _GARBLED.search(text) and sum(length for length in runs if length > 2) <= sum(runs) / 4
 
 
 @contextmanager
@@ -173,64 +152,3 @@ def _without_closing_fence(lines: Iterable[str]) -> Iterator[str]:
         held.append(line)
     if not _FENCE.fullmatch(held[0]):
         yield from held
-
-
-# Decode a file in a process whose memory is capped.
-# A few bytes of a workbook or a Parquet file can stand for gigabytes, which their libraries allocate in one step, and
-# calamine ends the process when it cannot.
-
-T = TypeVar("T")
-
-# Threads and pools would count against the cap with memory that they only reserve.
-_LEAN = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-
-
-def confined(decode: Callable[[Path], Iterator[T]], path: Path, *, causes: str) -> Iterator[T]:
-    """What `decode(path)` yields, which is never None. `causes` ends the message for a file that needs too much."""
-    start = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import _serve; _serve()"
-    with subprocess.Popen(
-        [sys.executable, "-c", start, *map(str, sys.path)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env=os.environ | _LEAN,
-    ) as child:
-        assert child.stdin and child.stdout
-        try:
-            pickle.dump((decode, path), child.stdin)
-            child.stdin.close()
-            while (piece := pickle.load(child.stdout)) is not None:
-                if isinstance(piece, InputError):
-                    raise piece
-                yield piece
-        except (EOFError, pickle.UnpicklingError):
-            raise InputError(
-                f"{path} cannot be decoded within {MAX_DECODING // 10**6} MB of memory, which is the limit. {causes}"
-            ) from None
-        finally:
-            child.kill()
-
-
-def _serve() -> None:
-    out, sys.stdout = sys.stdout.buffer, sys.stderr
-    if sys.platform != "win32":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        with suppress(ValueError):  # the user's own cap is lower
-            resource.setrlimit(resource.RLIMIT_DATA, (MAX_DECODING, MAX_DECODING))
-    decode, path = pickle.load(sys.stdin.buffer)
-    failure = None
-    try:
-        with reading(path):
-            for piece in decode(path):
-                out.write(pickle.dumps(piece))
-                out.flush()
-    except MemoryError:
-        return
-    except InputError as error:
-        failure = error
-    except Exception as error:  # a damaged file raises whatever the decoder's insides do
-        failure = InputError(f"{path} cannot be read ({type(error).__name__}: {error!s:.200}). Save it again.")
-    out.write(pickle.dumps(failure))
-    out.flush()

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from primacy.data.confinement import confined
 from primacy.data.grids import MAX_TITLE_ROWS, Cells, count_names, filled, name_cells
 from primacy.data.rows import MemoryBudget, Row, cell_text, check_swelling, find_column
-from primacy.data.text_files import confined, open_bytes
+from primacy.data.text_files import open_bytes
 from primacy.errors import InputError, require
 
 Grid = list[tuple[int, Cells]]
