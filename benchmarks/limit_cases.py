@@ -329,9 +329,9 @@ def schedule(size: int) -> None:
 
 @case(2**15, 2**15 + 1)
 def own_graph(size: int) -> None:
-    from primacy.graphs import patterns as own
+    from primacy.graphs.patterns import Function, StoredPattern, tabulated
 
-    own.StoredPattern(own.tabulated(own.Function(lambda query, key: (query - key) % 7 == 1, "own"), size), size)
+    StoredPattern(tabulated(Function(lambda query, key: (query - key) % 7 == 1, "own"), size), size)
 
 
 # Probes and running text

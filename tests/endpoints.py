@@ -3,7 +3,7 @@
 import pytest
 from mock_server import MockServer
 
-from primacy.models.hosted import calls as retrying
+from primacy.models.hosted import calls
 from primacy.models.hosted.anthropic import AnthropicModel
 from primacy.models.hosted.openai import OpenAIModel
 from primacy.tasks.prompt import Prompt
@@ -27,8 +27,8 @@ class Clock:
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
     fake = Clock()
-    monkeypatch.setattr(retrying.Retrier, "_sleep", lambda _, seconds: fake.sleep(seconds))
-    monkeypatch.setattr(retrying, "monotonic", lambda: fake.now)
+    monkeypatch.setattr(calls.Retrier, "_sleep", lambda _, seconds: fake.sleep(seconds))
+    monkeypatch.setattr(calls, "monotonic", lambda: fake.now)
     return fake
 
 

@@ -14,7 +14,7 @@ from mock_server import MockServer, Response, completion, error, message
 
 from primacy.errors import InputError, ModelError
 from primacy.models.base import slide
-from primacy.models.hosted import failures as transport
+from primacy.models.hosted import failures
 from primacy.models.hosted.anthropic import AnthropicModel
 from primacy.models.hosted.openai import OpenAIModel
 from primacy.tasks.prompt import Answer
@@ -128,7 +128,7 @@ def test_the_status_and_the_code_stop_a_run(response, advice):
     ],
 )
 def test_an_endless_or_swelling_response_is_refused(kind, response, monkeypatch):
-    monkeypatch.setattr(transport, "MAX_RESPONSE", 1_000_000)
+    monkeypatch.setattr(failures, "MAX_RESPONSE", 1_000_000)
     with pytest.raises(InputError, match="20 MB, which is the limit"):
         one_answer(response(), kind)
 
@@ -139,7 +139,7 @@ def test_a_compressed_response_is_read():
 
 
 def test_a_response_that_drips_without_end_times_out(monkeypatch):
-    monkeypatch.setattr(transport, "monotonic", itertools.count(step=100).__next__)
+    monkeypatch.setattr(failures, "monotonic", itertools.count(step=100).__next__)
     assert "did not end in time" in one_answer(Response(itertools.repeat(b" " * 1000)), retries=0, timeout=300).error
 
 

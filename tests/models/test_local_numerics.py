@@ -9,13 +9,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import primacy
-from primacy.attention import editor as dense
-from primacy.attention import kernel
+from primacy.attention import editor, kernel
 from primacy.experiments.probe.states import States
 from primacy.models.backends import open_model
-from primacy.models.local import fast as passes
-from primacy.models.local import inspection as inside
-from primacy.models.local import inspection as reading
+from primacy.models.local import fast, inspection
 from primacy.tasks.prompt import Prompt
 
 LABELS = ("ab", "a longer one", "b")
@@ -44,7 +41,7 @@ def test_scaled_logits_and_sparse_attention_score_as_the_stock_model_does(family
 @torch.no_grad()
 def test_logits_from_states_are_the_stock_models(family):
     model, tokens = tiny(family)[0], torch.arange(5, 25)[None]
-    found = inside.logits_of(model, model.base_model(tokens).last_hidden_state[:, 7:])
+    found = inspection.logits_of(model, model.base_model(tokens).last_hidden_state[:, 7:])
     torch.testing.assert_close(found, model(tokens).logits[:, 7:])
 
 
@@ -82,7 +79,7 @@ def test_half_precision_does_not_round_the_attention_scores(dtype, way, monkeypa
     exact = stock((model.to(dtype).float(), tok))
     own = np.abs(stock((model.to(dtype), tok)) - exact).mean()
     if way == "written out":  # as on a GPU
-        monkeypatch.setattr(kernel.Terms, "are_plain", False)
+        monkeypatch.setattr(kernel.LayerSettings, "fit_stock_kernel", False)
     if way == "edited":
         with primacy.edited(model, "scale:weight=1"):
             found = stock((model, tok))
@@ -108,9 +105,9 @@ LONG = 400
 
 @pytest.fixture
 def small_bounds(monkeypatch):
-    monkeypatch.setattr(dense, "MOST_SCORES", 2**15)
+    monkeypatch.setattr(editor, "MOST_SCORES", 2**15)
     monkeypatch.setattr(kernel, "MOST_SCORES", 2**15)
-    monkeypatch.setattr(passes, "MASK_WIDTH", 8)
+    monkeypatch.setattr(fast, "MASK_WIDTH", 8)
 
 
 @pytest.mark.parametrize(("family", "edit"), [("gemma2", None), ("mistral", None), ("llama", "scale:weight=1")])
@@ -138,7 +135,7 @@ def test_an_edited_pass_over_a_long_prompt_keeps_no_whole_matrix_for_its_gradien
 
 
 def test_a_family_that_gives_its_weights_all_at_once_is_recorded_up_to_a_bound(monkeypatch):
-    monkeypatch.setattr(reading, "MOST_WEIGHTS", 2 * 4 * 100**2)
+    monkeypatch.setattr(inspection, "MOST_WEIGHTS", 2 * 4 * 100**2)
     states = States(tiny("granite")[0])
     assert states.entropies([7] * 100)[1] == 100
     with pytest.raises(primacy.InputError, match="100 tokens at most"):

@@ -54,7 +54,7 @@ def test_scores_do_not_depend_on_what_shares_a_pack(family, budget):
 
 
 def test_scores_hold_without_the_cpu_kernels(monkeypatch):
-    monkeypatch.setattr("primacy.models.local.reference.available", lambda: False)
+    monkeypatch.setattr("primacy.models.local.reference.has_onednn", lambda: False)
     model = tiny()
     records, path = run(model, scores="all")
     assert path == "tuned"

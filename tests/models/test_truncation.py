@@ -13,7 +13,7 @@ from mock_server import MockServer, completion, error
 
 import primacy
 from primacy.errors import InputError, PromptCutError
-from primacy.models.hosted.truncation import ContextWindow, CutDetector
+from primacy.models.hosted.truncation import ContextWindow, TruncationDetector
 
 WINDOW = 4000  # characters
 TOKENIZERS = {
@@ -49,7 +49,7 @@ def passages(characters, seed=0):
 def run_checks(count, texts):
     """The calls that the checks made."""
     calls = []
-    detector = CutDetector(lambda text: calls.append(text) or count(text), ContextWindow(), None)
+    detector = TruncationDetector(lambda text: calls.append(text) or count(text), ContextWindow(), None)
     for text in texts:
         detector.check(text, count(text))
     return calls

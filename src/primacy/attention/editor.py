@@ -23,13 +23,15 @@ from primacy.attention.edits import (
     Window,
 )
 from primacy.attention.families import Anatomy, anatomy, frequencies
-from primacy.attention.kernel import HIDDEN, Terms, query_slices, weigh, widened
+from primacy.attention.kernel import HIDDEN, LayerSettings, query_slices, weigh, widened
 from primacy.errors import NotApplicableError
 from primacy.stats.sinks import THRESHOLD
 
 _SHARPENING = (-0.037, 0.481, -2.3, 4.917, -1.791)  # a polynomial in the entropy (Velickovic et al. 2025)
 
 E = TypeVar("E", bound=OfScores)
+
+MOST_SCORES = 2**22  # written out at once: an edit holds several copies of them
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +79,7 @@ def _chosen(edit: OfScores, body: Anatomy, sinks: Callable[[], Tensor]) -> Tenso
             raise NotApplicableError(f"The edit {edit.name} names {noun} {text}, and this model has 0 to {count - 1}.")
         return slice(int(first), int(last or first) + 1)
 
-    layers, heads = (torch.full((body.layers, body.heads), given == "all") for given in (edit.layers, edit.heads))
+    layers, heads = (torch.full((body.layers, body.heads), written == "all") for written in (edit.layers, edit.heads))
     if edit.layers == "sink":
         layers[sinks().mean(1) > THRESHOLD] = True
     elif edit.layers != "all":
@@ -120,7 +122,7 @@ class Editor:
     def frequencies(self, layer: int) -> Tensor:
         return frequencies(self._model, layer)
 
-    def each(self, kind: type[E], site: Site) -> Iterator[tuple[E, Tensor]]:
+    def edits_at(self, kind: type[E], site: Site) -> Iterator[tuple[E, Tensor]]:
         """This layer's edits of a kind, each with [prompts, heads, queries, 1]: the rows that it applies to."""
         for edit, heads in self._by_layer[site.layer]:
             if isinstance(edit, kind):
@@ -130,14 +132,14 @@ class Editor:
     def hidden(self, site: Site) -> Tensor | None:
         """What the windows and graphs hide."""
         hidden = None
-        for edit, rows in self.each(Window, site):
+        for edit, rows in self.edits_at(Window, site):
             far = (site.keys <= site.queries - edit.size) | (site.keys >= site.queries + edit.size)
-            own = rows & (far & (site.keys >= edit.keep))
-            hidden = own if hidden is None else hidden | own
-        for graph, rows in self.each(Graph, site):
+            masked = rows & (far & (site.keys >= edit.keep))
+            hidden = masked if hidden is None else hidden | masked
+        for graph, rows in self.edits_at(Graph, site):
             layers = self._graphs[graph]
-            own = rows & ~kernel.sees(layers[site.layer % len(layers)], site.queries, site.keys)
-            hidden = own if hidden is None else hidden | own
+            masked = rows & ~kernel.sees(layers[site.layer % len(layers)], site.queries, site.keys)
+            hidden = masked if hidden is None else hidden | masked
         return hidden
 
     def scores(self, scores: Tensor, sees: Tensor, site: Site) -> Tensor:
@@ -147,7 +149,7 @@ class Editor:
         """
         if (hidden := self.hidden(site)) is not None:
             scores = scores.masked_fill(hidden, HIDDEN)
-        for edit, rows in self.each(OfScores, site):
+        for edit, rows in self.edits_at(OfScores, site):
             if isinstance(edit, Scale):
                 first = site.at(edit.position)
                 keys = (site.keys >= first) & (site.keys < first + edit.count)
@@ -159,7 +161,7 @@ class Editor:
         return _seen(scores, sees)
 
     def dropped(self, weights: Tensor, site: Site) -> Tensor:
-        for dropout, rows in self.each(Dropout, site):
+        for dropout, rows in self.edits_at(Dropout, site):
             kept = _uniform(dropout.seed, site, weights.shape[1]) >= dropout.rate
             weights = torch.where(rows, weights * kept / (1 - dropout.rate), weights)
         return weights
@@ -215,8 +217,6 @@ def _unmeasured() -> Tensor:
 
 # Attention with its weights written out, as edits and recorders need. Callers give it a few queries at a time.
 
-MOST_SCORES = 2**22  # at once: an edit holds several copies of them
-
 
 class Keys(NamedTuple):
     """[prompts, key heads, keys, width]; a first axis of 1 serves every prompt without a copy."""
@@ -230,18 +230,22 @@ def pieces(query: Tensor, keys: int) -> list[slice]:
 
 
 def attend_densely(
-    query: Tensor, parts: Sequence[Keys], sees: Tensor, bias: Tensor | None, site: Site, terms: Terms, editor: Editor
+    query: Tensor,
+    parts: Sequence[Keys],
+    sees: Tensor,
+    bias: Tensor | None,
+    site: Site,
+    settings: LayerSettings,
+    editor: Editor,
 ) -> tuple[Tensor, Tensor]:
     """The output, and the weights [prompts, heads, queries, keys] over the parts' keys laid end to end.
 
     The parts must be `widened`, which a caller does once for all its pieces.
     """
     query = widened(query)
-    scores = _products(query, [part.key for part in parts], site, editor) * terms.scale
-    if terms.softcap is not None:
-        scores = torch.tanh(scores / terms.softcap) * terms.softcap
+    scores = settings.scaled(_products(query, [part.key for part in parts], site, editor))
     scores = editor.scores(scores if bias is None else scores + bias, sees, site)
-    weights = editor.dropped(weigh(scores, query, terms), site)
+    weights = editor.dropped(weigh(scores, query, settings), site)
     shares = weights.to(query.dtype).split([part.key.shape[2] for part in parts], dim=-1)
     outputs = [_times(share, part.value) for share, part in zip(shares, parts, strict=True)]
     return sum(outputs[1:], outputs[0]), weights
@@ -249,8 +253,8 @@ def attend_densely(
 
 def _products(query: Tensor, keys: list[Tensor], site: Site, editor: Editor) -> Tensor:
     """Queries times keys. They arrive rotated, so an edit of rotary positions turns them back."""
-    partial = list(editor.each(PartialRope, site))
-    rolling = [(edit, rows) for edit, rows in editor.each(Window, site) if edit.positions == "cache" and edit.keep]
+    partial = list(editor.edits_at(PartialRope, site))
+    rolling = [(edit, rows) for edit, rows in editor.edits_at(Window, site) if edit.positions == "cache" and edit.keep]
     if not partial and not rolling:
         return _dot(query, keys)
     angles = editor.frequencies(site.layer).to(query.device, torch.float32)
@@ -275,8 +279,8 @@ def _turned(vectors: Tensor, positions: Tensor, angles: Tensor) -> Tensor:
     """Rotate as RoPE would at `positions`. A pair is a number and the one half the rotary width after it."""
     turn, half = positions.float() * angles, len(angles)
     cos, sin = turn.cos().to(vectors.dtype), turn.sin().to(vectors.dtype)
-    one, other, rest = vectors[..., :half], vectors[..., half : 2 * half], vectors[..., 2 * half :]
-    return torch.cat([one * cos - other * sin, other * cos + one * sin, rest], dim=-1)
+    first, second, rest = vectors[..., :half], vectors[..., half : 2 * half], vectors[..., 2 * half :]
+    return torch.cat([first * cos - second * sin, second * cos + first * sin, rest], dim=-1)
 
 
 def _dot(query: Tensor, keys: list[Tensor]) -> Tensor:

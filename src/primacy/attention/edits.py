@@ -1,19 +1,17 @@
-"""Edits to a model's attention, as they are written: `NAME:KEY=VALUE,KEY=VALUE`. `attention` carries them out."""
+"""Edits to a model's attention, as they are written: `NAME:KEY=VALUE,KEY=VALUE`. `editor` carries them out."""
 
 import re
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from primacy.errors import InputError
-from primacy.graphs.spec import GraphSpec
+from primacy.graphs.spec import Count, GraphSpec, Whole
 
 MAX_INSERTED = 100_000
 
-Position = Annotated[int, Field(ge=0, lt=2**31)]
-Place = Position | Literal["list", "after-list"]
-Count = Annotated[int, Field(ge=1, lt=2**31)]
+Place = Whole | Literal["list", "after-list"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Heat = Annotated[float, Field(ge=1e-3, le=1e3)]
 
@@ -28,6 +26,8 @@ _FORMS = {
     "position": "Give a position from 0, list, after-list, or for an encoder end",
     **dict.fromkeys(("from", "until", "at"), "Give a position from 0, list or after-list"),
 }
+
+FILLER = "This sentence only takes up room, and it has nothing to do with anything else that is written here."
 
 
 class Marks(NamedTuple):
@@ -80,7 +80,7 @@ class Dropout(OfScores):
     name = "dropout"
     layers: Layers = "sink"
     rate: Annotated[float, Field(ge=0, lt=1)]
-    seed: Position = 0
+    seed: Whole = 0
 
 
 class AdaptiveTemperature(OfScores):
@@ -105,7 +105,7 @@ class PartialRope(OfScores):
 class Window(OfScores):
     name = "window"
     size: Count
-    keep: NonNegativeInt = Field(0, lt=2**31)  # the first tokens, which stay in view
+    keep: Whole = 0  # the first tokens, which stay in view
     positions: Literal["text", "cache"] = "text"
 
 
@@ -131,8 +131,6 @@ class SinkTokens(Insertion):
 class Filler(Insertion):
     name = "filler"
 
-
-FILLER = "This sentence only takes up room, and it has nothing to do with anything else that is written here."
 
 _KINDS: dict[str, type[Edit]] = {
     kind.name: kind
@@ -163,7 +161,7 @@ def _parse(written: object) -> Edit:
     try:
         return kind.model_validate(settings)
     except ValidationError as error:
-        problem = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
+        problem = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
         if not problem["loc"]:
             cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
             raise InputError(f"The edit {written!r:.120} cannot be read: {cause}.") from None

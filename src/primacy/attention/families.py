@@ -48,6 +48,11 @@ def anatomy(config: Any) -> Anatomy:
     )
 
 
+def text_config(config: Any) -> Any:
+    """The language model's part of a config. An encoder-decoder's is kept whole."""
+    return config if config.is_encoder_decoder else config.get_text_config()
+
+
 def stacks(model: Any) -> list[nn.Module]:
     """The modules that take tokens and a mask, and run the layers."""
     return [model.get_encoder(), model.get_decoder()] if model.config.is_encoder_decoder else [model.base_model]
@@ -57,18 +62,18 @@ def frequencies(model: Any, layer: int) -> Tensor:
     """A rotary layer's angle a position for each pair, fastest first. Some models change them with the length."""
     rotary = model.get_decoder().rotary_emb
     kinds = getattr(model.config.get_text_config(), "layer_types", None)
-    own = getattr(rotary, f"{kinds[layer]}_inv_freq", None) if kinds else None
-    found: Tensor = rotary.inv_freq if own is None else own
-    return found
-
-
-# Keep float32 scores exact in GPT-NeoX, whose trained models lose them to rounding.
-# Pythia's queries, keys and logits all reach about 1,000, and only their small differences matter. In plain float32
-# two correct implementations then disagree by 3e-3 nats. Attending in float64, and taking the common part out of the
-# output layer, changes nothing in exact arithmetic and brings that to 1e-4.
+    by_kind = getattr(rotary, f"{kinds[layer]}_inv_freq", None) if kinds else None
+    angles: Tensor = rotary.inv_freq if by_kind is None else by_kind
+    return angles
 
 
 def is_ill_conditioned(config: Any, like: Tensor) -> bool:
+    """Whether float32 loses this model's scores to rounding, as it does in GPT-NeoX's trained models.
+
+    Pythia's queries, keys and logits all reach about 1,000, and only their small differences matter. In plain float32
+    two correct implementations then disagree by 3e-3 nats. Attending in float64, and taking the common part out of the
+    output layer, changes nothing in exact arithmetic and brings that to 1e-4.
+    """
     has_float64 = like.device.type in ("cpu", "cuda")
     return getattr(config, "model_type", None) == "gpt_neox" and like.dtype == torch.float32 and has_float64
 
@@ -86,8 +91,8 @@ class WideAttention(TorchFunctionMode):
     ) -> Any:
         if func is not torch.nn.functional.scaled_dot_product_attention:
             return func(*args, **(kwargs or {}))
-        return func(*map(_widened, args), **{name: _widened(given) for name, given in (kwargs or {}).items()}).float()
+        return func(*map(_widened, args), **{name: _widened(value) for name, value in (kwargs or {}).items()}).float()
 
 
-def _widened(given: object) -> object:
-    return given.double() if isinstance(given, Tensor) and given.is_floating_point() else given
+def _widened(value: object) -> object:
+    return value.double() if isinstance(value, Tensor) and value.is_floating_point() else value

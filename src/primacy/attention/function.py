@@ -1,4 +1,9 @@
-"""The one attention function, registered with transformers so that no model file is forked."""
+"""The one attention function, registered with transformers so that no model file is forked.
+
+The caller passes a `layout` keyword to the model's forward, and it arrives here. The layout knows which token sees
+which. On the fast path it keeps the keys and values too, and the model sees only a flat run of tokens. A twin's layers
+pass their `variant`, and need no layout.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,10 +20,98 @@ from primacy.attention import kernel
 from primacy.attention.editor import Editor, Keys, Site, attend_densely, pieces, site_of
 from primacy.attention.edits import Marks
 from primacy.attention.families import is_ill_conditioned
-from primacy.attention.kernel import SOFTMAX, LayerVariant, Terms, sigmoid_attention
+from primacy.attention.kernel import SOFTMAX, LayerSettings, LayerVariant, sigmoid_attention
 from primacy.attention.recorder import Recorder
 
-# A twin's attention over whole rows, under transformers' own mask: for training, and for the plain path.
+T = TypeVar("T")
+
+NAME = "primacy"
+
+# Keywords that models pass on to attention and that cannot change its result here.
+_HARMLESS = frozenset(
+    {"cache_position", "output_attentions", "output_hidden_states", "output_router_logits", "position_ids"}
+    | {"logits_to_keep", "return_dict", "sliding_window", "use_cache"}
+)
+
+
+class UnsupportedAttentionError(Exception):
+    """The model attends in a way that this function does not reproduce."""
+
+
+class Layout(Protocol):
+    def attend(self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, settings: LayerSettings) -> Tensor:
+        """Attend for one layer. All tensors are [tokens, heads, width]; keys and values may have fewer heads."""
+
+
+@contextmanager
+def using_layouts(model: Any) -> Iterator[None]:
+    """Route the model's attention through this function, and put it back afterwards."""
+    AttentionInterface.register(NAME, attention)
+    AttentionMaskInterface.register(NAME, _window_mask)
+    before = model.config._attn_implementation
+    model.set_attn_implementation(NAME)
+    try:
+        if model.config._attn_implementation != NAME:
+            raise UnsupportedAttentionError("it does not use transformers' attention interface")
+        yield
+    finally:
+        model.set_attn_implementation(before)
+
+
+def _window_mask(*, local_size: int | None = None, **_: Any) -> Tensor | None:
+    """Stand in for a layer's mask with an empty tensor as wide as its sliding window.
+
+    Some models tell only their mask about the window, so the mask is the one reliable way to learn it.
+    """
+    return None if local_size is None else torch.empty(0, 0, 0, local_size)
+
+
+def attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    layout: "Layout | PaddedBatch | None" = None,
+    variant: LayerVariant | None = None,
+    scaling: float | None = None,
+    dropout: float = 0.0,
+    softcap: float | None = None,
+    s_aux: Tensor | None = None,
+    position_bias: Tensor | None = None,
+    **others: Any,
+) -> tuple[Tensor, Tensor | None]:
+    scale = query.shape[-1] ** -0.5 if scaling is None else scaling
+    if layout is None:
+        if variant is None or module.config._attn_implementation == NAME:  # type: ignore[union-attr]
+            raise UnsupportedAttentionError("it does not pass keywords on to its attention")
+        output = attend_whole(query, key, value, attention_mask, scale, variant, others.get("position_ids"))
+        return _gated(output.transpose(1, 2), variant), None
+    if unknown := sorted(name for name, argument in others.items() if argument is not None and name not in _HARMLESS):
+        raise UnsupportedAttentionError(f"its attention takes {', '.join(unknown)}")
+    if dropout or (attention_mask is not None and attention_mask.numel()):
+        raise UnsupportedAttentionError("it applies a mask or dropout of its own")
+    settings = LayerSettings(
+        scale=scale,
+        window=None if attention_mask is None else attention_mask.shape[-1],
+        softcap=softcap,
+        sinks=s_aux,
+        relative=position_bias is not None,
+        variant=variant or SOFTMAX,
+    )
+    dtype = torch.float64 if is_ill_conditioned(getattr(module, "config", None), query) else query.dtype
+    if isinstance(layout, PaddedBatch):
+        exact = torch.promote_types(dtype, torch.float32)
+        output, weights = layout.attend(module, query, Keys(key, value), position_bias, settings, exact)
+        return _gated(output.transpose(1, 2).contiguous(), settings.variant), weights
+    flat_query, flat_key, flat_value = (part.transpose(1, 2).flatten(0, 1).to(dtype) for part in (query, key, value))
+    output = layout.attend(module, flat_query, flat_key, flat_value, settings).to(query.dtype)
+    return _gated(output.unflatten(0, (query.shape[0], query.shape[2])), settings.variant), None
+
+
+def _gated(output: Tensor, variant: LayerVariant) -> Tensor:
+    return output if variant.gate is None else output * variant.gate.unsqueeze(-1)
 
 
 def attend_whole(
@@ -30,8 +123,9 @@ def attend_whole(
     variant: LayerVariant,
     places: Any = None,
 ) -> Tensor:
-    """Tensors are [prompts, heads, tokens, width]. Without `sees`, attention is causal. The gate is the caller's.
+    """A twin's attention over whole rows, under transformers' own mask: for training, and for the reference path.
 
+    Tensors are [prompts, heads, tokens, width]. Without `sees`, attention is causal. The gate is the caller's.
     A graph needs `places`, the queries' positions. The cached keys' lead up to them.
     """
     queries, fold = query.shape[2], query.shape[1] // key.shape[1]
@@ -62,35 +156,38 @@ def attend_whole(
     return output if variant.key is None else output[:, :, 1:]
 
 
-# The layout of an ordinary forward pass: a padded batch, with transformers' own cache.
-
-T = TypeVar("T")
-
-
 @dataclass(frozen=True, kw_only=True)
-class Batch:
+class PaddedBatch:
+    """The layout of an ordinary forward pass, with transformers' own cache."""
+
     editor: Editor
     marks: Marks
     real: Tensor  # [prompts, tokens so far]: those that are no padding
     read: Tensor | None = None  # the same for the encoder's tokens, in T5's decoder
     recorder: Recorder | None = None
     returns_weights: bool = False
-    own: Tensor | None = None  # [prompts, tokens]: where the caller's tokens lie among inserted ones
+    callers_tokens: Tensor | None = None  # [prompts, tokens]: where they lie among inserted ones
     visible: Tensor | None = None  # [prompts, tokens]: the only keys, in a chunked twin's inner layers
 
     def attend(
-        self, module: nn.Module, query: Tensor, keys: Keys, bias: Tensor | None, terms: Terms, exact: torch.dtype
+        self,
+        module: nn.Module,
+        query: Tensor,
+        keys: Keys,
+        bias: Tensor | None,
+        settings: LayerSettings,
+        exact: torch.dtype,
     ) -> tuple[Tensor, Tensor | None]:
         """Tensors are [prompts, heads, tokens, width]. Weights that are written out are computed in `exact`."""
         causal, layer = bool(module.is_causal), int(module.layer_idx)  # type: ignore[arg-type]
-        view = _View(self, query, keys.key.shape[2], causal, terms)
+        view = _View(self, query, keys.key.shape[2], causal, settings)
         editor, recorder = self.editor, self.recorder
         if self.read is not None and causal:  # T5's attention to its own answer is neither edited nor recorded
             editor, recorder = editor.idle(), None
         elif self.read is not None:
             layer += editor.body.encoder_layers
-        if not (editor.touches(layer) or recorder or self.returns_weights) and terms.are_plain:
-            return _fused(query, keys, view, bias, terms), None
+        if not (editor.touches(layer) or recorder or self.returns_weights) and settings.fit_stock_kernel:
+            return _fused(query, keys, view, bias, settings), None
 
         if recorder:
             recorder.see(layer, query, keys.key)
@@ -106,11 +203,11 @@ class Batch:
             seen = wide if len(columns) == total else Keys(*(part[:, :, columns] for part in wide))
             site, added = view.site(layer, rows, columns), None if bias is None else bias[:, :, rows][..., columns]
             asked = query[:, :, rows].to(exact)
-            return *attend_densely(asked, [seen], sees[..., columns], added, site, terms, editor), site, columns
+            return *attend_densely(asked, [seen], sees[..., columns], added, site, settings, editor), site, columns
 
-        cut = pieces(query, total)
-        for rows in cut:
-            output, weights, site, columns = _recomputed(attend_rows, rows) if len(cut) > 1 else attend_rows(rows)
+        slices = pieces(query, total)
+        for rows in slices:
+            output, weights, site, columns = _recomputed(attend_rows, rows) if len(slices) > 1 else attend_rows(rows)
             outputs[:, :, rows] = output
             if recorder:
                 recorder.add(layer, weights, site.queries[0, 0, :, 0], columns, total, causal=causal)
@@ -122,12 +219,12 @@ class Batch:
 class _View:
     """Who sees whom in one layer. The model's own masks go by index; edits go by position, which skips padding."""
 
-    def __init__(self, batch: Batch, query: Tensor, keys: int, causal: bool, terms: Terms) -> None:
+    def __init__(self, batch: PaddedBatch, query: Tensor, keys: int, causal: bool, settings: LayerSettings) -> None:
         real = batch.real.to(query.device)
         across = batch.read is not None and not causal
         read = batch.read.to(query.device) if batch.read is not None and across else real
-        self.causal, self._window, self._marks = causal, terms.window, batch.marks
-        self._graph, self._visible = terms.variant.graph, batch.visible
+        self.causal, self._window, self._marks = causal, settings.window, batch.marks
+        self._graph, self._visible = settings.variant.graph, batch.visible
         self._lengths, self._real = read.sum(1), read[:, None, None, -keys:]  # a sliding cache holds only the last
         self._queries = real.cumsum(1)[:, -query.shape[2] :] - 1 + self._lengths[:, None] * across
         self._keys = read.cumsum(1)[:, -keys:] - 1
@@ -156,10 +253,10 @@ class _View:
         return site_of(layer, self._queries[:, rows], self._keys[:, columns], [self._marks], self._lengths)
 
 
-def _fused(query: Tensor, keys: Keys, view: _View, bias: Tensor | None, terms: Terms) -> Tensor:
+def _fused(query: Tensor, keys: Keys, view: _View, bias: Tensor | None, settings: LayerSettings) -> Tensor:
     """A layer that nothing looks into goes to the stock kernel."""
     key, value = (part.repeat_interleave(query.shape[1] // part.shape[1], dim=1) for part in keys)
-    attend = partial(nn.functional.scaled_dot_product_attention, key=key, value=value, scale=terms.scale)
+    attend = partial(nn.functional.scaled_dot_product_attention, key=key, value=value, scale=settings.scale)
     if not view.needs_mask and bias is None:
         return attend(query, is_causal=view.causal and query.shape[2] > 1)
 
@@ -167,105 +264,13 @@ def _fused(query: Tensor, keys: Keys, view: _View, bias: Tensor | None, terms: T
         mask = view.sees(rows) if bias is None else torch.where(view.sees(rows), bias[:, :, rows], -torch.inf)
         return attend(query[:, :, rows], attn_mask=mask)
 
-    cut = pieces(query[:, :1] if bias is None else query, key.shape[2])  # heads share a mask, but not a bias
-    return torch.cat([_recomputed(attend_rows, rows) for rows in cut], 2) if len(cut) > 1 else attend_rows(cut[0])
+    slices = pieces(query[:, :1] if bias is None else query, key.shape[2])  # heads share a mask, but not a bias
+    return (
+        torch.cat([_recomputed(attend_rows, rows) for rows in slices], 2) if len(slices) > 1 else attend_rows(slices[0])
+    )
 
 
 def _recomputed(attend_rows: Callable[[slice], T], rows: slice) -> T:
     """A backward pass computes a piece's scores again, since keeping every piece's would keep the whole matrix."""
-    found: T = checkpoint(attend_rows, rows, use_reentrant=False) if torch.is_grad_enabled() else attend_rows(rows)
-    return found
-
-
-# The one attention function, registered with transformers so that no model file is forked.
-# The caller passes a `layout` keyword to the model's forward, and it arrives here. The layout knows which token sees
-# which. On the tuned path it keeps the keys and values too, and the model sees only a flat run of tokens. A twin's
-# layers pass their `variant`, and need no layout.
-
-NAME = "primacy"
-
-# Keywords that models pass on to attention and that cannot change its result here.
-_HARMLESS = frozenset(
-    {"cache_position", "output_attentions", "output_hidden_states", "output_router_logits", "position_ids"}
-    | {"logits_to_keep", "return_dict", "sliding_window", "use_cache"}
-)
-
-
-class UnsupportedAttentionError(Exception):
-    """The model attends in a way that this function does not reproduce."""
-
-
-class Layout(Protocol):
-    def attend(self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, terms: Terms) -> Tensor:
-        """Attend for one layer. All tensors are [tokens, heads, width]; keys and values may have fewer heads."""
-
-
-def attention(
-    module: nn.Module,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attention_mask: Tensor | None,
-    *,
-    layout: Layout | Batch | None = None,
-    variant: LayerVariant | None = None,
-    scaling: float | None = None,
-    dropout: float = 0.0,
-    softcap: float | None = None,
-    s_aux: Tensor | None = None,
-    position_bias: Tensor | None = None,
-    **others: Any,
-) -> tuple[Tensor, Tensor | None]:
-    scale = query.shape[-1] ** -0.5 if scaling is None else scaling
-    if layout is None:
-        if variant is None or module.config._attn_implementation == NAME:  # type: ignore[union-attr]
-            raise UnsupportedAttentionError("it does not pass keywords on to its attention")
-        output = attend_whole(query, key, value, attention_mask, scale, variant, others.get("position_ids"))
-        return _gated(output.transpose(1, 2), variant), None
-    if unknown := sorted(name for name, given in others.items() if given is not None and name not in _HARMLESS):
-        raise UnsupportedAttentionError(f"its attention takes {', '.join(unknown)}")
-    if dropout or (attention_mask is not None and attention_mask.numel()):
-        raise UnsupportedAttentionError("it applies a mask or dropout of its own")
-    terms = Terms(
-        scale=scale,
-        window=None if attention_mask is None else attention_mask.shape[-1],
-        softcap=softcap,
-        sinks=s_aux,
-        relative=position_bias is not None,
-        variant=variant or SOFTMAX,
-    )
-    dtype = torch.float64 if is_ill_conditioned(getattr(module, "config", None), query) else query.dtype
-    if isinstance(layout, Batch):
-        exact = torch.promote_types(dtype, torch.float32)
-        output, weights = layout.attend(module, query, Keys(key, value), position_bias, terms, exact)
-        return _gated(output.transpose(1, 2).contiguous(), terms.variant), weights
-    flat_query, flat_key, flat_value = (part.transpose(1, 2).flatten(0, 1).to(dtype) for part in (query, key, value))
-    output = layout.attend(module, flat_query, flat_key, flat_value, terms).to(query.dtype)
-    return _gated(output.unflatten(0, (query.shape[0], query.shape[2])), terms.variant), None
-
-
-def _gated(output: Tensor, variant: LayerVariant) -> Tensor:
-    return output if variant.gate is None else output * variant.gate.unsqueeze(-1)
-
-
-def _window_mask(*, local_size: int | None = None, **_: Any) -> Tensor | None:
-    """Stand in for a layer's mask with an empty tensor as wide as its sliding window.
-
-    Some models tell only their mask about the window, so the mask is the one reliable way to learn it.
-    """
-    return None if local_size is None else torch.empty(0, 0, 0, local_size)
-
-
-@contextmanager
-def using_layouts(model: Any) -> Iterator[None]:
-    """Route the model's attention through this function, and put it back afterwards."""
-    AttentionInterface.register(NAME, attention)
-    AttentionMaskInterface.register(NAME, _window_mask)
-    before = model.config._attn_implementation
-    model.set_attn_implementation(NAME)
-    try:
-        if model.config._attn_implementation != NAME:
-            raise UnsupportedAttentionError("it does not use transformers' attention interface")
-        yield
-    finally:
-        model.set_attn_implementation(before)
+    result: T = checkpoint(attend_rows, rows, use_reentrant=False) if torch.is_grad_enabled() else attend_rows(rows)
+    return result

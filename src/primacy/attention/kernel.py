@@ -1,4 +1,8 @@
-"""Attention over one part of the keys, the exact merger of such parts, and sigmoid attention."""
+"""Attention over one part of the keys, the exact merger of such parts, and sigmoid attention.
+
+A part's output and the log of its softmax denominator are all that the merger needs, so keys that many queries share
+can be attended to where they lie, without a copy for each query.
+"""
 
 import math
 from collections.abc import Iterator
@@ -12,34 +16,13 @@ from torch import Tensor, nn
 
 from primacy.graphs.patterns import Pattern, StoredPattern
 
-# A graph as an attention mask.
-
 KEPT = 4096  # positions: a shorter mask is made once, and stays on its device
-
-
-def sees(pattern: Pattern, queries: Tensor, keys: Tensor) -> Tensor:
-    """For positions that broadcast together. Padding, at -1, counts as the first."""
-    queries, keys = queries.clamp(min=0), keys.clamp(min=0)
-    width = int(max(queries.max(), keys.max())) + 1
-    if width <= KEPT:
-        rounded = -(-width // 128) * 128  # so that a growing reply does not make a new one at each token
-        size = max(width, min(rounded, pattern.nodes)) if isinstance(pattern, StoredPattern) else rounded
-        return _whole(pattern, size, queries.device)[queries, keys]
-    distinct, row = queries.unique(return_inverse=True)
-    return torch.from_numpy(pattern.rows(distinct.cpu().numpy(), width)).to(queries.device)[row, keys]
-
-
-@lru_cache(maxsize=16)
-def _whole(pattern: Pattern, nodes: int, device: torch.device) -> Tensor:
-    return torch.from_numpy(pattern.rows(np.arange(nodes), nodes)).to(device)
-
-
-# Attention over one part of the keys, and the exact merger of such parts.
-# A part's output and the log of its softmax denominator are all that the merger needs, so keys that many queries
-# share can be attended to where they lie, without a copy for each query.
 
 MOST_SCORES = 2**24  # written out at once
 HIDDEN = -1e30  # finite, so that a query that sees nothing in one part gets no weight there instead of NaN
+
+SIGMOID_SCORES = {"cpu": 2**20}  # held at once, by kind of device
+SIGMOID_SCORES_ELSEWHERE = 2**26
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,7 +40,7 @@ SOFTMAX = LayerVariant()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Terms:
+class LayerSettings:
     """How one layer turns queries and keys into weights."""
 
     scale: float
@@ -68,9 +51,14 @@ class Terms:
     variant: LayerVariant = SOFTMAX
 
     @property
-    def are_plain(self) -> bool:
+    def fit_stock_kernel(self) -> bool:
         """Whether a stock kernel gives these weights."""
         return self.softcap is None and self.variant.sigmoid is None and self.variant.key is None
+
+    def scaled(self, products: Tensor) -> Tensor:
+        """Scores from the products of queries and keys."""
+        scores = products * self.scale
+        return scores if self.softcap is None else torch.tanh(scores / self.softcap) * self.softcap
 
     def sees(self, queries: Tensor, keys: Tensor) -> Tensor | None:
         """What the layer's window and graph leave of the keys at these positions. None where it has neither."""
@@ -81,8 +69,25 @@ class Terms:
         return linked if near is None else linked & near
 
 
+def sees(pattern: Pattern, queries: Tensor, keys: Tensor) -> Tensor:
+    """A graph as an attention mask, for positions that broadcast together. Padding, at -1, counts as the first."""
+    queries, keys = queries.clamp(min=0), keys.clamp(min=0)
+    width = int(max(queries.max(), keys.max())) + 1
+    if width <= KEPT:
+        rounded = -(-width // 128) * 128  # so that a growing reply does not make a new one at each token
+        size = max(width, min(rounded, pattern.nodes)) if isinstance(pattern, StoredPattern) else rounded
+        return _whole(pattern, size, queries.device)[queries, keys]
+    distinct, row = queries.unique(return_inverse=True)
+    return torch.from_numpy(pattern.rows(distinct.cpu().numpy(), width)).to(queries.device)[row, keys]
+
+
+@lru_cache(maxsize=16)
+def _whole(pattern: Pattern, nodes: int, device: torch.device) -> Tensor:
+    return torch.from_numpy(pattern.rows(np.arange(nodes), nodes)).to(device)
+
+
 class Part(NamedTuple):
-    """Both are in float32 at least."""
+    """Attention over one part of the keys, in float32 at least."""
 
     output: Tensor  # [..., queries, width]
     log_mass: Tensor  # [..., queries]
@@ -99,28 +104,26 @@ def query_slices(query: Tensor, keys: int, most: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, query.shape[2], step)]
 
 
-def attend_part(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, terms: Terms) -> Part:
+def attend_part(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, settings: LayerSettings) -> Part:
     """Attend with [batch, heads, length, width] tensors and a bias that has a row for each query."""
     query, key, value = map(widened, (query, key, value))
     bias = None if bias is None else bias.to(query.dtype)
-    if query.device.type == "cpu" and terms.are_plain and key.shape[-1] == value.shape[-1]:
+    if query.device.type == "cpu" and settings.fit_stock_kernel and key.shape[-1] == value.shape[-1]:
         # The kernel behind scaled_dot_product_attention, which unlike that function returns the denominator.
         fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
-        return Part(*fused(query, key, value, attn_mask=bias, scale=terms.scale))
+        return Part(*fused(query, key, value, attn_mask=bias, scale=settings.scale))
     parts = [
-        _attend_rows(query[:, :, rows], key, value, None if bias is None else bias[:, :, rows], terms)
+        _attend_rows(query[:, :, rows], key, value, None if bias is None else bias[:, :, rows], settings)
         for rows in query_slices(query, key.shape[2], MOST_SCORES)
     ]
-    return Part(*(torch.cat(some, 2) for some in zip(*parts, strict=True)))
+    return Part(*(torch.cat(pieces, 2) for pieces in zip(*parts, strict=True)))
 
 
-def _attend_rows(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, terms: Terms) -> Part:
-    scores = query @ key.mT * terms.scale
-    if terms.softcap is not None:
-        scores = torch.tanh(scores / terms.softcap) * terms.softcap
+def _attend_rows(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, settings: LayerSettings) -> Part:
+    scores = settings.scaled(query @ key.mT)
     if bias is not None:
         scores = scores + bias
-    scores = _log_weights(scores, terms)
+    scores = _log_weights(scores, settings)
     return Part(scores.softmax(-1) @ value, scores.logsumexp(-1))
 
 
@@ -129,40 +132,37 @@ def merge(first: Part, second: Part) -> Part:
     return Part(torch.lerp(first.output, second.output, share), torch.logaddexp(first.log_mass, second.log_mass))
 
 
-def finish(part: Part, query: Tensor, terms: Terms) -> Tensor:
+def finish(part: Part, query: Tensor, settings: LayerSettings) -> Tensor:
     """The output of a [tokens, heads, width] part that holds every key."""
-    if not terms.variant.normalised:
+    if not settings.variant.normalised:
         share = part.log_mass.exp()
-    elif terms.variant.key is not None:
-        share = torch.sigmoid(part.log_mass - (widened(query) * terms.variant.key).sum(-1) * terms.scale)
-    elif terms.sinks is not None:
-        share = torch.sigmoid(part.log_mass - terms.sinks)
+    elif settings.variant.key is not None:
+        share = torch.sigmoid(part.log_mass - (widened(query) * settings.variant.key).sum(-1) * settings.scale)
+    elif settings.sinks is not None:
+        share = torch.sigmoid(part.log_mass - settings.sinks)
     else:
         return part.output
     return part.output * share.unsqueeze(-1).to(part.output.dtype)
 
 
-def weigh(scores: Tensor, query: Tensor, terms: Terms) -> Tensor:
+def weigh(scores: Tensor, query: Tensor, settings: LayerSettings) -> Tensor:
     """Weights from [prompts, heads, queries, keys] of scores, which are minus infinity for a key that is not seen."""
-    scores = _log_weights(scores, terms)
-    if not terms.variant.normalised:
+    scores = _log_weights(scores, settings)
+    if not settings.variant.normalised:
         return scores.exp()
-    if terms.variant.key is None:
+    if settings.variant.key is None:
         return scores.softmax(-1)
-    idle = (query * terms.variant.key[:, None]).sum(-1, keepdim=True) * terms.scale
+    idle = (query * settings.variant.key[:, None]).sum(-1, keepdim=True) * settings.scale
     return torch.cat([idle.to(scores.dtype), scores], -1).softmax(-1)[..., 1:]
 
 
-def _log_weights(scores: Tensor, terms: Terms) -> Tensor:
+def _log_weights(scores: Tensor, settings: LayerSettings) -> Tensor:
     """Sigmoid attention is a softmax over log-sigmoids, times its denominator. So its parts merge as any others do."""
-    offset = terms.variant.sigmoid
+    offset = settings.variant.sigmoid
     return scores if offset is None else nn.functional.logsigmoid(scores + offset)
 
 
 # Sigmoid attention a block of queries at a time. The backward pass computes the weights again, so none is stored.
-
-SIGMOID_SCORES = {"cpu": 2**20}  # held at once, by kind of device
-SIGMOID_SCORES_ELSEWHERE = 2**26
 
 
 def sigmoid_attention(query: Tensor, key: Tensor, value: Tensor, sees: Tensor | None, offset: float) -> Tensor:

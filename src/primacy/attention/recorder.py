@@ -1,13 +1,11 @@
-"""Record where attention goes."""
+"""Record where attention goes: a few numbers a key, or for the probes whole matrices with their queries and keys."""
 
 import torch
 from torch import Tensor
 
-# Record where attention goes, keeping a few numbers a key and never a layer's matrix.
-
 
 class Recorder:
-    """For one pass over prompts of equal length. Queries before `start` are left out."""
+    """For one pass over prompts of equal length. It keeps no matrix. Queries before `start` are left out."""
 
     def __init__(self, start: int = 0) -> None:
         self._start = start
@@ -42,9 +40,6 @@ class Recorder:
     def last(self) -> Tensor:
         """The same, for the last query alone."""
         return torch.stack([self._last[layer] for layer in sorted(self._last)], 1)
-
-
-# A recorder for the probes, which need whole matrices, and the queries and keys themselves.
 
 
 class Watcher(Recorder):

@@ -24,6 +24,8 @@ from primacy.tasks.replies import Reader
 
 FIRST_CALLS = 5  # when the function fails on all of these, the fault is its own and not an item's
 
+_LOOP_LOCK = threading.Lock()
+
 
 class FunctionModel:
     """Calls `function(prompt_text)`, 16 at a time unless told otherwise; `concurrency=1` uses the caller's thread."""
@@ -130,8 +132,8 @@ def _taken(reply: object, prompt: Prompt) -> str | Answer:
 
 def _scored(reply: Mapping[object, Any], prompt: Prompt) -> Answer:
     """A reply that maps answers to their log-probabilities."""
-    given = {str(answer): float(score) for answer, score in reply.items()}
-    scores = [given.get(answer, -math.inf) for answer in (*prompt.answers, *filter(None, [prompt.tie]))]
+    by_answer = {str(answer): float(score) for answer, score in reply.items()}
+    scores = [by_answer.get(answer, -math.inf) for answer in prompt.answers_and_tie]
     if any(map(math.isnan, scores)) or not math.isfinite(max(scores)):
         raise ValueError(f"a dict must map answers such as {prompt.answers[0]!r:.60} to their log-probabilities")
     return ranked(scores, len(prompt.answers), kept=scores)
@@ -142,9 +144,6 @@ async def _outcome(reply: Awaitable[object]) -> tuple[object, BaseException | No
         return await reply, None
     except (KeyboardInterrupt, SystemExit) as error:  # raised inside a task, these would end the loop
         return None, error
-
-
-_LOOP_LOCK = threading.Lock()
 
 
 def _event_loop(process: int) -> asyncio.AbstractEventLoop:

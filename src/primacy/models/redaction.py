@@ -32,6 +32,8 @@ _SHAPES = (
     (r"\bsk-[\w*.-]{8,}|[\w-]{0,20}\*{4,}[\w-]*", HIDDEN),  # services quote a wrong key with its middle starred out
 )
 
+_CREDENTIAL = r"(?i)key|token|secret|sig|pass|auth|code|cred"
+
 
 def keys_in_environment() -> list[str]:
     """The value of each variable that is named like a key, token, secret or password."""
@@ -113,13 +115,10 @@ def _hide(pattern: str, text: str) -> str:
     return re.sub(pattern, HIDDEN, text) if pattern else text
 
 
-# A service's base URL, split into the part that may be recorded and the parts that may be secret.
-
-_CREDENTIAL = r"(?i)key|token|secret|sig|pass|auth|code|cred"
-
-
 @dataclass(frozen=True, kw_only=True)
 class Address:
+    """A service's base URL, split into the part that may be recorded and the parts that may be secret."""
+
     url: str  # without user, password or query
     query: dict[str, str] = field(repr=False)
     headers: dict[str, str] = field(repr=False)

@@ -22,6 +22,10 @@ class Prompt:
     common: int = 0  # where known: how many of its first characters other items' prompts have too, for a cache to hold
     controls: tuple[int, ...] = ()  # where the template itself wrote a special token; any other is just text
 
+    @property
+    def answers_and_tie(self) -> tuple[str, ...]:
+        return (*self.answers, self.tie) if self.tie else self.answers
+
     def list_span(self) -> tuple[int, int]:
         """The list's characters, from the first option's bullet or letter to any stop after the last."""
         (start, first_end), (second, _), end = *self.spans[:2], self.spans[-1][1]

@@ -20,75 +20,16 @@ from primacy.errors import InputError, ModelError
 from primacy.models.base import Streak
 from primacy.models.hosted.failures import MAX_RESPONSE, REMEDIES, Failure, from_connection, from_garbled, from_status
 from primacy.models.hosted.service import Reply, Service, ServiceRequest
-from primacy.models.hosted.truncation import ContextWindow, CutDetector
+from primacy.models.hosted.truncation import ContextWindow, TruncationDetector
 from primacy.models.redaction import Redactor, one_line
 from primacy.tasks.prompt import Answer, Prompt
 from primacy.tasks.replies import Reader
 
 log = logging.getLogger("primacy")
 
-# The one retry loop: how long to wait after a failure, when to say so, and when to give up.
-
 FIRST_WAIT, LONGEST_BACKOFF = 0.25, 30.0  # seconds; the wait doubles from one to the other
 LONG_WAIT = 5.0  # seconds from which a wait is logged
 MOST_WAITING = 600.0  # seconds that a service may ask one call to wait, in all
-
-
-class Retrier:
-    """Shared by the threads of one stream of prompts."""
-
-    def __init__(self, retries: int, title: str) -> None:
-        self._retries, self._title = retries, title
-        self._replies = 0
-        self._announced = 0.0  # when the last wait that was logged ends
-        self._random = random.Random()
-        self._lock, self._closed = threading.Lock(), threading.Event()
-
-    def close(self) -> None:
-        self._closed.set()
-
-    def call(self, attempt: Callable[[], Reply | Failure]) -> Reply | Failure:
-        """A rate limit gets twice the retries, which by default outlast three minutes.
-
-        They start again whenever another call gets through, since the limit is then only holding this one's turn.
-        """
-        failed: Counter[bool] = Counter()  # by whether it was a rate limit
-        asked, replies = 0.0, self._replies
-        while isinstance(outcome := attempt(), Failure):
-            limited = outcome.kind == "limited"
-            if not limited and outcome.kind not in ("transient", "garbled", "unanswered"):
-                return outcome
-            if replies != self._replies:
-                asked, replies, failed[True] = 0.0, self._replies, min(failed[True], self._retries)
-            if (asked := asked + outcome.wait) > MOST_WAITING:
-                return replace(outcome, kind="later")
-            if failed[limited] >= self._retries * (2 if limited else 1):
-                return outcome
-            # Jitter, so that calls that failed together do not come back together.
-            backoff = min(FIRST_WAIT * 2 ** min(failed[limited], 16), LONGEST_BACKOFF) * self._random.uniform(1, 1.5)
-            # A limit may name a moment's wait and still last a minute.
-            wait = max(outcome.wait, backoff) if limited else outcome.wait or backoff
-            failed[limited] += 1
-            self._announce(wait, "is limiting the rate of calls" if limited else "failed to answer")
-            if self._sleep(wait):
-                return outcome
-        self._replies += 1
-        return outcome
-
-    def _announce(self, wait: float, cause: str) -> None:
-        """Not if another thread has announced half of this wait already."""
-        with self._lock:
-            if wait < LONG_WAIT or self._announced > monotonic() + wait / 2:
-                return
-            self._announced = monotonic() + wait
-        log.warning(f"{self._title} {cause}. Waiting {wait:.0f} seconds to ask again.")
-
-    def _sleep(self, seconds: float) -> bool:
-        """True if the stream was closed meanwhile."""
-        return self._closed.wait(seconds)
-
-
-# One trial's calls to a service: adapting them, and telling a failed trial from a failed run.
 
 LABEL_TOKENS, JUDGE_TOKENS, REASONING_TOKENS = 256, 1024, 8192
 PROBE_TOKENS = 16  # the least that every service allows
@@ -96,7 +37,7 @@ FIRST_ATTEMPTS = 5  # a service that fails this many before its first reply is d
 
 
 @dataclass
-class Learned:
+class CallHistory:
     """What a model's calls have shown. It outlives a stream of prompts, so that nothing is paid for twice."""
 
     observed: dict[str, JsonValue] = field(default_factory=dict)
@@ -123,13 +64,13 @@ class Caller:
     least_tokens: int  # where `max_tokens` is left to us
     concurrency: int
     retries: int
-    learned: Learned  # the model's, updated in place
+    history: CallHistory  # the model's, updated in place
 
     def __post_init__(self) -> None:
-        self.answered = "sent" in self.learned.observed  # an earlier stream's reply counts
+        self.answered = "sent" in self.history.observed  # an earlier stream's reply counts
         self._first_trials = math.ceil(FIRST_ATTEMPTS / (self.retries + 1))
         self._retrier, self._streak = Retrier(self.retries, self.title), Streak(self.concurrency)
-        self._cuts = CutDetector(self._count_tokens, self.learned.window, self.service.system)
+        self._truncation = TruncationDetector(self._count_tokens, self.history.window, self.service.system)
         self._lock = threading.Lock()
 
     def close(self) -> None:
@@ -142,17 +83,17 @@ class Caller:
         if isinstance(reply, Failure):
             return self._failed(reply)
         self.answered = True
-        self._cuts.check(request.prompt.text, reply.prompt_tokens)
+        self._truncation.check(request.prompt.text, reply.prompt_tokens)
         answer = self._read(reply, request.prompt)
         if answer.status == "cut_off" and reply.reasoned and self.max_tokens is None and limit < REASONING_TOKENS:
-            self.learned.reasons = True
+            self.history.reasons = True
             return self.ask(request)
         return self._streak.check(answer)
 
     def _limit(self, prompt: Prompt) -> int:
         if self.max_tokens is not None:
             return self.max_tokens
-        if self.learned.reasons:
+        if self.history.reasons:
             return max(REASONING_TOKENS, self.least_tokens)
         # At worst, a token a byte.
         longest = max((len(answer.encode(errors="replace")) for answer in prompt.answers), default=0)
@@ -204,7 +145,7 @@ class Caller:
 
     def _fit(self, request: ServiceRequest, limit: int) -> Reply | Failure:
         """Ask with the limit, or for a shorter reply if the server has no room for that."""
-        length, crowded = len(request.prompt.text), self.learned.crowded
+        length, crowded = len(request.prompt.text), self.history.crowded
         *higher, lowest = limit, *self.service.shorter(limit)
         limits = [*(high for high in higher if length < crowded.get(high, math.inf)), lowest]
         for refused, tried in enumerate(limits):
@@ -229,7 +170,7 @@ class Caller:
                     return outcome
 
     def _observe(self, body: dict[str, Any], reply: Reply) -> None:
-        observed = self.learned.observed
+        observed = self.history.observed
         observed["sent"] = {name: body[name] for name in body if name not in ("model", "messages", "system")}
         if served := self._served(reply):
             observed["served_model"] = served
@@ -260,3 +201,57 @@ class Caller:
         body = self.service.body(ServiceRequest(Prompt(text=text, options=(), answers=())), PROBE_TOKENS)
         outcome = self._retrier.call(partial(self._post, body, text))
         return outcome.prompt_tokens if isinstance(outcome, Reply) else 0
+
+
+class Retrier:
+    """How long to wait after a failure, when to say so, and when to give up. One stream's threads share it."""
+
+    def __init__(self, retries: int, title: str) -> None:
+        self._retries, self._title = retries, title
+        self._replies = 0
+        self._announced = 0.0  # when the last wait that was logged ends
+        self._random = random.Random()
+        self._lock, self._closed = threading.Lock(), threading.Event()
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def call(self, attempt: Callable[[], Reply | Failure]) -> Reply | Failure:
+        """A rate limit gets twice the retries, which by default outlast three minutes.
+
+        They start again whenever another call gets through, since the limit is then only holding this one's turn.
+        """
+        failed: Counter[bool] = Counter()  # by whether it was a rate limit
+        asked, replies = 0.0, self._replies
+        while isinstance(outcome := attempt(), Failure):
+            limited = outcome.kind == "limited"
+            if not limited and outcome.kind not in ("transient", "garbled", "unanswered"):
+                return outcome
+            if replies != self._replies:
+                asked, replies, failed[True] = 0.0, self._replies, min(failed[True], self._retries)
+            if (asked := asked + outcome.wait) > MOST_WAITING:
+                return replace(outcome, kind="later")
+            if failed[limited] >= self._retries * (2 if limited else 1):
+                return outcome
+            # Jitter, so that calls that failed together do not come back together.
+            backoff = min(FIRST_WAIT * 2 ** min(failed[limited], 16), LONGEST_BACKOFF) * self._random.uniform(1, 1.5)
+            # A limit may name a moment's wait and still last a minute.
+            wait = max(outcome.wait, backoff) if limited else outcome.wait or backoff
+            failed[limited] += 1
+            self._announce(wait, "is limiting the rate of calls" if limited else "failed to answer")
+            if self._sleep(wait):
+                return outcome
+        self._replies += 1
+        return outcome
+
+    def _announce(self, wait: float, cause: str) -> None:
+        """Not if another thread has announced half of this wait already."""
+        with self._lock:
+            if wait < LONG_WAIT or self._announced > monotonic() + wait / 2:
+                return
+            self._announced = monotonic() + wait
+        log.warning(f"{self._title} {cause}. Waiting {wait:.0f} seconds to ask again.")
+
+    def _sleep(self, seconds: float) -> bool:
+        """True if the stream was closed meanwhile."""
+        return self._closed.wait(seconds)

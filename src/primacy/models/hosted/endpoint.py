@@ -12,7 +12,7 @@ from pydantic import JsonValue
 
 from primacy.errors import InputError, ModelError, require
 from primacy.models.base import checked_concurrency, slide
-from primacy.models.hosted.calls import Caller, Learned
+from primacy.models.hosted.calls import Caller, CallHistory
 from primacy.models.hosted.failures import http_client
 from primacy.models.hosted.service import Service
 from primacy.models.redaction import Address, Redactor, keys_in_environment, server_of
@@ -55,7 +55,7 @@ class EndpointModel(ABC):
         self._concurrency, self._timeout = checked_concurrency(concurrency), timeout or DEFAULT_TIMEOUT
         self._retries = DEFAULT_RETRIES if retries is None else retries
         self._reader, self._max_tokens, self._least_tokens = reader, max_tokens, least_tokens
-        self._learned = Learned()
+        self._history = CallHistory()
         keys = (os.environ.get(variable, "") for variable in SERVICE_KEYS)  # in the path, a new one is the same run
         self._identity: dict[str, JsonValue] = {
             "name": f"{service.package}:{name}",
@@ -76,7 +76,7 @@ class EndpointModel(ABC):
         return dict(self._identity)
 
     def observed(self) -> dict[str, JsonValue]:
-        return {"deterministic": self._service.parameters.get("temperature") == 0} | self._learned.observed
+        return {"deterministic": self._service.parameters.get("temperature") == 0} | self._history.observed
 
     def answer(self, prompts: Iterable[Prompt]) -> Generator[tuple[int, Answer], None, None]:
         requests = enumerate(self._service.requests(prompts))
@@ -116,7 +116,7 @@ class EndpointModel(ABC):
             least_tokens=self._least_tokens,
             concurrency=self._concurrency,
             retries=self._retries,
-            learned=self._learned,
+            history=self._history,
         )
 
 

@@ -23,6 +23,11 @@ _FILTERED = ("content_filter", "safety", "prohibited_content", "blocklist", "rec
 _TRUNCATED = ("length", "max_tokens", "model_length")
 _FAILED = ("error", "abort", "insufficient_system_resource")
 
+MAX_TOP = 20
+PLACEHOLDER = -9999.0  # stands for "very unlikely", and is no measurement
+
+_AROUND = " \t\n\u0120\u2581*_`\"'()[]{}<>.:$"  # with the two marks that tokenizers write for a space
+
 
 class OpenAIModel(EndpointModel):
     """`openai:NAME`."""
@@ -116,11 +121,6 @@ def _text(content: Any) -> str:
 
 # Each option's log-probability, from the few likeliest tokens that a service reports.
 
-MAX_TOP = 20
-PLACEHOLDER = -9999.0  # stands for "very unlikely", and is no measurement
-
-_AROUND = " \t\n\u0120\u2581*_`\"'()[]{}<>.:$"  # with the two marks that tokenizers write for a space
-
 
 def check_scorable(prompt: Prompt) -> Prompt:
     if prompt.kind == "text" or len(prompt.options) > MAX_TOP:
@@ -143,7 +143,7 @@ def rescored(answer: Answer, tokens: list[Any], prompt: Prompt) -> Answer:
         mass = _mass(_token_at(tokens, written, (answer.reply or "")[start:]))
     except (LookupError, TypeError, AttributeError):
         return answer
-    names = [*prompt.answers, *([prompt.tie] if prompt.tie else [])]
+    names = prompt.answers_and_tie
     seen = {name: mass[name] for name in names if name in mass}
     # Where a tokenizer splits digits, the mass of "1" includes that of "10" and up.
     if not seen or (any(len(name) > 1 for name in names) and all(len(name) == 1 for name in seen)):

@@ -1,6 +1,6 @@
-"""Notice a server that cuts long prompts and still answers.
+"""Notice a server that truncates long prompts and still answers.
 
-Cutting removes options from one part of the list, which would be measured as position bias. We do not have the
+Truncation removes options from one part of the list, which would be measured as position bias. We do not have the
 server's tokenizer, but its counts must add up: a prompt that it reads whole has as many tokens as its parts.
 """
 
@@ -37,7 +37,7 @@ class _NoCountError(Exception):
     """A call of the check failed."""
 
 
-class CutDetector:
+class TruncationDetector:
     """`count(text)` makes a call and gives its prompt tokens, or 0 if it could not."""
 
     def __init__(self, count: Callable[[str], int], window: ContextWindow, system: str | None) -> None:
@@ -67,12 +67,12 @@ class CutDetector:
             window.resting -= 1
             return
         try:
-            cut = self._is_cut(text, tokens)
+            truncated = self._is_truncated(text, tokens)
         except _NoCountError:  # an outage passes, but a server may also never answer such calls
             window.resting = 4**window.failed - 1
             window.failed += 1
             return
-        if cut:
+        if truncated:
             self._verdict = (
                 f"The server cuts prompts: it counted {tokens:,} tokens in one of {len(text):,} characters, too few "
                 "for its parts. The model does not see the whole prompt, so its answers would show a false bias. "
@@ -83,7 +83,7 @@ class CutDetector:
         window.tokens, window.estimated = max(window.tokens, tokens), max(window.estimated, estimated)
         window.ratio, window.failed = min(window.ratio, tokens / max(estimated, 1)), 0
 
-    def _is_cut(self, text: str, tokens: int) -> bool:
+    def _is_truncated(self, text: str, tokens: int) -> bool:
         """Each further round can only lessen the loss, so noise in the counts does not raise an alarm."""
         window, parts = self._window, _parts(text)
         if window.wrapping is None:

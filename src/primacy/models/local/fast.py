@@ -10,56 +10,55 @@ from torch import Tensor
 
 from primacy.attention.editor import Editing, Editor
 from primacy.attention.function import UnsupportedAttentionError, using_layouts
-from primacy.attention.segments import Decoding, Encoding, Memory
-from primacy.attention.tree import Forest, ListPass, Node, Pool, Step, Trunk
+from primacy.attention.segments import DecoderPass, EncoderMemory, EncoderPass
+from primacy.attention.tree import KeyValuePool, ListPass, Node, Prefix, TokenTree, TreePass
 from primacy.models.local.packing import Request, Scored, Search, Tokens, common_length, shared_prefix, trie_of
 from primacy.models.local.reference import Kernels
 
-# The prefixes whose keys and values a decoder keeps.
+Forward = Callable[[TokenTree, Sequence[Node], Tensor, Tensor], Tensor]
+"""Run (tree, nodes, their tokens) and return the logits of the given rows."""
+
+MASK_WIDTH = 4096  # past so many positions, a pass takes fewer tokens
+
+FEW_PROMPTS = 8  # with no more than this still searching, a pass costs more than the tokens in it
 
 
-class Prefixes:
-    """The last one used, and as many before it as fit in `room` tokens."""
+class PrefixCache:
+    """The keys and values of the last prefix used, and of as many before it as fit in `room` tokens."""
 
     def __init__(self) -> None:
         self.room = 0
-        self._kept: list[tuple[object, Trunk]] = []  # each with the attention that made it; the last used is last
+        self._kept: list[tuple[object, Prefix]] = []  # each with the attention that made it; the last used is last
 
-    def longest(self, prefix: Tokens, attention: object) -> Trunk:
-        """As much of the prefix as is known."""
+    def longest(self, tokens: Tokens, attention: object) -> Prefix:
+        """The longest start of these tokens that is cached."""
         known = [
-            (common_length(trunk.tokens, prefix), at) for at, (how, trunk) in enumerate(self._kept) if how == attention
+            (common_length(prefix.tokens, tokens), at)
+            for at, (how, prefix) in enumerate(self._kept)
+            if how == attention
         ]
         length, at = max(known, default=(0, 0))
         if not length:
-            return Trunk()
+            return Prefix()
         self._kept.append(self._kept.pop(at))
         return self._kept[-1][1].cut(length)
 
-    def keep(self, trunk: Trunk, attention: object) -> None:
+    def keep(self, prefix: Prefix, attention: object) -> None:
         """A prefix that is mostly the same as a kept one takes its place: it is the same list with another ending."""
         self._kept = [
             (how, kept)
             for how, kept in self._kept
-            if how != attention or 4 * common_length(kept.tokens, trunk.tokens) < 3 * len(kept.tokens)
-        ] + [(attention, trunk)]
+            if how != attention or 4 * common_length(kept.tokens, prefix.tokens) < 3 * len(kept.tokens)
+        ] + [(attention, prefix)]
         while len(self._kept) > 1 and sum(len(kept.tokens) for _, kept in self._kept) > self.room:
             del self._kept[0]
 
 
-# Run queued tokens through a model in passes of bounded size, keeping their keys and values in a forest.
-
-Forward = Callable[[Forest, Sequence[Node], Tensor, Tensor], Tensor]
-"""Run (forest, nodes, their tokens) and return the logits of the given rows."""
-
-MASK_WIDTH = 4096  # past so many positions, a pass takes fewer tokens
-
-
 class Pack:
-    """Prompts being continued together."""
+    """Prompts being continued together. Their queued tokens run in passes of bounded size, and stay in the tree."""
 
-    def __init__(self, forward: Forward, forest: Forest, stems: Sequence[Tokens], pass_size: int) -> None:
-        self.forest = forest
+    def __init__(self, forward: Forward, tree: TokenTree, stems: Sequence[Tokens], pass_size: int) -> None:
+        self.tree = tree
         self._forward, self._pass_size = forward, pass_size
         self._queue: list[tuple[Node, int, bool]] = []  # a node, its token, and whether its logits are wanted
         self.roots = [self._plant(branch, stem) for branch, stem in enumerate(stems)]  # each prompt's last token
@@ -67,13 +66,13 @@ class Pack:
     def _plant(self, branch: int, stem: Tokens) -> Node:
         node = None
         for count, token in enumerate(stem, 1):
-            node = self.forest.grow(branch, node)
+            node = self.tree.grow(branch, node)
             self._queue.append((node, token, count == len(stem)))
         assert node is not None
         return node
 
     def add(self, parent: Node, token: int) -> Node:
-        node = self.forest.grow(parent.branch, parent)
+        node = self.tree.grow(parent.branch, parent)
         self._queue.append((node, token, True))
         return node
 
@@ -87,7 +86,7 @@ class Pack:
             if cost >= self._pass_size or end == len(queue):
                 nodes, tokens, scored = zip(*queue[start:end], strict=True)
                 rows = torch.tensor(scored).nonzero()[:, 0]
-                logits = self._forward(self.forest, nodes, torch.tensor(tokens), rows)
+                logits = self._forward(self.tree, nodes, torch.tensor(tokens), rows)
                 if len(rows):
                     yield logits.float()
                 start, cost = end, 0
@@ -97,37 +96,37 @@ def _editing(editor: Editor | None, requests: Sequence[Request]) -> Editing | No
     return Editing(editor, [request.marks for request in requests]) if editor else None
 
 
-class DecoderPasses:
+class DecoderPacker:
     """Packs for a decoder. A pack's prefix reuses as much of a kept one as they have in common."""
 
-    def __init__(self, model: Any, pass_size: int, prefixes: Prefixes) -> None:
-        self._model, self._pass_size, self._pool, self._prefixes = model, pass_size, Pool(), prefixes
+    def __init__(self, model: Any, pass_size: int, prefix_cache: PrefixCache) -> None:
+        self._model, self._pass_size, self._pool, self._prefix_cache = model, pass_size, KeyValuePool(), prefix_cache
         self.tokens = 0  # computed so far
 
     def pack(self, requests: Sequence[Request], editor: Editor | None) -> Pack:
         shape = requests[0].shape  # if there is one, all have the same list
-        prefix = requests[0].prompt[: shape.end] if shape else shared_prefix(requests)
+        shared = requests[0].prompt[: shape.end] if shape else shared_prefix(requests)
         editing = _editing(editor, requests)
-        attention = (editor.edits, [mark for mark in requests[0].marks if mark < len(prefix)]) if editor else shape
-        trunk = self._prefixes.longest(prefix, attention)
-        if rest := prefix[len(trunk.tokens) :]:
+        attention = (editor.edits, [mark for mark in requests[0].marks if mark < len(shared)]) if editor else shape
+        prefix = self._prefix_cache.longest(shared, attention)
+        if rest := shared[len(prefix.tokens) :]:
             if shape:
-                layout = ListPass(shape, prefix)
+                layout = ListPass(shape, shared)
                 self._run(layout, layout.tokens, 1)
-                trunk = layout.trunk()
+                prefix = layout.prefix()
             else:
-                growth = Pack(self._forward, Forest(trunk, 1, self._pool, editing), [rest], self._pass_size)
+                growth = Pack(self._forward, TokenTree(prefix, 1, self._pool, editing), [rest], self._pass_size)
                 list(growth.run())
-                trunk = growth.forest.as_trunk(prefix)
-            self._prefixes.keep(trunk, attention)
-        stems = [request.prompt[len(prefix) :] for request in requests]
-        return Pack(self._forward, Forest(trunk, len(stems), self._pool, editing), stems, self._pass_size)
+                prefix = growth.tree.as_prefix(shared)
+            self._prefix_cache.keep(prefix, attention)
+        stems = [request.prompt[len(shared) :] for request in requests]
+        return Pack(self._forward, TokenTree(prefix, len(stems), self._pool, editing), stems, self._pass_size)
 
-    def _forward(self, forest: Forest, nodes: Sequence[Node], tokens: Tensor, rows: Tensor) -> Tensor:
+    def _forward(self, tree: TokenTree, nodes: Sequence[Node], tokens: Tensor, rows: Tensor) -> Tensor:
         # A list, since accelerate moves a tensor to the first GPU, where it cannot index the states on the last.
-        return self._run(Step(forest, nodes), tokens, rows.tolist() or 1)
+        return self._run(TreePass(tree, nodes), tokens, rows.tolist() or 1)
 
-    def _run(self, layout: Step | ListPass, tokens: Tensor, rows: list[int] | int) -> Tensor:
+    def _run(self, layout: TreePass | ListPass, tokens: Tensor, rows: list[int] | int) -> Tensor:
         self.tokens += len(tokens)
         logits: Tensor = self._model(
             input_ids=tokens[None].to(self._model.device),
@@ -139,67 +138,62 @@ class DecoderPasses:
         return logits[0]
 
 
-class EncoderDecoderPasses:
+class EncoderDecoderPacker:
     """Packs for T5. Its encoder reads the list and the item together, so only the answers' tokens are shared."""
 
     def __init__(self, model: Any, pass_size: int) -> None:
-        self._model, self._pass_size, self._pool = model, pass_size, Pool()
+        self._model, self._pass_size, self._pool = model, pass_size, KeyValuePool()
         self._tables: dict[torch.nn.Module, Tensor] = {}
         self.tokens = 0
 
     def pack(self, requests: Sequence[Request], editor: Editor | None) -> Pack:
-        memory = Memory([len(request.prompt) for request in requests], _editing(editor, requests))
+        memory = EncoderMemory([len(request.prompt) for request in requests], _editing(editor, requests))
         states = self._encode(requests, editor)
 
-        def forward(forest: Forest, nodes: Sequence[Node], tokens: Tensor, rows: Tensor) -> Tensor:
+        def forward(tree: TokenTree, nodes: Sequence[Node], tokens: Tensor, rows: Tensor) -> Tensor:
             self.tokens += len(nodes)
             logits: Tensor = self._model(
                 # Once the memory holds their keys and values, one row stands in for the encoder's states.
                 encoder_outputs=(states[:, :1] if memory.layers else states,),
                 decoder_input_ids=tokens[:, None].to(self._model.device),
                 use_cache=False,
-                layout=Decoding(forest, nodes, memory),
+                layout=DecoderPass(tree, nodes, memory),
             ).logits
             return logits[:, 0]
 
         stems = [(self._model.config.decoder_start_token_id,)] * len(requests)
-        return Pack(forward, Forest(Trunk(), len(stems), self._pool), stems, self._pass_size)
+        return Pack(forward, TokenTree(Prefix(), len(stems), self._pool), stems, self._pass_size)
 
     def _encode(self, requests: Sequence[Request], editor: Editor | None) -> Tensor:
         batches: list[list[Request]] = [[]]
         for request in requests:
-            if batches[-1] and sum(len(one.prompt) for one in (*batches[-1], request)) > self._pass_size:
+            if batches[-1] and sum(len(member.prompt) for member in (*batches[-1], request)) > self._pass_size:
                 batches.append([])
             batches[-1].append(request)
         states = []
         for batch in batches:
             # Each token goes in as a sequence of its own, so that T5 builds no bias of its own across prompts.
-            tokens = torch.tensor([[token] for one in batch for token in one.prompt], device=self._model.device)
-            lengths, shapes = [len(one.prompt) for one in batch], [one.shape for one in batch]
-            layout = Encoding(lengths, shapes, self._tables, _editing(editor, batch))
+            tokens = torch.tensor([[token] for request in batch for token in request.prompt], device=self._model.device)
+            lengths, shapes = [len(request.prompt) for request in batch], [request.shape for request in batch]
+            layout = EncoderPass(lengths, shapes, self._tables, _editing(editor, batch))
             states.append(self._model.get_encoder()(input_ids=tokens, layout=layout).last_hidden_state)
             self.tokens += len(tokens)
         return torch.cat(states).transpose(0, 1)
 
 
-# The tuned path: shared prefixes computed once, prompts packed behind them, answers searched as a trie.
-
-FEW_PROMPTS = 8  # with no more than this still searching, a pass costs more than the tokens in it
-
-
-class TunedPath:
+class FastPath:
     def __init__(self, model: Any, token_budget: int) -> None:
         _check_architecture(model)
         self._model, self._kernels = model, Kernels(model)
-        self.prefixes, size = Prefixes(), max(token_budget // 4, 1)
+        self.prefix_cache, size = PrefixCache(), max(token_budget // 4, 1)
         seq2seq = model.config.is_encoder_decoder
-        self.passes = EncoderDecoderPasses(model, size) if seq2seq else DecoderPasses(model, size, self.prefixes)
+        self.packer = EncoderDecoderPacker(model, size) if seq2seq else DecoderPacker(model, size, self.prefix_cache)
 
     def score(self, requests: Sequence[Request], *, every: bool, editor: Editor | None = None) -> list[Scored]:
         """Unless `every`, an answer that cannot win or tie may get minus infinity."""
         searches = [Search(trie_of(request.answers)) for request in requests]
         with self._pack(requests, editor) as pack:
-            placed = [{0: root} for root in pack.roots]  # for each prompt: trie node -> its place in the forest
+            placed = [{0: root} for root in pack.roots]  # for each prompt: trie node -> its place in the tree
             queued = [(search, 0) for search in searches]
             wanted = [search.trie.inner if every else [] for search in searches]
             while queued or any(wanted):
@@ -231,7 +225,7 @@ class TunedPath:
     @contextmanager
     def _pack(self, requests: Sequence[Request], editor: Editor | None) -> Iterator[Pack]:
         with torch.inference_mode(), using_layouts(self._model), self._kernels.lent():
-            yield self.passes.pack(requests, editor)
+            yield self.packer.pack(requests, editor)
 
 
 def _open(pack: Pack, queued: Sequence[tuple[Search, int]]) -> None:
@@ -248,7 +242,7 @@ def _open(pack: Pack, queued: Sequence[tuple[Search, int]]) -> None:
 
 
 def _check_architecture(model: Any) -> None:
-    """Refuse what a short comparison with the plain path could miss."""
+    """Refuse what a short comparison with the reference path could miss."""
     if model.config.is_encoder_decoder:
         if model.config.model_type not in {"t5", "mt5"}:
             raise UnsupportedAttentionError("among encoder-decoders it serves only T5")

@@ -23,60 +23,13 @@ from primacy.models.local.engine import running
 from primacy.models.local.tokens import Encoder
 from primacy.stats.trials import Floats, Ints
 
-# Cut a corpus into passages with equal numbers of tokens.
-
 PASSAGE_TOKENS = 64  # the length at which the published sink rate is defined
 BLOCK = 100_000  # characters tokenised at once
 LONGEST_TOKEN = 64  # characters, generously
 
-
-def passages(
-    corpus: Corpus, encoder: Encoder, tokens: int, limit: int | None = None, seed: int = 0
-) -> tuple[dict[str, Ints], int]:
-    """Passages by id, in a seeded order and with the tokenizer's own special tokens; and the texts found too short.
-
-    Running text is cut into consecutive passages. Any other text gives its first tokens.
-    """
-    own, found, short = tokens - len(encoder.lead) - len(encoder.trail), dict[str, Ints](), 0
-    if corpus.running:
-        whole = stream(corpus, encoder)
-        count = len(whole) // own
-        drawn = heapq.nsmallest(limit or count, map(str, range(count)), key=lambda name: sample_key(name, seed))
-        found = {name: whole[int(name) * own :][:own] for name in drawn}
-    else:
-        for name in sorted(corpus.texts, key=lambda name: sample_key(name, seed)):
-            if len(found) == limit:
-                break
-            if len(first := encoder.literal(corpus.texts[name][: own * LONGEST_TOKEN])[:own]) == own:
-                found[name] = np.array(first)
-            short += len(first) < own
-    if not found:
-        raise InputError(f"{corpus.name} has no text of {tokens:,} tokens. Give longer texts, or lower --tokens.")
-    return {name: np.r_[encoder.lead, row, encoder.trail].astype(np.int32) for name, row in found.items()}, short
-
-
-def stream(corpus: Corpus, encoder: Encoder, most: int | None = None) -> Ints:
-    """The corpus as one run of tokens, without special ones."""
-    tokens = array("i")
-    for block in _blocks("\n\n".join(corpus.texts.values())):
-        tokens.extend(encoder.literal(block))
-        if most is not None and len(tokens) >= most:
-            break
-    return np.frombuffer(tokens, dtype=np.int32)[:most]
-
-
-def _blocks(text: str) -> Iterator[str]:
-    start = 0
-    while start < len(text):
-        end = block_end(text, start, BLOCK)
-        yield text[start:end]
-        start = end
-
-
-# Look inside a model: where its attention goes, and how well it still predicts text. Arrays in, arrays out.
-
 LOGITS = 2**24  # held at once
 PASSAGES = 16  # that tell which heads have a sink
+MOST_WEIGHTS = 2**27  # of attention, held at once
 
 
 class Seen(NamedTuple):
@@ -113,7 +66,7 @@ class Inspector:
             states = self._model.base_model(input_ids=tokens, use_cache=False).last_hidden_state[:, :-1]
         with running(self._model, self._budget), torch.inference_mode():
             pairs = zip(states.split(step, 1), tokens[0, 1:].split(step), strict=True)
-            return np.concatenate([_losses(logits_of(self._model, some)[0], targets) for some, targets in pairs])
+            return np.concatenate([_losses(logits_of(self._model, piece)[0], targets) for piece, targets in pairs])
 
     def continuation_losses(self, row: Ints, target: Ints, marks: Marks) -> Floats:
         """An encoder-decoder's loss on each token of a target."""
@@ -161,11 +114,6 @@ def _losses(logits: Tensor, targets: Tensor) -> Floats:
     return losses.cpu().double().numpy()
 
 
-# One recorded pass of a decoder, whatever its family.
-
-MOST_WEIGHTS = 2**27
-
-
 def idle_editor(model: Any) -> Editor | None:
     """None for a family whose attention cannot be edited."""
     try:
@@ -174,18 +122,8 @@ def idle_editor(model: Any) -> Editor | None:
         return None
 
 
-def _check_size(model: Any, matrices: int, tokens: int) -> None:
-    """Refuse to hold whole matrices of weights that would outgrow both a fixed bound and the model itself."""
-    longest = math.isqrt(max(MOST_WEIGHTS, model.num_parameters()) // matrices)
-    if tokens > longest:
-        raise NotApplicableError(
-            f"A {model.config.model_type} model gives its attention weights only all at once, so it can be recorded on "
-            f"{longest:,} tokens at most, and this text has {tokens:,}. Give a shorter one."
-        )
-
-
 def read(model: Any, part: Any, editor: Editor | None, recorder: Recorder | None, **inputs: Any) -> Any:
-    """The output of `part`, which is the model or its base."""
+    """One recorded pass of a decoder, whatever its family: the output of `part`, which is the model or its base."""
     if editor:
         with editing(model, editor, recorder=recorder):
             return part(**inputs, use_cache=False)
@@ -208,3 +146,59 @@ def read(model: Any, part: Any, editor: Editor | None, recorder: Recorder | None
     for layer, weights in enumerate(matrices):
         recorder.add(layer, weights, places, places, len(places), causal=True)
     return output
+
+
+def _check_size(model: Any, matrices: int, tokens: int) -> None:
+    """Refuse to hold whole matrices of weights that would outgrow both a fixed bound and the model itself."""
+    longest = math.isqrt(max(MOST_WEIGHTS, model.num_parameters()) // matrices)
+    if tokens > longest:
+        raise NotApplicableError(
+            f"A {model.config.model_type} model gives its attention weights only all at once, so it can be recorded on "
+            f"{longest:,} tokens at most, and this text has {tokens:,}. Give a shorter one."
+        )
+
+
+# Cut a corpus into passages with equal numbers of tokens.
+
+
+def passages(
+    corpus: Corpus, encoder: Encoder, tokens: int, limit: int | None = None, seed: int = 0
+) -> tuple[dict[str, Ints], int]:
+    """Passages by id, in a seeded order and with the tokenizer's own special tokens; and the texts found too short.
+
+    Running text is cut into consecutive passages. Any other text gives its first tokens.
+    """
+    length, rows, short = tokens - len(encoder.lead) - len(encoder.trail), dict[str, Ints](), 0
+    if corpus.running:
+        whole = stream(corpus, encoder)
+        count = len(whole) // length
+        drawn = heapq.nsmallest(limit or count, map(str, range(count)), key=lambda name: sample_key(name, seed))
+        rows = {name: whole[int(name) * length :][:length] for name in drawn}
+    else:
+        for name in sorted(corpus.texts, key=lambda name: sample_key(name, seed)):
+            if len(rows) == limit:
+                break
+            if len(first := encoder.literal(corpus.texts[name][: length * LONGEST_TOKEN])[:length]) == length:
+                rows[name] = np.array(first)
+            short += len(first) < length
+    if not rows:
+        raise InputError(f"{corpus.name} has no text of {tokens:,} tokens. Give longer texts, or lower --tokens.")
+    return {name: np.r_[encoder.lead, row, encoder.trail].astype(np.int32) for name, row in rows.items()}, short
+
+
+def stream(corpus: Corpus, encoder: Encoder, most: int | None = None) -> Ints:
+    """The corpus as one run of tokens, without special ones."""
+    tokens = array("i")
+    for block in _blocks("\n\n".join(corpus.texts.values())):
+        tokens.extend(encoder.literal(block))
+        if most is not None and len(tokens) >= most:
+            break
+    return np.frombuffer(tokens, dtype=np.int32)[:most]
+
+
+def _blocks(text: str) -> Iterator[str]:
+    start = 0
+    while start < len(text):
+        end = block_end(text, start, BLOCK)
+        yield text[start:end]
+        start = end

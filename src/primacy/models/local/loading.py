@@ -18,12 +18,14 @@ from primacy.attention.function import NAME
 from primacy.errors import InputError, ModelError, require
 from primacy.models.local import twin
 
-# Find a model on the Hub, in a folder or in memory; tell it from any other; load its weights when first needed.
-
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "float64": torch.float64}
 _ALIASES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "half": "float16"}
 _T5 = frozenset({"t5", "mt5", "umt5", "longt5"})
 _MODELS = "--model takes a Hub id, a model's folder, openai:NAME or anthropic:NAME."
+
+_MODEL_FILES = frozenset({".safetensors", ".json", ".model", ".txt", ".jinja", ".tiktoken", ".py"})
+_NESTED_TEMPLATE = "additional_chat_templates/default.jinja"  # which transformers prefers to chat_template.jinja
+_LIBRARIES = frozenset({"torch", "transformers", "accelerate"})  # whose own hooks change no answer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,36 +40,11 @@ class Checkpoint:
     cautions: tuple[str, ...] = ()
 
 
-def folder_or_id(name: str, remedy: str) -> str:
-    """What to load a model from."""
-    folder = Path(os.path.expanduser(name))  # noqa: PTH111 (never raises)
-    if os.path.isdir(folder):  # noqa: PTH112
-        return str(folder)
-    if os.path.exists(folder) or name.startswith((".", "/", "~")) or name.count("/") > 1:  # noqa: PTH110
-        raise InputError(f"{name} is no folder. {remedy}")
-    return name
-
-
-def revision_of(source: str, revision: str | None) -> str:
-    if Path(source).is_dir():
-        return hash_folder(Path(source))
-    return Path(transformers.utils.cached_file(source, "config.json", revision=revision)).parent.name
-
-
-def find_config(name: str, *, revision: str | None, remote_code: bool) -> Any:
-    source = folder_or_id(name, _MODELS)
-    twin.register()
-    with loading(name):
-        config = transformers.AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=remote_code)
-    _check_kind(name, config, remote_code)
-    return config
-
-
 def find(name: str, *, revision: str | None, dtype: str | None, device: str | None, remote_code: bool) -> Checkpoint:
     placement, source = placement_of(device), folder_or_id(name, _MODELS)
     with loading(name):
-        hashed, found = stamps(Path(source)), revision_of(source, revision)
-    commit = None if Path(source).is_dir() else found  # a branch could move before the weights are read
+        hashed, resolved = stamps(Path(source)), revision_of(source, revision)
+    commit = None if Path(source).is_dir() else resolved  # a branch could move before the weights are read
     config = find_config(name, revision=commit, remote_code=remote_code)
     where: dict[str, Any] = {"revision": commit, "trust_remote_code": remote_code}
     with loading(name):
@@ -96,7 +73,7 @@ def find(name: str, *, revision: str | None, dtype: str | None, device: str | No
 
     return Checkpoint(
         name=Path(source).resolve().name if Path(source).is_dir() else name,
-        revision=found,
+        revision=resolved,
         dtype=chosen,
         config=config,
         tokenizer=tokenizer,
@@ -105,9 +82,13 @@ def find(name: str, *, revision: str | None, dtype: str | None, device: str | No
     )
 
 
-def check_placement(dtype: str | None, device: str | None) -> None:
-    """Refuse a dtype or a device before there is a model to load."""
-    _dtype(dtype, transformers.PreTrainedConfig(), placement_of(device))
+def find_config(name: str, *, revision: str | None, remote_code: bool) -> Any:
+    source = folder_or_id(name, _MODELS)
+    twin.register()
+    with loading(name):
+        config = transformers.AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=remote_code)
+    _check_kind(name, config, remote_code)
+    return config
 
 
 def adopt(model: Any, tokenizer: Any) -> Checkpoint:
@@ -145,6 +126,27 @@ def untrained(checkpoint: Checkpoint, seed: int) -> Checkpoint:
             return model.to(trained.device)
 
     return replace(checkpoint, revision=f"untrained, seed {seed}", weights=weights)
+
+
+def folder_or_id(name: str, remedy: str) -> str:
+    """What to load a model from."""
+    folder = Path(os.path.expanduser(name))  # noqa: PTH111 (never raises)
+    if os.path.isdir(folder):  # noqa: PTH112
+        return str(folder)
+    if os.path.exists(folder) or name.startswith((".", "/", "~")) or name.count("/") > 1:  # noqa: PTH110
+        raise InputError(f"{name} is no folder. {remedy}")
+    return name
+
+
+def revision_of(source: str, revision: str | None) -> str:
+    if Path(source).is_dir():
+        return hash_folder(Path(source))
+    return Path(transformers.utils.cached_file(source, "config.json", revision=revision)).parent.name
+
+
+def check_placement(dtype: str | None, device: str | None) -> None:
+    """Refuse a dtype or a device before there is a model to load."""
+    _dtype(dtype, transformers.PreTrainedConfig(), placement_of(device))
 
 
 def _check_kind(name: str, config: Any, remote_code: bool) -> None:
@@ -203,10 +205,6 @@ def _first_line(error: BaseException) -> str:
 
 # What tells a model that has no Hub commit from any other, so that a run is never answered by other weights.
 
-_MODEL_FILES = frozenset({".safetensors", ".json", ".model", ".txt", ".jinja", ".tiktoken", ".py"})
-_NESTED_TEMPLATE = "additional_chat_templates/default.jinja"  # which transformers prefers to chat_template.jinja
-_LIBRARIES = frozenset({"torch", "transformers", "accelerate"})  # whose own hooks change no answer
-
 
 def _files(folder: Path) -> list[Path]:
     paths = [*sorted(folder.glob("*")), folder / _NESTED_TEMPLATE]
@@ -249,7 +247,7 @@ def is_pinned(model: Any) -> bool:
 
 def _runs_callers_code(module: torch.nn.Module) -> bool:
     """Whether it has a hook or a forward method that comes neither from a library nor with its class."""
-    own = {kind.__module__ for kind in type(module).__mro__}
+    inherited = {kind.__module__ for kind in type(module).__mro__}
     functions = (module.forward, *module._forward_pre_hooks.values(), *module._forward_hooks.values())
     sources = {str(getattr(function, "__module__", None)) for function in functions}
-    return any(source.partition(".")[0] not in _LIBRARIES for source in sources - own)
+    return any(source.partition(".")[0] not in _LIBRARIES for source in sources - inherited)

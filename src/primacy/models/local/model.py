@@ -19,14 +19,19 @@ from primacy.models.local.engine import Engine
 from primacy.models.local.inspection import sink_weights
 from primacy.models.local.loading import Checkpoint, untrained
 from primacy.models.local.packing import Request, Scored, Tokens, common_length, packs, shared_prefix, trie_of
-from primacy.models.local.tokens import Checks, Encoder
+from primacy.models.local.tokens import Encoder, PromptChecks
 from primacy.tasks.prompt import Answer, ListAttention, Prompt, Style, ranked
 from primacy.tasks.replies import Reader
 
-# A model's edits, made ready for its prompts.
+SEARCH_ROOM = 24  # tokens that a best-first search usually stays under
+REPLY_TOKENS = 32
+WORTH_KEEPING = 256  # characters: a shorter start costs less to compute again than a pack of its own
+KEPT_BUDGETS = 4  # a fix keeps prefixes of so many times the token budget: 24 orders of 77 labels, by default
 
 
-class Edits:
+class PromptEdits:
+    """A model's edits, made ready for its prompts."""
+
     def __init__(self, edits: Sequence[Edit], checkpoint: Checkpoint, encoder: Encoder, *, scoring: bool) -> None:
         if edits:
             check(edits, checkpoint.config)
@@ -70,12 +75,6 @@ class Edits:
         return Marks(*self.positions(prompt, prompt.list_span()))
 
 
-SEARCH_ROOM = 24  # tokens that a best-first search usually stays under
-REPLY_TOKENS = 32
-WORTH_KEEPING = 256  # characters: a shorter start costs less to compute again than a pack of its own
-KEPT_BUDGETS = 4  # a fix keeps prefixes of so many times the token budget: 24 orders of 77 labels, by default
-
-
 @dataclass(frozen=True, kw_only=True)
 class LocalSettings:
     chat: bool = True
@@ -85,7 +84,7 @@ class LocalSettings:
     reader: Reader | None = None  # given one, the model writes its replies
     max_tokens: int | None = None
     token_budget: int = 4096
-    plain: bool = False
+    plain: bool = False  # take the reference path
     attention: ListAttention | None = None
     edits: tuple[Edit, ...] = ()
 
@@ -103,17 +102,17 @@ class LocalModel:
             takes_lead=self.encoder.chat and not settings.reader,
             specials=tuple(self.encoder.specials),
         )
-        self.edits = Edits(settings.edits, checkpoint, self.encoder, scoring=self._reply_tokens is None)
+        self.edits = PromptEdits(settings.edits, checkpoint, self.encoder, scoring=self._reply_tokens is None)
         inserted = self.edits.insertions.count
-        self._checks = Checks(self.encoder, checkpoint.config, reply_tokens=self._reply_tokens, inserted=inserted)
+        self._checks = PromptChecks(self.encoder, checkpoint.config, reply_tokens=self._reply_tokens, inserted=inserted)
 
     @cached_property
     def engine(self) -> Engine:
         budget = self.settings.token_budget
         if self._parent is None:
-            return Engine(self.checkpoint.weights(), token_budget=budget, plain=self.settings.plain)
-        if tuned := self._parent.engine.tuned:
-            tuned.prefixes.room = KEPT_BUDGETS * budget
+            return Engine(self.checkpoint.weights(), token_budget=budget, reference_only=self.settings.plain)
+        if fast := self._parent.engine.fast:
+            fast.prefix_cache.room = KEPT_BUDGETS * budget
         return self._parent.engine
 
     @cached_property
@@ -164,7 +163,7 @@ class LocalModel:
             return {}
         model = self.engine.model
         return {
-            "path": "tuned" if self.engine.tuned else "plain",
+            "path": "tuned" if self.engine.fast else "plain",
             "device": str(model.device),
             "family": self.checkpoint.config.model_type,
             "parameters": model.num_parameters(),
@@ -179,7 +178,7 @@ class LocalModel:
     def uncached(self, prompt: Prompt) -> int:
         scoring = self._reply_tokens is None
         tokens = self.encoder.prompt(prompt, scoring=scoring)
-        if self._seq2seq or not self.engine.tuned:
+        if self._seq2seq or not self.engine.fast:
             return len(tokens) + self.edits.insertions.count
         cached = common_length(tokens, self.encoder.start(prompt, prompt.common, scoring=scoring))
         insertions = self.edits.insertions
@@ -199,16 +198,16 @@ class LocalModel:
         prompts = list(prompts)
         requests = [self.request(index, prompt) for index, prompt in enumerate(prompts)]
         whole = sum(len(request.prompt) for request in requests)
-        cut = packs(requests, self.settings.token_budget, share=True)
-        shared = sum((len(pack) - 1) * len(shared_prefix(pack)) for pack in cut)
+        packed = packs(requests, self.settings.token_budget, share=True)
+        shared = sum((len(pack) - 1) * len(shared_prefix(pack)) for pack in packed)
         listed = sum(len(self.encoder.answer(option)) for prompt in prompts for option in prompt.options)
         if len(prompts) < 2 or shared >= listed / 2:
             return None
-        each = (whole - shared) / len(prompts)
+        computed = (whole - shared) / len(prompts)
         return (
             f"These prompts share little ({shared / whole:.0%} of their tokens), so each trial computes about "
-            f"{each:,.0f} tokens, {listed / len(prompts):,.0f} of them the options'. Those are computed once an order "
-            "when many items have the same options, the list comes before the item and the design is balanced."
+            f"{computed:,.0f} tokens, {listed / len(prompts):,.0f} of them the options'. Those are computed once an "
+            "order when many items have the same options, the list comes before the item and the design is balanced."
         )
 
     def request(self, index: int, prompt: Prompt) -> Request:
@@ -218,23 +217,23 @@ class LocalModel:
             (tokens, marks), shape = self.edits.tokens(prompt), None
         if self._reply_tokens:
             return Request(index, tokens, (), self._reply_tokens, marks=marks)
-        answers = tuple(self.encoder.answer(answer, bool(prompt.lead)) for answer in _answers(prompt))
+        answers = tuple(self.encoder.answer(answer, bool(prompt.lead)) for answer in prompt.answers_and_tie)
         inner = len(trie_of(answers).inner)
         return Request(index, tokens, answers, inner if self._every else min(inner, SEARCH_ROOM), shape, marks)
 
     def answer(self, prompts: Iterable[Prompt]) -> Generator[tuple[int, Answer], None, None]:
         waiting: dict[int, Prompt] = {}
         requests = (self.request(index, waiting.setdefault(index, prompt)) for index, prompt in enumerate(prompts))
-        runs = itertools.groupby(requests, lambda request: self._trunk(request, waiting[request.index]))
-        cut = (packs(run, self.settings.token_budget, share=not self._seq2seq) for _, run in runs)
-        for pack in itertools.chain.from_iterable(cut):
-            # The plain path gains nothing from a pack, and is slow enough that each answer should be kept at once.
-            for part in [pack] if self.engine.tuned else [[request] for request in pack]:
+        runs = itertools.groupby(requests, lambda request: self._prefix_key(request, waiting[request.index]))
+        packed = (packs(run, self.settings.token_budget, share=not self._seq2seq) for _, run in runs)
+        for pack in itertools.chain.from_iterable(packed):
+            # The reference path gains nothing from a pack, and is so slow that each answer should be kept at once.
+            for part in [pack] if self.engine.fast else [[request] for request in pack]:
                 answers = self._answer(part, [waiting.pop(request.index) for request in part])
                 yield from zip([request.index for request in part], answers, strict=True)
 
-    def _trunk(self, request: Request, prompt: Prompt) -> object:
-        """What all of a pack must have in common: a decoder keeps one trunk for it, and only trunks are cached."""
+    def _prefix_key(self, request: Request, prompt: Prompt) -> object:
+        """What all of a pack must have in common: a decoder keeps one prefix for it, and only prefixes are cached."""
         if self._seq2seq:
             return None
         if request.shape:
@@ -257,8 +256,9 @@ class LocalModel:
 
     @cached_property
     def _stops(self) -> frozenset[int]:
-        own = self.engine.model.generation_config.eos_token_id
-        ends = {*self.encoder.ends, self.checkpoint.tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])}
+        stops = self.engine.model.generation_config.eos_token_id
+        stops = stops if isinstance(stops, list) else [stops]
+        ends = {*self.encoder.ends, self.checkpoint.tokenizer.eos_token_id, *stops}
         return frozenset(token for token in ends if token is not None)
 
     def _decide(self, request: Request, prompt: Prompt, scored: Scored) -> Answer:
@@ -269,18 +269,14 @@ class LocalModel:
         if unit := self.settings.normalise:
             lengths = {
                 "token": request.answers,
-                "character": _answers(prompt),
-                "byte": map(str.encode, _answers(prompt)),
+                "character": prompt.answers_and_tie,
+                "byte": map(str.encode, prompt.answers_and_tie),
             }
             ranks = [score / len(units) for score, units in zip(scores, lengths[unit], strict=True)]
         kept = scores if self._parent is None else ranks  # a fix combines what a plain call ranks by
         answer = ranked(ranks, len(prompt.answers), kept=kept if self.settings.scores == "all" else None)
         # Without the end marker: a model that would write the option and go on has still chosen it freely.
         best = ranks.index(max(ranks))
-        free = scored.partial(best, self.encoder.unmarked(_answers(prompt)[best], bool(prompt.lead)))
+        free = scored.partial(best, self.encoder.unmarked(prompt.answers_and_tie[best], bool(prompt.lead)))
         probability = round(math.exp(free), 4)  # further digits vary with what shared the pass
         return replace(answer, tokens=len(request.prompt), searched=scored.searched, probability=probability)
-
-
-def _answers(prompt: Prompt) -> tuple[str, ...]:
-    return (*prompt.answers, prompt.tie) if prompt.tie else prompt.answers

@@ -11,12 +11,12 @@ from primacy.attention.edits import NO_LIST, Marks
 from primacy.attention.tree import ListShape
 from primacy.tasks.prompt import TIE_TOLERANCE
 
-# Cut a stream of tokenised prompts into packs, each run behind one shared prefix.
-
 Tokens = tuple[int, ...]
 
 LOOKAHEAD = 256  # prompts held at once
 PACK_COST = 128  # the fixed cost of a pack's several passes, in tokens
+
+CLOSE = 1.0  # nats: a node this near the best open one will almost surely be opened too, so it goes in the same pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,13 +79,6 @@ def _cheapest_cuts(requests: list[Request], budget: int, share: bool) -> list[li
     return [requests[start:end] for start, end in itertools.pairwise(reversed(cuts))]
 
 
-# Answers as a tree of tokens, and the best-first search that finds the likeliest exactly.
-# A partial score only falls as tokens are added. So once a whole answer is scored, any node more than the tie
-# tolerance below it is out, and everything under that node with it.
-
-CLOSE = 1.0  # nats: a node this near the best open one will almost surely be opened too, so it goes in the same pass
-
-
 class Trie:
     """Node 0 is the end of the prompt. Every other is a token, numbered after its parent."""
 
@@ -114,7 +107,11 @@ def trie_of(answers: tuple[Tokens, ...]) -> Trie:
 
 
 class Search:
-    """One prompt's search. Opening a node means running its token, which scores its children."""
+    """One prompt's search. Opening a node means running its token, which scores its children.
+
+    A partial score only falls as tokens are added. So once a whole answer is scored, any node more than the tie
+    tolerance below it is out, and everything under that node with it: the search is best first, and exact.
+    """
 
     def __init__(self, trie: Trie) -> None:
         self.trie = trie

@@ -7,12 +7,11 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
+from primacy.attention.families import text_config
 from primacy.attention.tree import ListShape
 from primacy.errors import InputError, NotApplicableError
 from primacy.models.local.packing import Tokens, common_length
 from primacy.tasks.prompt import ListAttention, Prompt
-
-# What a tokenizer's chat template writes around a question and its answer, learnt by rendering a few short chats.
 
 # Noncharacters, which no real text holds.
 _ASKED, _ANSWERED = "\ufdd1asked\ufdd1", "\ufdd1answered\ufdd1"
@@ -28,93 +27,11 @@ _FIELDS |= {"%-d": "1", "%-m": "1", "%e": " 1"}
 _REPLACED = "".join(f" | replace('{field}', '{value}')" for field, value in _FIELDS.items())
 _CLOCK = "{% macro strftime_now(format) %}{{ format" + _REPLACED + " }}{% endmacro %}\n"
 
-
-class Chat:
-    def __init__(self, tokenizer: Any, system: str | None) -> None:
-        self._tokenizer, self._system = tokenizer, system
-        self._parts = False
-        if not self._shows_all():
-            self._parts = True  # a model that also sees may take a message only as a list of typed parts
-            if not self._shows_all():
-                raise InputError(self._refusal())
-        if system and self.asked(_ASKED) == self._render(_ASKED, system=_ANSWERED):
-            raise InputError("The model's chat template leaves out a system message. Put it at the top of --template.")
-        own, closing = self._render(_ASKED, _ANSWERED).rsplit(_ANSWERED, 1)
-        # A score leaves no room to think. A finished turn may say so by an empty thought; else the usual switch does.
-        self._switch: dict[str, Any] = {} if _CLOSED_THOUGHT.search(_tail(own)) else {"enable_thinking": False}
-        self._invitation = _tail(self._render(_ASKED, **self._switch))
-        self.opening = self._opening()  # what lies between a question and its scored answer
-        # GLM writes nothing after its last turn: it ends a reply with the token that starts the user's next.
-        self.closing = closing if closing.strip() else self._handover()
-        self.is_own_turn = self.scored(_ASKED) == own and self.closing == closing
-        opened = _OPEN_THOUGHT.search(_tail(self.asked(_ASKED)))
-        self.open_thought = opened.group() if opened else ""  # the tag behind which a written reply starts
-
-    def asked(self, text: str) -> str:
-        """The chat up to where the model starts to write."""
-        return self._render(text)
-
-    def scored(self, text: str) -> str:
-        """The chat up to where the answer itself stands."""
-        asked = self._render(text, **self._switch)
-        common = common_length(self._invitation, self.opening)
-        return asked.removesuffix(self._invitation[common:]) + self.opening[common:]
-
-    def _opening(self) -> str:
-        """A finished turn's, unless the model is always started in a way that a finished turn leaves out."""
-        finished = _tail(self._render(_ASKED, _ANSWERED, **self._switch).rsplit(_ANSWERED, 1)[0])
-        if finished.startswith(self._invitation.rstrip()) or _CLOSED_THOUGHT.search(finished):
-            return finished
-        if opened := _OPEN_THOUGHT.search(self._invitation):
-            bracket, name, space = opened.groups()
-            return f"{self._invitation}{space}{bracket}/{name}{space * 2}"
-        return self._invitation
-
-    def _handover(self) -> str:
-        between = self._render(_ASKED, _ANSWERED, _ASKED).split(_ANSWERED)[-1].split(_ASKED)[0]
-        controls = (token.content for token in self._tokenizer.added_tokens_decoder.values() if token.content.strip())
-        return between if between.lstrip().startswith(tuple(controls)) else ""
-
-    def _shows_all(self) -> bool:
-        try:
-            asked, answered = self._render(_ASKED), self._render(_ASKED, _ANSWERED)
-        except InputError:
-            return False
-        return _ASKED in asked and _ANSWERED in _tail(answered)
-
-    def _refusal(self) -> str:
-        self._parts = False
-        self._render(_ASKED, _ANSWERED)  # its own error says more
-        return "The model's chat template leaves out the question or the answer. Add --no-chat."
-
-    def _render(self, *turns: str, system: str | None = None, **switches: bool) -> str:
-        """A chat that ends with the user's turn is followed by the start of the model's."""
-        messages = [("system", system or self._system), *zip(("user", "assistant", "user"), turns, strict=False)]
-        try:
-            return str(
-                self._tokenizer.apply_chat_template(
-                    [
-                        {"role": role, "content": [{"type": "text", "text": text}] if self._parts else text}
-                        for role, text in messages
-                        if text is not None
-                    ],
-                    chat_template=_CLOCK + self._tokenizer.get_chat_template(),
-                    tokenize=False,
-                    add_generation_prompt=len(turns) == 1,
-                    **switches,
-                )
-            )
-        except Exception as error:  # a template can raise whatever its filters and operators do
-            remedy = "Add --no-chat" if self._system is None else "Put the text of --system at the top of --template"
-            raise InputError(f"The model's chat template failed: {str(error)[:200].rstrip('.')}. {remedy}.") from error
-
-
-def _tail(chat: str) -> str:
-    return chat.split(_ASKED)[-1]
-
-
 _REASONING = re.compile(r"(?i)think|thought|reason|channel")  # in the name of a special token
 _CHANNEL_FRAME = frozenset({"<|start|>", "<|message|>", "<|end|>"})  # with which harmony's channels begin and end
+
+WRAPPING = 16  # tokens that a tokenizer may add beyond one a byte
+T5_TRAINED_LENGTH = 512
 
 
 class Encoder:
@@ -133,7 +50,7 @@ class Encoder:
         self.keeps_lines = "\n" in tokenizer.decode(self._stock("one\ntwo"))
         self._anchor, self._gap, self._break = "Answer:", " ", "\n"
         self.ends: Tokens = (self.trail or (tokenizer.eos_token_id,)) if seq2seq else ()
-        self._chat = Chat(tokenizer, system) if self.chat else None
+        self._chat = ChatTemplate(tokenizer, system) if self.chat else None
         self.turn: str | None = None  # how a scored answer is framed, where the template's finished turn is not that
         if template := self._chat:
             self._anchor, self._gap = template.opening.removesuffix(" "), " " * template.opening.endswith(" ")
@@ -191,8 +108,8 @@ class Encoder:
         """The text read, where the prompt's own starts in it, and where it has special tokens that are only text."""
         text = self.shown(prompt, scoring=scoring)
         start = text.find(prompt.text.strip()) - (len(prompt.text) - len(prompt.text.lstrip()))
-        found = (match.start() for match in self._special.finditer(prompt.text))
-        return text, start, {start + offset for offset in found if offset not in prompt.controls}
+        offsets = (match.start() for match in self._special.finditer(prompt.text))
+        return text, start, {start + offset for offset in offsets if offset not in prompt.controls}
 
     def _wrapped(self, tokens: Tokens) -> Tokens:
         if self.chat:
@@ -265,18 +182,100 @@ class Encoder:
         return whole[:start], whole[start + len(bare) :]
 
 
-# Find, before any trial, the prompts that a local model cannot answer fairly.
+class ChatTemplate:
+    """What a tokenizer's chat template writes around a question and its answer, learnt by rendering a few chats."""
 
-WRAPPING = 16  # tokens that a tokenizer may add beyond one a byte
-T5_TRAINED_LENGTH = 512
+    def __init__(self, tokenizer: Any, system: str | None) -> None:
+        self._tokenizer, self._system = tokenizer, system
+        self._parts = False
+        if not self._shows_all():
+            self._parts = True  # a model that also sees may take a message only as a list of typed parts
+            if not self._shows_all():
+                raise InputError(self._refusal())
+        if system and self.asked(_ASKED) == self._render(_ASKED, system=_ANSWERED):
+            raise InputError("The model's chat template leaves out a system message. Put it at the top of --template.")
+        finished, closing = self._render(_ASKED, _ANSWERED).rsplit(_ANSWERED, 1)
+        # A score leaves no room to think. A finished turn may say so by an empty thought; else the usual switch does.
+        self._switch: dict[str, Any] = {} if _CLOSED_THOUGHT.search(_tail(finished)) else {"enable_thinking": False}
+        self._invitation = _tail(self._render(_ASKED, **self._switch))
+        self.opening = self._opening()  # what lies between a question and its scored answer
+        # GLM writes nothing after its last turn: it ends a reply with the token that starts the user's next.
+        self.closing = closing if closing.strip() else self._handover()
+        self.is_own_turn = self.scored(_ASKED) == finished and self.closing == closing
+        opened = _OPEN_THOUGHT.search(_tail(self.asked(_ASKED)))
+        self.open_thought = opened.group() if opened else ""  # the tag behind which a written reply starts
+
+    def asked(self, text: str) -> str:
+        """The chat up to where the model starts to write."""
+        return self._render(text)
+
+    def scored(self, text: str) -> str:
+        """The chat up to where the answer itself stands."""
+        asked = self._render(text, **self._switch)
+        common = common_length(self._invitation, self.opening)
+        return asked.removesuffix(self._invitation[common:]) + self.opening[common:]
+
+    def _opening(self) -> str:
+        """A finished turn's, unless the model is always started in a way that a finished turn leaves out."""
+        finished = _tail(self._render(_ASKED, _ANSWERED, **self._switch).rsplit(_ANSWERED, 1)[0])
+        if finished.startswith(self._invitation.rstrip()) or _CLOSED_THOUGHT.search(finished):
+            return finished
+        if opened := _OPEN_THOUGHT.search(self._invitation):
+            bracket, name, space = opened.groups()
+            return f"{self._invitation}{space}{bracket}/{name}{space * 2}"
+        return self._invitation
+
+    def _handover(self) -> str:
+        between = self._render(_ASKED, _ANSWERED, _ASKED).split(_ANSWERED)[-1].split(_ASKED)[0]
+        controls = (token.content for token in self._tokenizer.added_tokens_decoder.values() if token.content.strip())
+        return between if between.lstrip().startswith(tuple(controls)) else ""
+
+    def _shows_all(self) -> bool:
+        try:
+            asked, answered = self._render(_ASKED), self._render(_ASKED, _ANSWERED)
+        except InputError:
+            return False
+        return _ASKED in asked and _ANSWERED in _tail(answered)
+
+    def _refusal(self) -> str:
+        self._parts = False
+        self._render(_ASKED, _ANSWERED)  # its own error says more
+        return "The model's chat template leaves out the question or the answer. Add --no-chat."
+
+    def _render(self, *turns: str, system: str | None = None, **switches: bool) -> str:
+        """A chat that ends with the user's turn is followed by the start of the model's."""
+        messages = [("system", system or self._system), *zip(("user", "assistant", "user"), turns, strict=False)]
+        try:
+            return str(
+                self._tokenizer.apply_chat_template(
+                    [
+                        {"role": role, "content": [{"type": "text", "text": text}] if self._parts else text}
+                        for role, text in messages
+                        if text is not None
+                    ],
+                    chat_template=_CLOCK + self._tokenizer.get_chat_template(),
+                    tokenize=False,
+                    add_generation_prompt=len(turns) == 1,
+                    **switches,
+                )
+            )
+        except Exception as error:  # a template can raise whatever its filters and operators do
+            remedy = "Add --no-chat" if self._system is None else "Put the text of --system at the top of --template"
+            raise InputError(f"The model's chat template failed: {str(error)[:200].rstrip('.')}. {remedy}.") from error
+
+
+def _tail(chat: str) -> str:
+    return chat.split(_ASKED)[-1]
 
 
 def window_of(config: Any) -> int | None:
-    text = config if config.is_encoder_decoder else config.get_text_config()
+    text = text_config(config)
     return getattr(text, "max_position_embeddings", None) or getattr(text, "max_seq_len", None)
 
 
-class Checks:
+class PromptChecks:
+    """Finds, before any trial, the prompts that a local model cannot answer fairly."""
+
     def __init__(self, encoder: Encoder, config: Any, *, reply_tokens: int | None, inserted: int) -> None:
         self._inserted = inserted  # tokens that edits add to each prompt
         self._encoder, self._reply_tokens, self._seq2seq = encoder, reply_tokens, config.is_encoder_decoder
@@ -308,15 +307,15 @@ class Checks:
         return None
 
     def cautions(self) -> list[str]:
-        found = []
+        cautions = []
         if self._has_unknown:
-            found.append("Some prompts hold characters that the model's vocabulary lacks: it reads them as unknown.")
+            cautions.append("Some prompts hold characters that the model's vocabulary lacks: it reads them as unknown.")
         if self._window is None and self._trained and self._longest > self._trained:
-            found.append(
+            cautions.append(
                 f"Prompts reach {self._longest:,} tokens, past the {self._trained:,} that the model was trained on. "
                 "None was cut."
             )
-        return found
+        return cautions
 
     def _find_alike(self, texts: tuple[str, ...]) -> tuple[str, str] | None:
         seen: dict[Tokens, str] = {}
