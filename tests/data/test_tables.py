@@ -10,7 +10,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from primacy.data.tables import find_column, stream_rows
+from primacy.data.rows import find_column
+from primacy.data.tables import stream_rows
 from primacy.errors import InputError
 
 GRID = [

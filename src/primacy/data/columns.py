@@ -32,7 +32,7 @@ from primacy.errors import InputError
 _OPTION_FAMILIES = ("option", "choice", "answer", "ending", "opt", "op", "ans", "mcanswer", "sol", "hypothesis", "")
 _JUDGE_FAMILIES = ("output", "response", "candidate", "completion", "assistant", "summary", "conversation", "humanref")
 _OTHER_LISTS = (*SCORE_NAMES, "multiple_choice_targets", "choice", "answer_choices", "summaries", "completions")
-_OWN_VERDICTS = {"humanrefa": "labels", "summaries": "choice"}  # by the first column of options
+_VERDICT_COLUMNS = {"humanrefa": "labels", "summaries": "choice"}  # by the first column of options
 _GOLD_CODE = re.compile(r"\(?[A-Za-z]\)?|\d|model_[a-z]|tie.*|draw|equal", re.IGNORECASE)
 
 
@@ -97,20 +97,20 @@ def _split_names(table: Table, names: Sequence[str]) -> list[str]:
 
 
 def _require(table: Table, name: str, flag: str) -> str:
-    found = find_column(table.columns, name)
-    if found is None and (media := find_column(table.media, name)):
+    column = find_column(table.columns, name)
+    if column is None and (media := find_column(table.media, name)):
         raise InputError(f"{table.where}: {flag} names {media!r}, which holds no text. A prompt can show only text.")
-    if found is None and not any(look_up(row.values, name) is not None for row in table.rows):
+    if column is None and not any(look_up(row.values, name) is not None for row in table.rows):
         raise InputError(f"{table.where} has no column {name!r}, which {flag} names. {listed(table)}")
-    return found or name
+    return column or name
 
 
 def _find(table: Table, names: Iterable[str], taken: list[str], *, filled: bool = True) -> str | None:
     """The first of the names that is a free column and, if `filled`, holds anything."""
     free = [column for column in table.columns if column not in taken]
     for name in names:
-        if (found := find_column(free, name)) and (not filled or _first_cell(table, found) is not None):
-            return found
+        if (match := find_column(free, name)) and (not filled or _first_cell(table, match) is not None):
+            return match
         if "." in name and name not in taken and look_up(table.rows[0].values, name) is not None:
             return name
     return None
@@ -121,9 +121,9 @@ def _first_cell(table: Table, column: str) -> Any:
 
 
 def _find_text(table: Table, taken: list[str], need_text: bool) -> str | None:
-    if found := _find(table, TEXT_NAMES, taken):
-        nested = isinstance(_first_cell(table, found), dict) and _find(table, [f"{found}.full_text"], taken)
-        return nested or found
+    if column := _find(table, TEXT_NAMES, taken):
+        nested = isinstance(_first_cell(table, column), dict) and _find(table, [f"{column}.full_text"], taken)
+        return nested or column
     free = [name for name in table.columns if name not in taken]
     alike = [name for name in free if re.split(r"[\s_-]+", name.casefold())[-1] in TEXT_NAMES]
     if len(alike) == 1 and not (need_text and find_column(alike, "system_prompt", "label_text")):  # "Customer message"
@@ -141,17 +141,17 @@ def _find_gold(table: Table, columns: Columns, has_labels: bool, judge: bool) ->
             return first
         if len(columns.options) == 1 and first not in columns.parts and _marks_its_gold(table, first):
             return first
-        if judge and (own := _OWN_VERDICTS.get(column_key(first))) and (found := _find(table, [own], taken)):
-            return found
+        if judge and (usual := _VERDICT_COLUMNS.get(column_key(first))) and (gold := _find(table, [usual], taken)):
+            return gold
     if judge or columns.options:
         return _find(table, VERDICT_NAMES if judge else ANSWER_NAMES, taken)
     names = CLASS_NAMES + ANSWER_NAMES
-    found = _find(table, names, taken)
-    if has_labels and found != _find(table, names, taken, filled=False):
+    gold = _find(table, names, taken)
+    if has_labels and gold != _find(table, names, taken, filled=False):
         # The data awaits its labels, so a column such as `topic` is about something else.
         return _find(table, ANSWER_NAMES, taken)
     classes = [column for column in table.classes if column in table.columns and column not in taken]
-    return found or (classes[0] if len(classes) == 1 and not has_labels else None)
+    return gold or (classes[0] if len(classes) == 1 and not has_labels else None)
 
 
 def _marks_its_gold(table: Table, column: str) -> bool:
@@ -168,8 +168,10 @@ def _lists_its_options(table: Table, columns: Columns) -> bool:
 
 def _find_id(table: Table, taken: list[str], repeated_ids: bool) -> str | None:
     """A column called id must be one. Those with vaguer names, such as item, may well repeat for good reason."""
-    found = _find(table, ID_NAMES, taken, filled=False)
-    return found if found and ((column_key(found) == "id" and not repeated_ids) or _is_unique(table, found)) else None
+    column = _find(table, ID_NAMES, taken, filled=False)
+    return (
+        column if column and ((column_key(column) == "id" and not repeated_ids) or _is_unique(table, column)) else None
+    )
 
 
 def _cells(table: Table, column: str) -> list[str]:
@@ -187,11 +189,11 @@ def _find_options(table: Table, columns: Columns, judge: bool) -> tuple[str, ...
     for prefix in _JUDGE_FAMILIES + _OPTION_FAMILIES if judge else _OPTION_FAMILIES:
         if prefix in families:
             return families[prefix]
-    if found := _find(table, OPTION_NAMES, taken):
-        return (found,)
-    lists = (found for name in _OTHER_LISTS if (found := _find(table, [name], taken)))
-    if found := next((name for name in lists if isinstance(unpack(_first_cell(table, name)), list | dict)), None):
-        return (found,)
+    if column := _find(table, OPTION_NAMES, taken):
+        return (column,)
+    lists = (column for name in _OTHER_LISTS if (column := _find(table, [name], taken)))
+    if column := next((name for name in lists if isinstance(unpack(_first_cell(table, name)), list | dict)), None):
+        return (column,)
     if paired := _right_and_wrong(table, [name for name in taken if name != columns.gold], judge):
         return paired
     judged = next(iter(families.values()), ()) or _right_and_wrong(table, taken, judge=True)

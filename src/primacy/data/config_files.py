@@ -29,10 +29,10 @@ def read_settings(path: Path) -> dict[str, Any]:
             text = "".join(lines) if path.stat().st_size <= MAX_CHARACTERS else None
         if text is None:
             raise InputError(f"{path} is over 1 MiB, too large for a file of settings. Check its name.")
-        found = read_document(path, encoding) if suffix_of(path) == ".json" else _parsed(text, path)
-    if not isinstance(found, dict) or not found:
+        settings = read_document(path, encoding) if suffix_of(path) == ".json" else _parsed(text, path)
+    if not isinstance(settings, dict) or not settings:
         raise InputError(f"{path} holds no settings. Write one `name: value` a line.")
-    return {setting_name(name): value for name, value in found.items()}
+    return {setting_name(name): value for name, value in settings.items()}
 
 
 def setting_name(written: object) -> str:
@@ -45,14 +45,14 @@ def beside(folder: Path, name: Any, *, files_only: bool = False) -> Any:
     return str(folder / name) if there else name
 
 
-def comma_list(given: object) -> object:
+def comma_list(value: object) -> object:
     """Text such as `a, b` as a list; anything else as it is."""
-    return [part.strip() for part in given.split(",") if part.strip()] if isinstance(given, str) else given
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
-def number_list(given: object) -> object:
+def number_list(value: object) -> object:
     """The same, where one number stands for a list of one."""
-    return [given] if isinstance(given, int | float) else comma_list(given)
+    return [value] if isinstance(value, int | float) else comma_list(value)
 
 
 def parse_value(text: str, where: str) -> Any:

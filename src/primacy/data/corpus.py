@@ -17,9 +17,11 @@ from primacy.data.tables import WORKBOOK_MARKS, stream_rows
 from primacy.data.text_files import find_encoding, open_bytes, open_lines, reading, suffix_of
 from primacy.errors import InputError, require
 
-# Text to measure a model on: a file of running text, or separate texts in a table.
-
 MAX_CHARACTERS = 2**26
+
+BLOCK = 1000  # characters: a block ends at the first space after so many
+HASHED = 2**26  # bytes from each file's start
+_IN_FOLDERS = (".txt", ".md", ".jsonl", ".parquet")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,15 +54,50 @@ def read_corpus(source: Any, column: str | None = None) -> Corpus:
             if encoding := prose_encoding(path, notes):
                 return Corpus(name=path.name, texts={"0": _prose(path, encoding)}, running=True, notes=tuple(notes))
     table = load_table(source, [column] if column else [])
-    if (found := find_column(table.columns, *([column] if column else TEXT_NAMES))) is None:
+    if (chosen := find_column(table.columns, *([column] if column else TEXT_NAMES))) is None:
         have = ", ".join(map(str, list(table.columns)[:20]))
         raise InputError(f"{table.where} has no column {column or 'text'!r}. It has: {have}. Name one with --text.")
     texts = {}
     for number, row in enumerate(table.rows):
-        if isinstance(value := row.values.get(found), dict | list):
-            raise InputError(f"{table.where}, row {row.line}: {found} is not text. Name another column with --text.")
+        if isinstance(value := row.values.get(chosen), dict | list):
+            raise InputError(f"{table.where}, row {row.line}: {chosen} is not text. Name another column with --text.")
         texts[str(number)] = encodable(cell_text(value))
     return Corpus(name=table.name, texts=texts, notes=tuple(table.notes))
+
+
+def blocks(sources: Sequence[str]) -> Iterator[tuple[str, bool]]:
+    """Stream a corpus of any size: text files, tables with a text column, folders of either, or a Hub set.
+
+    The text comes in short pieces, each with whether it ends a document. No source means the shipped essays.
+    """
+    if not sources:
+        yield from _cut([shipped_corpus().texts["0"]])
+    for source in sources:
+        if source.startswith("hf:"):
+            yield from _from_rows(_hub_rows(source), source)
+            continue
+        for path in _files(source):
+            with reading(path):
+                if encoding := prose_encoding(path, []):
+                    with open_lines(path, encoding, cut=True) as lines:
+                        yield from _cut(lines)
+                else:
+                    yield from _from_rows((row.values for row in stream_rows(path)), str(path))
+
+
+def identity(sources: Sequence[str]) -> list[str]:
+    """What tells this corpus from another, wherever it lies."""
+    names = []
+    for source in sources:
+        if source.startswith("hf:"):
+            names.append(source)
+            continue
+        digest = hashlib.sha256()
+        for path in _files(source):
+            with reading(path), path.open("rb") as file:
+                digest.update(f"{path.stat().st_size} ".encode() + file.read(HASHED))
+        names.append(f"{Path(source).resolve().name}, {digest.hexdigest()[:12]}")
+    return names or [shipped_corpus().name]
 
 
 def prose_encoding(path: Path, notes: list[str]) -> str | None:
@@ -95,53 +132,14 @@ def encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-# Stream a corpus of any size: text files, tables with a text column, folders of either, or a Hub set.
-
-BLOCK = 1000  # characters: a block ends at the first space after so many
-HASHED = 2**26  # bytes from each file's start
-_IN_FOLDERS = (".txt", ".md", ".jsonl", ".parquet")
-
-
-def blocks(sources: Sequence[str]) -> Iterator[tuple[str, bool]]:
-    """The text in short pieces, each with whether it ends a document. No source means the shipped essays."""
-    if not sources:
-        yield from _cut([shipped_corpus().texts["0"]])
-    for source in sources:
-        if source.startswith("hf:"):
-            yield from _from_rows(_hub_rows(source), source)
-            continue
-        for path in _files(source):
-            with reading(path):
-                if encoding := prose_encoding(path, []):
-                    with open_lines(path, encoding, cut=True) as lines:
-                        yield from _cut(lines)
-                else:
-                    yield from _from_rows((row.values for row in stream_rows(path)), str(path))
-
-
-def identity(sources: Sequence[str]) -> list[str]:
-    """What tells this corpus from another, wherever it lies."""
-    found = []
-    for source in sources:
-        if source.startswith("hf:"):
-            found.append(source)
-            continue
-        digest = hashlib.sha256()
-        for path in _files(source):
-            with reading(path), path.open("rb") as file:
-                digest.update(f"{path.stat().st_size} ".encode() + file.read(HASHED))
-        found.append(f"{Path(source).resolve().name}, {digest.hexdigest()[:12]}")
-    return found or [shipped_corpus().name]
-
-
 def _files(source: str) -> list[Path]:
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (never raises)
     if not os.path.isdir(path):  # noqa: PTH112 (never raises)
         return [path]
-    inside = (one for one in path.rglob("*") if one.is_file() and suffix_of(one) in _IN_FOLDERS)
-    if not (found := sorted(one for one in inside if not one.name.startswith("."))):
+    inside = (child for child in path.rglob("*") if child.is_file() and suffix_of(child) in _IN_FOLDERS)
+    if not (files := sorted(child for child in inside if not child.name.startswith("."))):
         raise InputError(f"{path} holds no {', '.join(_IN_FOLDERS)} file. Name the corpus's files themselves.")
-    return found
+    return files
 
 
 def _hub_rows(source: str) -> Iterator[Mapping[str, Any]]:

@@ -24,7 +24,7 @@ _MARK = re.compile(
 )
 
 
-class Marked(NamedTuple):
+class GoldRow(NamedTuple):
     """One row's gold cell, with its options."""
 
     value: str
@@ -85,7 +85,7 @@ _RULES: dict[str, tuple[Callable[[str, Options], int | None], str]] = {
 
 
 def read_gold(
-    rows: Sequence[Marked], gold_as: GoldAs | None, where: str, *, judge: bool
+    rows: Sequence[GoldRow], gold_as: GoldAs | None, where: str, *, judge: bool
 ) -> tuple[list[Gold], str | None]:
     """Each row's right option, and the rule used (None where no row has gold)."""
     hidden = all(row.value in ("", "-1") and row.value not in row.options.texts for row in rows)  # as in a test split
@@ -104,7 +104,7 @@ def read_gold(
     return [next(golds) if row.value else None for row in rows], _RULES[fitting[0]][1]
 
 
-def _read(rule: str, row: Marked, judge: bool) -> Gold:
+def _read(rule: str, row: GoldRow, judge: bool) -> Gold:
     if judge and column_key(row.value) in _TIES:
         named = _by_key(row.value, row.options)
         named = _by_text(row.value, row.options) if named is None else named
@@ -123,7 +123,7 @@ def _with_ties(readings: dict[str, list[Gold]], gold_as: GoldAs | None, where: s
     return {gold_as: ["tie" if gold is None else gold for gold in readings[gold_as]]}
 
 
-def _preferred(fitting: list[str], rows: Sequence[Marked], judge: bool) -> list[str]:
+def _preferred(fitting: list[str], rows: Sequence[GoldRow], judge: bool) -> list[str]:
     """Of the rules that fit, those that the data's own naming does not rule out."""
     options = max((row.options for row in rows), key=lambda options: len(options.texts))
     if "text" in fitting and all(_names_own_place(row.options.texts) for row in rows):
@@ -141,7 +141,7 @@ def _names_own_place(texts: tuple[str, ...]) -> bool:
     return any(texts == tuple(str(first + option) for option in range(len(texts))) for first in (0, 1))
 
 
-def _no_rule_fits(readings: dict[str, list[Gold]], rows: Sequence[Marked], where: str) -> InputError:
+def _no_rule_fits(readings: dict[str, list[Gold]], rows: Sequence[GoldRow], where: str) -> InputError:
     rule = min(readings, key=lambda rule: readings[rule].count(None))
     misses = readings[rule].count(None)
     row = rows[readings[rule].index(None)]
@@ -154,7 +154,7 @@ def _no_rule_fits(readings: dict[str, list[Gold]], rows: Sequence[Marked], where
     )
 
 
-def _rules_disagree(readings: dict[str, list[Gold]], rows: Sequence[Marked], where: str) -> InputError:
+def _rules_disagree(readings: dict[str, list[Gold]], rows: Sequence[GoldRow], where: str) -> InputError:
     at = next(at for at in range(len(rows)) if len({golds[at] for golds in readings.values()}) > 1)
     row = rows[at]
     meanings = "; ".join(

@@ -10,8 +10,6 @@ from primacy.data.fields import look_up
 from primacy.data.rows import cell_text, column_key
 from primacy.errors import InputError
 
-# Items: what is asked, the options to choose from, and which is right.
-
 Gold = int | Literal["tie"] | None
 """The right option's number, "tie" where a judge should call one, or None where it is unknown."""
 
@@ -39,9 +37,6 @@ class Dataset:
     skipped: Mapping[str, int] = field(default_factory=dict)  # reason -> number of rows left out
     notes: tuple[str, ...] = ()  # anything else decided for the user while reading
     credit: str | None = None  # who made and labelled the data
-
-
-# Draw a seeded sample of a data set, and fingerprint its content.
 
 
 def sample(dataset: Dataset, limit: int | None, seed: int) -> list[Item]:

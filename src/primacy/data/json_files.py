@@ -199,9 +199,9 @@ def _records(document: Any, path: Path, names: Collection[str], split: str | Non
         if has_columns:  # pandas' default: column -> row -> value
             return [{key: part.get(row) for key, part in document.items()} for row in parts[0]]
         return [{"id": key, **part} for key, part in document.items()]
-    own_text = find_column(document, *names, *TEXT_NAMES) and find_column(document, *names, *OPTION_NAMES)
+    is_one_item = find_column(document, *names, *TEXT_NAMES) and find_column(document, *names, *OPTION_NAMES)
     asks = isinstance(document.get(find_column(document, "question", "query") or ""), str)  # beside its passages
-    if wrapper is None and (not lists or own_text or asks):
+    if wrapper is None and (not lists or is_one_item or asks):
         return [document]
     if wrapper is None and len(lists) > 1:
         raise InputError(

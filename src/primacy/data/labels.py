@@ -18,7 +18,7 @@ from primacy.data.text_files import find_encoding, open_bytes, open_lines, readi
 from primacy.data.workbooks import read_sheets
 from primacy.errors import InputError
 
-# Read a list of labels from a file or from Python.
+_BARE_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)")  # not a code such as 007
 
 
 def read_labels(source: str | Path | Sequence[str], notes: list[str]) -> tuple[str, ...]:
@@ -101,8 +101,6 @@ def _name_of(entry: Any) -> Any:
 
 # Turn a gold column's classes into labels: by the Hub's class names, or from the column's own values.
 
-_BARE_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)")  # not a code such as 007
-
 
 class Classes(NamedTuple):
     golds: list[str]  # one a row
@@ -111,17 +109,17 @@ class Classes(NamedTuple):
 
 
 def name_classes(
-    given: Classes, names: Sequence[str], where: str, *, own_options: Sequence[str], judge: bool
+    classes: Classes, names: Sequence[str], where: str, *, own_options: Sequence[str], judge: bool
 ) -> Classes:
     """A gold that is a class number indexes the class names, and below 0 it is unknown.
 
     `own_options` are the first item's, where each item has its own.
     """
     names = [tidy_text(name) for name in names]
-    golds = ["" if gold.startswith("-") else gold for gold in given.golds]
-    if given.gold_as == "index":
-        return Classes(golds, given.labels or (None if own_options else tuple(names)), "index")
-    gold_as = given.gold_as
+    golds = ["" if gold.startswith("-") else gold for gold in classes.golds]
+    if classes.gold_as == "index":
+        return Classes(golds, classes.labels or (None if own_options else tuple(names)), "index")
+    gold_as = classes.gold_as
     if own_options:
         if places := _places(names):
             names, gold_as = places, "letter"
@@ -129,14 +127,14 @@ def name_classes(
             gold_as = "text"
         elif not judge:
             return Classes(golds, None, gold_as or "index")
-    elif given.labels is None:
+    elif classes.labels is None:
         check_options(names, where, noun="label")
         _refuse_numbers(names, where)
-        given, gold_as = given._replace(labels=tuple(names)), "text"
+        classes, gold_as = classes._replace(labels=tuple(names)), "text"
     else:
-        names, gold_as = _as_labels(names, given.labels, where), "text"
+        names, gold_as = _as_labels(names, classes.labels, where), "text"
     by_number = {str(number): name for number, name in enumerate(names)}
-    return Classes([by_number.get(gold, gold) for gold in golds], given.labels, gold_as)
+    return Classes([by_number.get(gold, gold) for gold in golds], classes.labels, gold_as)
 
 
 def _places(names: list[str]) -> list[str]:
@@ -163,11 +161,11 @@ def _as_labels(names: list[str], labels: tuple[str, ...], where: str) -> list[st
     )
 
 
-def derive_labels(given: Classes, where: str, notes: list[str]) -> Classes:
+def derive_labels(classes: Classes, where: str, notes: list[str]) -> Classes:
     """The gold column's distinct values as the labels."""
-    if given.gold_as not in (None, "text"):
-        raise InputError(f"--gold-as {given.gold_as} needs a list to count in. Give --labels or --options.")
-    golds = given.golds
+    if classes.gold_as not in (None, "text"):
+        raise InputError(f"--gold-as {classes.gold_as} needs a list to count in. Give --labels or --options.")
+    golds = classes.golds
     if all(re.fullmatch(r"(-?\d+\.0)?", gold) for gold in golds):
         golds = [gold.removesuffix(".0") for gold in golds]
     if len(named := set(golds) - {"", "-", "-1"}) > 1 and all(len(gold) > 1 and gold[0].isalpha() for gold in named):

@@ -10,9 +10,6 @@ from primacy.errors import InputError
 
 # ruff: noqa: RUF001 (other scripts are meant)
 
-
-# Read one row's options, in the shapes that data sets give them.
-
 _TEXT_FIELDS = ("text", "content", "answer", "option", "choice", "response")
 _SCORE = re.compile(r"1(\.0*)?|0(\.\d*)?")
 
@@ -63,9 +60,9 @@ def _from_columns(values: Mapping[str, Any], columns: Sequence[str]) -> _Members
         value = look_up(values, column)
         if (key := column_key(column)).endswith("s") and WRONG_ANSWER.fullmatch(key):
             value = unpack(value)
-        own = value if isinstance(value, list) else [value]
-        members += own
-        labels += [column] * len(own)
+        held = value if isinstance(value, list) else [value]
+        members += held
+        labels += [column] * len(held)
     return _Members(members, [] if any(column.isdecimal() for column in columns) else labels)
 
 
@@ -114,10 +111,10 @@ def _from_object(value: dict[str, Any], path: str) -> _Members:
             scores if are_scores(scores) and len(scores) == len(texts) else (),
         )
     # Arrow gives every row's object the keys of all the rows.
-    given = {key: score for key, score in value.items() if score is not None}
+    filled = {key: score for key, score in value.items() if score is not None}
     are_labels = all(len(key.strip("().")) == 1 or NUMBERED.fullmatch(column_key(key)) for key in value)
-    if are_scores(list(given.values())) and (find_column([path], *SCORE_NAMES) or not are_labels):
-        return _Members(list(given), (), list(given.values()))
+    if are_scores(list(filled.values())) and (find_column([path], *SCORE_NAMES) or not are_labels):
+        return _Members(list(filled), (), list(filled.values()))
     keys = sorted(value, key=lambda key: (len(key), key))  # the labels give the order
     return _Members([value[key] for key in keys], keys)
 
@@ -146,7 +143,7 @@ def check_options(options: Sequence[str], at: str, *, noun: str = "option") -> N
 
 # Drop the letters that options carry, as in `(A) red`, which would contradict their slots once shuffled.
 
-_OWN = re.compile(
+_LEADING_MARK = re.compile(
     r"(?P<open>[(\[\uff08]?)(?P<mark>[A-Za-z]|\d{1,2})"
     r"(?P<close> ?[)\]\uff09]\.?|[.:](?!\S)|(?<!\d)[.:]|[\uff0e\uff1a\u3001](?!(?<=\d.)\d)| -(?= ))\s*"
 )
@@ -160,7 +157,7 @@ def without_marks(options: Sequence[str]) -> tuple[tuple[str, ...], bool] | None
 
     `A. Smith` and `B. Jones` can be names, and only the other rows tell.
     """
-    matches = [match for option in options if (match := _OWN.match(option)) and match.end() < len(option)]
+    matches = [match for option in options if (match := _LEADING_MARK.match(option)) and match.end() < len(option)]
     if len(matches) < max(2, len(options)) or len({(match["open"], match["close"]) for match in matches}) > 1:
         return None
     places = range(len(options))
@@ -168,14 +165,14 @@ def without_marks(options: Sequence[str]) -> tuple[tuple[str, ...], bool] | None
     if [match["mark"] for match in matches] not in series:
         return None
     texts = tuple(match.string[match.end() :] for match in matches)
-    if all(_OWN.match(text + " ") and len(text) < 4 for text in texts):  # "(a) (c)" is a pair of statements
+    if all(_LEADING_MARK.match(text + " ") and len(text) < 4 for text in texts):  # "(a) (c)" is a pair of statements
         return None
     return texts, len(options) > 3 or matches[0]["close"].strip()[0] in ")]\uff09"
 
 
 def split_lettered(cell: str) -> list[str]:
     """The options of a cell such as `a) red, b) green`, with their letters; none if it is no such list."""
-    first = _OWN.match(cell)
+    first = _LEADING_MARK.match(cell)
     if not first or first["mark"] not in ("A", "a"):
         return []
     options, start = [], 0

@@ -11,8 +11,6 @@ from primacy.data.rows import NUMBER, PART_NAMES, VAGUE_PART_NAMES, Row, cell_te
 from primacy.data.tables import Table
 from primacy.errors import InputError
 
-# Find the columns that a question needs beside its own, such as a passage, and write them as one text.
-
 _SAMPLE = 100  # rows in which a column is looked at
 _LONG = 40  # bytes
 # What is classified under one of these names is complete, where a question or a prompt may lean on another column.
@@ -26,6 +24,9 @@ _ABOUT = re.compile(
     r"answer|target|gold|label|note|comment|remark|source|url|link|id|category|subject|topic|domain|tag|metadata|"
     r"revision|revised|canary|difficulty|writer|validator|annotator|annotated|ev|nev|formula|evaluation)s?"
 )
+
+_TACRED_COLUMNS = ("token", "subj_start", "subj_end", "obj_start", "obj_end")
+_BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 
 
 def find_parts(table: Table, text: str | None, options: Sequence[str], taken: Sequence[str]) -> tuple[str, ...]:
@@ -112,8 +113,8 @@ def _words(name: str) -> list[str]:
 def _known_parts(table: Table, taken: Sequence[str]) -> list[str]:
     free = [column for column in table.columns if column not in taken]
     first = table.rows[0].values
-    found = [name if "." in name and look_up(first, name) else find_column(free, name) for name in PART_NAMES]
-    return [name for name in found if name and name not in taken and not isinstance(look_up(first, name), dict)]
+    names = [name if "." in name and look_up(first, name) else find_column(free, name) for name in PART_NAMES]
+    return [name for name in names if name and name not in taken and not isinstance(look_up(first, name), dict)]
 
 
 def _place(column: str) -> int:
@@ -165,12 +166,9 @@ def _is_copy(cell: str, values: Mapping[str, Any], parts: Sequence[str], options
 
 # Give rows in TACRED's layout a text that names the subject and the object.
 
-_LAYOUT = ("token", "subj_start", "subj_end", "obj_start", "obj_end")
-_BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
-
 
 def has_relations(table: Table) -> bool:
-    return all(find_column(table.columns, name) for name in _LAYOUT)
+    return all(find_column(table.columns, name) for name in _TACRED_COLUMNS)
 
 
 def with_relation_text(table: Table) -> Table:

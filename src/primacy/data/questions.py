@@ -17,14 +17,32 @@ from primacy.data.tables import Table
 from primacy.data.words import holds, is_answer, words
 from primacy.errors import InputError
 
-# A row's passages, in the layouts of retrievers and of the common data sets.
-
 _TEXTS = (
     "text", "content", "page_content", "passage", "body", "passage_text", "paragraph_text", "contents", "sentences",
     "wiki_context", "search_context", "snippet", "description",
 )  # fmt: skip
 _SCORES = ("score", "metadata.score", "relevance_score", "metadata.relevance_score", "similarity")
 _DISTANCES = ("distance", "metadata.distance")
+
+YES_OR_NO = ("yes", "no")  # answers that no passage gives away by holding the word
+_QUESTIONS = ("question", "query", "user_input", "input", "text", "prompt")
+_ANSWERS = (
+    "answers", "answer", "gold_answers", "gold_answer", "ground_truth", "reference", "gold", "target", "golden_answers",
+)  # fmt: skip
+_NO_ANSWER = "No Answer Present."  # MS MARCO's
+_PASSAGES = (
+    "ctxs", "passages", "contexts", "retrieved_contexts", "documents", "docs", "chunks", "retrieved", "context",
+    "paragraphs", "retrieval_result",
+)  # fmt: skip
+# Where a row's passages lie in several lists: DPR's, Tevatron's, RGB's and TriviaQA's.
+_POSITIVES = ("positive_ctxs", "positive_passages", "positive")
+_NEGATIVES = ("hard_negative_ctxs", "negative_ctxs", "negative_passages", "negative")
+_LISTS = (*_POSITIVES, *_NEGATIVES, "entity_pages", "search_results")
+_GOLD = ("gold_passage", "gold_index", "gold_context", "gold_document")
+_NUMBERED = re.compile(r"(?:passage|context|ctx|document|doc|chunk)(\d{1,4})")
+_PAIRS = "ordered_kv_records"  # the key-value files of Liu et al. 2024
+
+Ranking = Literal["scores", "order", "words"]
 
 
 class Passage(NamedTuple):
@@ -35,15 +53,259 @@ class Passage(NamedTuple):
     score: float | None = None  # the retriever's; a distance is negated
 
 
-def passages_in(cell: Any, at: str) -> list[Passage] | None:
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    id: str
+    text: str
+    answers: tuple[str, ...]
+    gold: str
+    others: tuple[str, ...]  # in the file's order; none of them holds an answer
+    ranking: tuple[str, ...] = ()  # the gold and the others, the best first, if a retriever ranked them
+    scored: bool = False  # every passage came with a score
+    row: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Questions:
+    name: str
+    questions: list[Question]
+    pairs: bool = False  # the passages are keys with their values
+    ranking: Ranking = "words"  # what tells the best passages
+    columns: Mapping[str, str] = field(default_factory=dict)
+    skipped: Mapping[str, int] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def fingerprint(self, columns: Sequence[str] = ()) -> str:
+        digest = hashlib.sha256()
+        for question in self.questions:
+            parts = (question.id, question.text, question.answers, question.gold, question.others)
+            cells = [question.row.get(name) for name in columns]
+            digest.update(json.dumps([*parts, question.ranking or {}, cells], default=str).encode())
+        return digest.hexdigest()
+
+
+def pair(key: str, value: str) -> str:
+    return f'"{key}": "{value}"'
+
+
+def pair_question(key: str) -> str:
+    return f'What is the value of the key "{key}"?'
+
+
+def read_questions(source: Any, split: str | None = None, length: int = 20, **named: Any) -> Questions:
+    """`named` may give the columns: `text`, `gold` for the answers, `passages`, `gold_passage` and `id`.
+
+    Where each question has only its own passage, as in SQuAD, the other rows' fill its list up to `length`.
+    """
+    lists = named.get("passages") or ()
+    listed = [name.strip() for name in (lists.split(",") if isinstance(lists, str) else lists)]
+    table = load_table(source, [*listed, *(name for key, name in named.items() if name and key != "passages")], split)
+    if _PAIRS in table.columns and not listed:
+        made = [_from_pairs(table, row, str(number)) for number, row in enumerate(table.rows)]
+        return Questions(name=table.name, questions=made, pairs=True, notes=tuple(table.notes))
+    if (rows := list(_question_rows(table.rows))) != table.rows:
+        table = replace(table, rows=rows)
+    listed = [_column(table, name, "passages") for name in listed] or _passage_columns(table)
+    columns = {"text": _column(table, named.get("text"), "text", *_QUESTIONS)}
+    columns |= {"gold": _column(table, named.get("gold"), "gold", *_ANSWERS)}
+    for role, usual in (("gold_passage", _GOLD), ("id", ID_NAMES)):
+        if column := _column(table, named[role], role) if named.get(role) else find_column(table.columns, *usual):
+            columns[role] = column
+    ids = [cell_text(look_up(row.values, columns["id"])) for row in table.rows] if "id" in columns else []
+    if not all(ids) or len(set(ids)) < len(table.rows):
+        if named.get("id"):
+            raise InputError(f"{table.where}: {columns['id']} is empty or repeated in some row. Name another --id.")
+        ids = list(map(str, range(len(table.rows))))
+        columns.pop("id", None)
+    reader = _QuestionReader(table, columns, listed)
+    questions = [question for question in map(reader.question, table.rows, ids) if question]
+    if not questions:
+        reason = reader.skipped.most_common(1)[0][0] if reader.skipped else "it is empty"
+        raise InputError(f"{table.where} has no usable row: {reason}. Check --gold and --passages.")
+    questions = _with_neighbours(questions, length) if reader.single else questions
+    ranking = _ranking(questions)
+    return Questions(
+        name=table.name,
+        questions=[replace(question, ranking=()) for question in questions] if ranking == "words" else questions,
+        ranking=ranking,
+        columns=columns | {"passages": ",".join(listed)},
+        skipped=reader.skipped,
+        notes=(*table.notes, *reader.notes(len(questions))),
+    )
+
+
+def gives_away(text: str, answers: Sequence[str]) -> bool:
+    return holds(text, answers) and holds(text, [answer for answer in answers if not is_answer(answer, YES_OR_NO)])
+
+
+def _passage_columns(table: Table) -> list[str]:
+    numbered = {int(match[1]): name for name in table.columns if (match := _NUMBERED.fullmatch(column_key(name)))}
+    if numbered:
+        return [numbered[number] for number in sorted(numbered)]
+    lists = [column for name in _LISTS if (column := find_column(table.columns, name))]
+    return (
+        lists
+        if lists and not find_column(table.columns, *_PASSAGES)
+        else [_column(table, None, "passages", *_PASSAGES)]
+    )
+
+
+def _column(table: Table, asked: str | None, role: str, *usual: str) -> str:
+    if asked and any(look_up(row.values, asked) is not None for row in table.rows):
+        return asked
+    if not asked and (column := find_column(table.columns, *usual)):
+        return column
+    have = ", ".join(map(str, table.columns[:20]))
+    flag = role.replace("_", "-")
+    raise InputError(f"{table.where} has no column {asked or usual[0]!r:.60}. It has: {have}. Name one with --{flag}.")
+
+
+def _from_pairs(table: Table, row: Row, name: str) -> Question:
+    pairs, key = unpack(row.values.get(_PAIRS)), cell_text(row.values.get("key"))
+    if not isinstance(pairs, list) or not all(isinstance(both, list) and len(both) == 2 for both in pairs):
+        raise InputError(f"{table.at(row)}: {_PAIRS} must be a list of [key, value] pairs. Mend it.")
+    values = {cell_text(other): cell_text(value) for other, value in pairs}
+    if not (answer := values.pop(key, None)):
+        raise InputError(f"{table.at(row)}: its key {key!r:.60} has no value among the pairs. Mend it.")
+    others = tuple(pair(other, value) for other, value in values.items() if not holds(value, [answer]))
+    return Question(id=name, text=pair_question(key), answers=(answer,), gold=pair(key, answer), others=others)
+
+
+class _QuestionReader:
+    """Makes a question of each row, and counts what it leaves out."""
+
+    def __init__(self, table: Table, columns: Mapping[str, str], listed: Sequence[str]) -> None:
+        self._table, self._columns, self._listed = table, columns, listed
+        cells = (unpack(look_up(row.values, listed[0]) or "") for row in table.rows)
+        self.single = len(listed) == 1 and all(isinstance(cell, str) and cell[:1] != "[" for cell in cells)
+        self.skipped = Counter[str]()
+        self._leaks = self._bare = 0
+
+    def question(self, row: Row, name: str) -> Question | None:
+        at, columns = self._table.at(row), self._columns
+        text = text_of(look_up(row.values, columns["text"]), f"{at}: {columns['text']}")
+        cells = [look_up(row.values, columns["gold"]), look_up(row.values, "answer_aliases")]
+        answers = tuple(answer for answer in _answers(cells, f"{at}: {columns['gold']}") if words(answer))
+        passages = self._passages(row, at)
+        if not (text and answers):
+            self.skipped["it has no question or no answer"] += 1
+            return None
+        texts, marked = [passage.text for passage in passages], [passage.text for passage in passages if passage.gold]
+        if "gold_passage" in columns and (
+            named := _named_gold(look_up(row.values, columns["gold_passage"]), texts, at)
+        ):
+            marked = [named]
+        telling = [candidate for candidate in dict.fromkeys([*marked, *texts]) if gives_away(candidate, answers)]
+        if not (gold := next(filter(None, [*telling, *marked]), None)):
+            self.skipped["no passage holds its answer"] += 1
+            return None
+        if marked and gold not in marked:
+            self.skipped["its gold passage lacks the answer, which another holds (an index counts from 0)"] += 1
+            return None
+        left_out = {*telling, *marked, ""}
+        others = tuple(candidate for candidate in dict.fromkeys(texts) if candidate not in left_out)
+        self._leaks, self._bare = self._leaks + len(left_out) - 2, self._bare + (not telling)
+        kept, ranked = {gold, *others}, dict.fromkeys(passage.text for passage in _best_first(passages))
+        # The sets whose questions need several passages shuffle them.
+        retrieved = gold in ranked and not any(passage.supporting for passage in passages)
+        return Question(
+            id=name,
+            text=text,
+            answers=answers,
+            gold=gold,
+            others=others,
+            ranking=tuple(candidate for candidate in ranked if candidate in kept) if retrieved else (),
+            scored=len(self._listed) == 1 and all(passage.score is not None for passage in passages),
+            row=row.values,
+        )
+
+    def notes(self, questions: int) -> list[str]:
+        single = "Each question has one passage, so the others in its prompt are those of the rows that follow it."
+        leaks = f"{self._leaks:,} passages besides the gold hold an answer, and are left out."
+        bare = f"{self._bare:,} gold passages lack their answer's very words. Check that they are the right ones."
+        return [single] * self.single + [leaks] * bool(self._leaks) + [bare] * (self._bare > questions / 2)
+
+    def _passages(self, row: Row, at: str) -> list[Passage]:
+        passages: list[Passage] = []
+        for column in self._listed:
+            cell = look_up(row.values, column)
+            alone = self.single or (len(self._listed) > 1 and not isinstance(unpack(cell), list | dict))
+            if (in_cell := [_passage(cell, at)] if alone else _passages_in(cell, at)) is None:
+                raise InputError(
+                    f"{at}: {column} must hold a list of passages. If each has a column, name them all: --passages."
+                )
+            gold = self.single or bool(find_column([column], *_POSITIVES))
+            passages += [member._replace(gold=True) for member in in_cell] if gold else in_cell
+        return _with_hops_joined(passages, _supporting_titles(row))
+
+
+def _answers(value: Any, what: str) -> list[str]:
+    """A text, or any nest of lists and objects of them: SQuAD's `text`, TriviaQA's `value` and `aliases`."""
+    value = unpack(value)
+    if isinstance(value, dict):
+        value = [value[key] for name in ("text", "value", "aliases") if (key := find_column(value, name))] or value
+    if isinstance(value, list):
+        return [*dict.fromkeys(answer for member in value for answer in _answers(member, what))]
+    return [answer] if (answer := text_of(value, what)) != _NO_ANSWER else []
+
+
+def _with_hops_joined(passages: list[Passage], titles: set[str]) -> list[Passage]:
+    """A question that needs several passages gets them as one gold, so that no length lacks any."""
+    hops = [passage for passage in passages if passage.supporting or passage.title in titles]
+    if not hops:
+        return passages
+    gold = hops[0]._replace(text=" ".join(hop.text for hop in hops), gold=True, supporting=True)
+    return [
+        gold if passage is hops[0] else passage for passage in passages if passage is hops[0] or passage not in hops
+    ]
+
+
+def _named_gold(value: Any, texts: Sequence[str], at: str) -> str | None:
+    text = _passage(unpack(value), at).text
+    if not re.fullmatch(r"-?\d{1,9}(\.0+)?", text):
+        return next((candidate for candidate in texts if candidate.endswith(text)), text) if text else None
+    text = text.partition(".")[0]
+    if not 0 <= int(text) < len(texts):
+        raise InputError(f"{at}: the gold passage is {text}, and there are {len(texts)}. Count them from 0.")
+    return texts[int(text)]
+
+
+def _with_neighbours(questions: list[Question], length: int) -> list[Question]:
+    """The nearest rows are often of the same article, and so the hardest to tell from the gold."""
+    pool = list(dict.fromkeys(question.gold for question in questions))
+    places = {gold: place for place, gold in enumerate(pool)}
+
+    def filled(question: Question) -> Question:
+        following = (pool[(places[question.gold] + step) % len(pool)] for step in range(1, len(pool)))
+        harmless = (other for other in following if not gives_away(other, question.answers))
+        return replace(question, others=tuple(itertools.islice(harmless, length - 1)), ranking=())
+
+    return list(map(filled, questions))
+
+
+def _ranking(questions: Sequence[Question]) -> Ranking:
+    """Without scores, a gold that is in the same place in every row was put there, and its rank would betray it."""
+    if not all(question.ranking for question in questions):
+        return "words"
+    if all(question.scored for question in questions):
+        return "scores"
+    places = [(question.ranking.index(question.gold), len(question.ranking)) for question in questions]
+    fixed = len({place for place, _ in places}) == 1 or all(place == size - 1 for place, size in places)
+    return "words" if fixed else "order"
+
+
+# A row's passages, in the layouts of retrievers and of the common data sets.
+
+
+def _passages_in(cell: Any, at: str) -> list[Passage] | None:
     """From a list, or from an object of parallel lists, as the Hub stores one. None if the cell is neither."""
     members = unpack(cell or [])
     if isinstance(members, dict) and find_column(members, *_TEXTS):
         members = _transposed(members)
-    return [passage(member, at) for member in members] if isinstance(members, list) else None
+    return [_passage(member, at) for member in members] if isinstance(members, list) else None
 
 
-def passage(member: Any, at: str) -> Passage:
+def _passage(member: Any, at: str) -> Passage:
     if isinstance(member, list) and len(member) == 2:  # HotpotQA's title and sentences, or a text and its score
         first, second = member
         scored = not isinstance(second, list) and _number(second) is not None
@@ -56,14 +318,14 @@ def passage(member: Any, at: str) -> Passage:
             f"{at}: a passage has no text, only {', '.join(member):.80}. Name it by path: --passages a[].b"
         )
 
-    def own(*names: str) -> str:
+    def text_in(*names: str) -> str:
         return text_of(member.get(find_column(member, *names) or ""), f"{at}: a passage's {names[0]}")
 
     def marked(*names: str) -> bool:
-        return own(*names).lower() in ("true", "1", "yes")
+        return text_in(*names).lower() in ("true", "1", "yes")
 
     pieces = member[column] if isinstance(member[column], list) else [member[column]]
-    text, title = " ".join(text_of(piece, f"{at}: a passage's text") for piece in pieces).strip(), own("title")
+    text, title = " ".join(text_of(piece, f"{at}: a passage's text") for piece in pieces).strip(), text_in("title")
     return Passage(
         text=text and ": ".join(filter(None, [title, text])),
         title=title,
@@ -73,7 +335,7 @@ def passage(member: Any, at: str) -> Passage:
     )
 
 
-def supporting_titles(row: Row) -> set[str]:
+def _supporting_titles(row: Row) -> set[str]:
     """HotpotQA names the paragraphs that a question needs in a column of their own."""
     facts = unpack(look_up(row.values, "supporting_facts"))
     if isinstance(facts, dict):
@@ -82,15 +344,15 @@ def supporting_titles(row: Row) -> set[str]:
     return {str(pair[0] if isinstance(pair, list) else look_up(pair, "title")) for pair in pairs if pair}
 
 
-def best_first(passages: Sequence[Passage]) -> list[Passage]:
+def _best_first(passages: Sequence[Passage]) -> list[Passage]:
     """Scores that rise or fall along the list show that it is ranked already, whichever way they count."""
-    scores = [found.score for found in passages if found.score is not None]
+    scores = [passage.score for passage in passages if passage.score is not None]
     if len(scores) < len(passages) or scores == sorted(scores):
         return list(passages)
-    return sorted(passages, key=lambda found: -(found.score or 0))
+    return sorted(passages, key=lambda passage: -(passage.score or 0))
 
 
-def question_rows(rows: Sequence[Row]) -> Iterator[Row]:
+def _question_rows(rows: Sequence[Row]) -> Iterator[Row]:
     """SQuAD's and MRQA's own files hold their questions inside each paragraph."""
     for row in rows:
         paragraphs = row.values.get("paragraphs")
@@ -123,263 +385,3 @@ def _number(value: Any) -> float | None:
         return number if math.isfinite(number := float(value)) else None
     except (TypeError, ValueError, OverflowError):
         return None
-
-
-YES_OR_NO = ("yes", "no")  # answers that no passage gives away by holding the word
-_QUESTIONS = ("question", "query", "user_input", "input", "text", "prompt")
-_ANSWERS = (
-    "answers", "answer", "gold_answers", "gold_answer", "ground_truth", "reference", "gold", "target", "golden_answers",
-)  # fmt: skip
-_NO_ANSWER = "No Answer Present."  # MS MARCO's
-_PASSAGES = (
-    "ctxs", "passages", "contexts", "retrieved_contexts", "documents", "docs", "chunks", "retrieved", "context",
-    "paragraphs", "retrieval_result",
-)  # fmt: skip
-# Where a row's passages lie in several lists: DPR's, Tevatron's, RGB's and TriviaQA's.
-_POSITIVES = ("positive_ctxs", "positive_passages", "positive")
-_NEGATIVES = ("hard_negative_ctxs", "negative_ctxs", "negative_passages", "negative")
-_LISTS = (*_POSITIVES, *_NEGATIVES, "entity_pages", "search_results")
-_GOLD = ("gold_passage", "gold_index", "gold_context", "gold_document")
-_NUMBERED = re.compile(r"(?:passage|context|ctx|document|doc|chunk)(\d{1,4})")
-_PAIRS = "ordered_kv_records"  # the key-value files of Liu et al. 2024
-
-Ranking = Literal["scores", "order", "words"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Question:
-    id: str
-    text: str
-    answers: tuple[str, ...]
-    gold: str
-    others: tuple[str, ...]  # in the file's order; none of them holds an answer
-    ranking: tuple[str, ...] = ()  # the gold and the others, the best first, if a retriever ranked them
-    scored: bool = False  # every passage came with a score
-    row: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Questions:
-    name: str
-    questions: list[Question]
-    pairs: bool = False  # the passages are keys with their values
-    ranking: Ranking = "words"  # what tells the best passages
-    columns: Mapping[str, str] = field(default_factory=dict)
-    skipped: Mapping[str, int] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-
-    def fingerprint(self, columns: Sequence[str] = ()) -> str:
-        digest = hashlib.sha256()
-        for question in self.questions:
-            own = (question.id, question.text, question.answers, question.gold, question.others)
-            cells = [question.row.get(name) for name in columns]
-            digest.update(json.dumps([*own, question.ranking or {}, cells], default=str).encode())
-        return digest.hexdigest()
-
-
-def pair(key: str, value: str) -> str:
-    return f'"{key}": "{value}"'
-
-
-def pair_question(key: str) -> str:
-    return f'What is the value of the key "{key}"?'
-
-
-def read_questions(source: Any, split: str | None = None, length: int = 20, **named: Any) -> Questions:
-    """`named` may give the columns: `text`, `gold` for the answers, `passages`, `gold_passage` and `id`.
-
-    Where each question has only its own passage, as in SQuAD, the other rows' fill its list up to `length`.
-    """
-    lists = named.get("passages") or ()
-    listed = [name.strip() for name in (lists.split(",") if isinstance(lists, str) else lists)]
-    table = load_table(source, [*listed, *(name for key, name in named.items() if name and key != "passages")], split)
-    if _PAIRS in table.columns and not listed:
-        made = [_from_pairs(table, row, str(number)) for number, row in enumerate(table.rows)]
-        return Questions(name=table.name, questions=made, pairs=True, notes=tuple(table.notes))
-    if (rows := list(question_rows(table.rows))) != table.rows:
-        table = replace(table, rows=rows)
-    listed = [_column(table, name, "passages") for name in listed] or _passage_columns(table)
-    columns = {"text": _column(table, named.get("text"), "text", *_QUESTIONS)}
-    columns |= {"gold": _column(table, named.get("gold"), "gold", *_ANSWERS)}
-    for role, usual in (("gold_passage", _GOLD), ("id", ID_NAMES)):
-        if found := _column(table, named[role], role) if named.get(role) else find_column(table.columns, *usual):
-            columns[role] = found
-    ids = [cell_text(look_up(row.values, columns["id"])) for row in table.rows] if "id" in columns else []
-    if not all(ids) or len(set(ids)) < len(table.rows):
-        if named.get("id"):
-            raise InputError(f"{table.where}: {columns['id']} is empty or repeated in some row. Name another --id.")
-        ids = list(map(str, range(len(table.rows))))
-        columns.pop("id", None)
-    reader = _QuestionReader(table, columns, listed)
-    questions = [question for question in map(reader.question, table.rows, ids) if question]
-    if not questions:
-        reason = reader.skipped.most_common(1)[0][0] if reader.skipped else "it is empty"
-        raise InputError(f"{table.where} has no usable row: {reason}. Check --gold and --passages.")
-    questions = _with_neighbours(questions, length) if reader.single else questions
-    ranking = _ranking(questions)
-    return Questions(
-        name=table.name,
-        questions=[replace(question, ranking=()) for question in questions] if ranking == "words" else questions,
-        ranking=ranking,
-        columns=columns | {"passages": ",".join(listed)},
-        skipped=reader.skipped,
-        notes=(*table.notes, *reader.notes(len(questions))),
-    )
-
-
-def gives_away(text: str, answers: Sequence[str]) -> bool:
-    return holds(text, answers) and holds(text, [answer for answer in answers if not is_answer(answer, YES_OR_NO)])
-
-
-def _passage_columns(table: Table) -> list[str]:
-    numbered = {int(match[1]): name for name in table.columns if (match := _NUMBERED.fullmatch(column_key(name)))}
-    if numbered:
-        return [numbered[number] for number in sorted(numbered)]
-    lists = [found for name in _LISTS if (found := find_column(table.columns, name))]
-    return (
-        lists
-        if lists and not find_column(table.columns, *_PASSAGES)
-        else [_column(table, None, "passages", *_PASSAGES)]
-    )
-
-
-def _column(table: Table, given: str | None, role: str, *usual: str) -> str:
-    if given and any(look_up(row.values, given) is not None for row in table.rows):
-        return given
-    if not given and (found := find_column(table.columns, *usual)):
-        return found
-    have = ", ".join(map(str, table.columns[:20]))
-    flag = role.replace("_", "-")
-    raise InputError(f"{table.where} has no column {given or usual[0]!r:.60}. It has: {have}. Name one with --{flag}.")
-
-
-def _from_pairs(table: Table, row: Row, name: str) -> Question:
-    pairs, key = unpack(row.values.get(_PAIRS)), cell_text(row.values.get("key"))
-    if not isinstance(pairs, list) or not all(isinstance(both, list) and len(both) == 2 for both in pairs):
-        raise InputError(f"{table.at(row)}: {_PAIRS} must be a list of [key, value] pairs. Mend it.")
-    values = {cell_text(other): cell_text(value) for other, value in pairs}
-    if not (answer := values.pop(key, None)):
-        raise InputError(f"{table.at(row)}: its key {key!r:.60} has no value among the pairs. Mend it.")
-    others = tuple(pair(other, value) for other, value in values.items() if not holds(value, [answer]))
-    return Question(id=name, text=pair_question(key), answers=(answer,), gold=pair(key, answer), others=others)
-
-
-class _QuestionReader:
-    """Makes a question of each row, and counts what it leaves out."""
-
-    def __init__(self, table: Table, columns: Mapping[str, str], listed: Sequence[str]) -> None:
-        self._table, self._columns, self._listed = table, columns, listed
-        cells = (unpack(look_up(row.values, listed[0]) or "") for row in table.rows)
-        self.single = len(listed) == 1 and all(isinstance(cell, str) and cell[:1] != "[" for cell in cells)
-        self.skipped = Counter[str]()
-        self._leaks = self._bare = 0
-
-    def question(self, row: Row, name: str) -> Question | None:
-        at, columns = self._table.at(row), self._columns
-        text = text_of(look_up(row.values, columns["text"]), f"{at}: {columns['text']}")
-        given = [look_up(row.values, columns["gold"]), look_up(row.values, "answer_aliases")]
-        answers = tuple(answer for answer in _answers(given, f"{at}: {columns['gold']}") if words(answer))
-        passages = self._passages(row, at)
-        if not (text and answers):
-            self.skipped["it has no question or no answer"] += 1
-            return None
-        texts, marked = [found.text for found in passages], [found.text for found in passages if found.gold]
-        if "gold_passage" in columns and (
-            named := _named_gold(look_up(row.values, columns["gold_passage"]), texts, at)
-        ):
-            marked = [named]
-        telling = [found for found in dict.fromkeys([*marked, *texts]) if gives_away(found, answers)]
-        if not (gold := next(filter(None, [*telling, *marked]), None)):
-            self.skipped["no passage holds its answer"] += 1
-            return None
-        if marked and gold not in marked:
-            self.skipped["its gold passage lacks the answer, which another holds (an index counts from 0)"] += 1
-            return None
-        left_out = {*telling, *marked, ""}
-        others = tuple(found for found in dict.fromkeys(texts) if found not in left_out)
-        self._leaks, self._bare = self._leaks + len(left_out) - 2, self._bare + (not telling)
-        kept, ranked = {gold, *others}, dict.fromkeys(found.text for found in best_first(passages))
-        # The sets whose questions need several passages shuffle them.
-        retrieved = gold in ranked and not any(found.supporting for found in passages)
-        return Question(
-            id=name,
-            text=text,
-            answers=answers,
-            gold=gold,
-            others=others,
-            ranking=tuple(found for found in ranked if found in kept) if retrieved else (),
-            scored=len(self._listed) == 1 and all(found.score is not None for found in passages),
-            row=row.values,
-        )
-
-    def notes(self, questions: int) -> list[str]:
-        single = "Each question has one passage, so the others in its prompt are those of the rows that follow it."
-        leaks = f"{self._leaks:,} passages besides the gold hold an answer, and are left out."
-        bare = f"{self._bare:,} gold passages lack their answer's very words. Check that they are the right ones."
-        return [single] * self.single + [leaks] * bool(self._leaks) + [bare] * (self._bare > questions / 2)
-
-    def _passages(self, row: Row, at: str) -> list[Passage]:
-        passages: list[Passage] = []
-        for column in self._listed:
-            cell = look_up(row.values, column)
-            alone = self.single or (len(self._listed) > 1 and not isinstance(unpack(cell), list | dict))
-            if (found := [passage(cell, at)] if alone else passages_in(cell, at)) is None:
-                raise InputError(
-                    f"{at}: {column} must hold a list of passages. If each has a column, name them all: --passages."
-                )
-            gold = self.single or bool(find_column([column], *_POSITIVES))
-            passages += [member._replace(gold=True) for member in found] if gold else found
-        return _with_hops_joined(passages, supporting_titles(row))
-
-
-def _answers(given: Any, what: str) -> list[str]:
-    """A text, or any nest of lists and objects of them: SQuAD's `text`, TriviaQA's `value` and `aliases`."""
-    given = unpack(given)
-    if isinstance(given, dict):
-        given = [given[found] for name in ("text", "value", "aliases") if (found := find_column(given, name))] or given
-    if isinstance(given, list):
-        return [*dict.fromkeys(answer for member in given for answer in _answers(member, what))]
-    return [answer] if (answer := text_of(given, what)) != _NO_ANSWER else []
-
-
-def _with_hops_joined(passages: list[Passage], titles: set[str]) -> list[Passage]:
-    """A question that needs several passages gets them as one gold, so that no length lacks any."""
-    hops = [found for found in passages if found.supporting or found.title in titles]
-    if not hops:
-        return passages
-    gold = hops[0]._replace(text=" ".join(hop.text for hop in hops), gold=True, supporting=True)
-    return [gold if found is hops[0] else found for found in passages if found is hops[0] or found not in hops]
-
-
-def _named_gold(given: Any, texts: Sequence[str], at: str) -> str | None:
-    text = passage(unpack(given), at).text
-    if not re.fullmatch(r"-?\d{1,9}(\.0+)?", text):
-        return next((found for found in texts if found.endswith(text)), text) if text else None
-    text = text.partition(".")[0]
-    if not 0 <= int(text) < len(texts):
-        raise InputError(f"{at}: the gold passage is {text}, and there are {len(texts)}. Count them from 0.")
-    return texts[int(text)]
-
-
-def _with_neighbours(questions: list[Question], length: int) -> list[Question]:
-    """The nearest rows are often of the same article, and so the hardest to tell from the gold."""
-    pool = list(dict.fromkeys(question.gold for question in questions))
-    places = {gold: place for place, gold in enumerate(pool)}
-
-    def filled(question: Question) -> Question:
-        following = (pool[(places[question.gold] + step) % len(pool)] for step in range(1, len(pool)))
-        harmless = (other for other in following if not gives_away(other, question.answers))
-        return replace(question, others=tuple(itertools.islice(harmless, length - 1)), ranking=())
-
-    return list(map(filled, questions))
-
-
-def _ranking(questions: Sequence[Question]) -> Ranking:
-    """Without scores, a gold that is in the same place in every row was put there, and its rank would betray it."""
-    if not all(question.ranking for question in questions):
-        return "words"
-    if all(question.scored for question in questions):
-        return "scores"
-    places = [(question.ranking.index(question.gold), len(question.ranking)) for question in questions]
-    fixed = len({place for place, _ in places}) == 1 or all(place == size - 1 for place, size in places)
-    return "words" if fixed else "order"

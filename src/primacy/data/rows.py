@@ -9,20 +9,18 @@ from typing import Any, NamedTuple, TypeVar
 
 from primacy.errors import InputError
 
-# A row of a table, and the names that its columns usually go by.
+T = TypeVar("T")
 
-
-class Row(NamedTuple):
-    values: dict[str, Any]  # by column name, as written but trimmed; nested JSON stays nested
-    line: int  # the line, sheet row or record number, from 1, for messages
-
-
-class Schema(NamedTuple):
-    """What a file says about its columns."""
-
-    classes: dict[str, list[str]]  # column -> the names behind its class numbers
-    media: list[str]  # the columns that hold pictures, sound or documents, and are not read
-
+# How much data may be read. Every limit can be reached within 1 GB of memory.
+MAX_LINE = 10_000_000  # characters in a line, a row of CSV or a cell
+MAX_COLUMNS = 16_384  # as in Excel
+MAX_OPTIONS = 10_000
+MAX_DEPTH = 100
+MAX_ROWS = 1_000_000
+MAX_TABLE = 400_000_000  # bytes of memory for the rows of a table that is held whole
+MAX_DECODING = 600_000_000  # bytes of memory to decode a JSON document, a workbook or some rows of Parquet
+MAX_SWELLING = 200  # real tables shrink up to about 100 times, and a run of one byte about 1,000 times
+_SMALL = 32_000_000  # bytes that may come from however few
 
 # Each tuple is in order of preference.
 TEXT_NAMES = (
@@ -82,6 +80,18 @@ _USUAL_KEYS = frozenset(
 _IGNORED = re.compile(r"[\s_\-]+")
 
 
+class Row(NamedTuple):
+    values: dict[str, Any]  # by column name, as written but trimmed; nested JSON stays nested
+    line: int  # the line, sheet row or record number, from 1, for messages
+
+
+class Schema(NamedTuple):
+    """What a file says about its columns."""
+
+    classes: dict[str, list[str]]  # column -> the names behind its class numbers
+    media: list[str]  # the columns that hold pictures, sound or documents, and are not read
+
+
 def column_key(name: str) -> str:
     """A name less what people vary: letter case, spaces, underscores and hyphens."""
     return _IGNORED.sub("", name).casefold()
@@ -116,21 +126,6 @@ def cell_text(value: object) -> str:
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     return str(value)
-
-
-# How much data may be read. Every limit can be reached within 1 GB of memory.
-
-T = TypeVar("T")
-
-MAX_LINE = 10_000_000  # characters in a line, a row of CSV or a cell
-MAX_COLUMNS = 16_384  # as in Excel
-MAX_OPTIONS = 10_000
-MAX_DEPTH = 100
-MAX_ROWS = 1_000_000
-MAX_TABLE = 400_000_000  # bytes of memory for the rows of a table that is held whole
-MAX_DECODING = 600_000_000  # bytes of memory to decode a JSON document, a workbook or some rows of Parquet
-MAX_SWELLING = 200  # real tables shrink up to about 100 times, and a run of one byte about 1,000 times
-_SMALL = 32_000_000  # bytes that may come from however few
 
 
 def check_swelling(unpacked: int, packed: int, where: object) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from primacy.data.columns import Columns, choose_columns, listed
 from primacy.data.fields import look_up, split_conversations, text_of, unpack
-from primacy.data.gold import GoldAs, Marked, letter, read_gold
+from primacy.data.gold import GoldAs, GoldRow, letter, read_gold
 from primacy.data.items import Dataset, Gold, Item
 from primacy.data.labels import Classes, derive_labels, name_classes, refuse_positional
 from primacy.data.options import (
@@ -29,89 +29,7 @@ from primacy.data.rows import NUMBER, MemoryBudget, Row, cell_text, column_key, 
 from primacy.data.tables import Table
 from primacy.errors import InputError
 
-# Take the gold from a row, in the shapes that data sets give it.
-
 _Values = Mapping[str, Any]
-
-
-class GoldCells(NamedTuple):
-    read: Callable[[_Values, Options], list[Any]]  # a row's golds: none, one or several
-    meaning: str | None = None  # set where the layout tells which option is right; `read` then gives letters
-
-
-def gold_cells(table: Table, columns: Columns, *, labels: tuple[str, ...] | None, judge: bool) -> GoldCells:
-    column = columns.gold
-    if column is None:
-        return GoldCells(lambda values, options: [])
-    if columns.options == (column,):
-        return GoldCells(_marked, f"the option that {column!r} marks as right")
-    if column in columns.options:
-        return GoldCells(partial(_in_column, column), f"the option in {column!r}")
-    if judge and column_key(column) == "winnermodela":
-        return GoldCells(_arena_winner, "the winner_ column that holds 1")
-    if judge and column_key(column) == "overallpreference":
-        return GoldCells(partial(_signed, column), "the first response where it is below 0, and the second above")
-    if judge and find_column(columns.options, "human_ref_A") and column == "labels":
-        return GoldCells(_first_if_set, "the first response where it is 1, and the second where it is 0")
-    cells = (cell for row in table.rows if (cell := look_up(row.values, column)) not in (None, ""))
-    sample = [unpack(cell) for cell in islice(cells, 1000)]
-    if columns.options and sample and all(are_scores(cell) and len(cell) > 1 for cell in sample):
-        return GoldCells(partial(_by_scores, column), "a score for each option")
-    # Labels such as [0, 10] look like lists too, but always have two members.
-    is_packed = all(isinstance(cell, list | dict) for cell in sample) and any(
-        isinstance(cell, dict) or len(cell) != 2 for cell in sample
-    )
-    return GoldCells(partial(_plain, column, is_packed, labels or ()))
-
-
-def _plain(column: str, is_packed: bool, labels: tuple[str, ...], values: _Values, options: Options) -> list[Any]:
-    texts = options.texts or labels
-    cell = look_up(values, column)
-    if is_packed and cell not in texts:
-        cell = unpack(cell)
-    if isinstance(cell, dict) and (field := find_column(cell, "value", "text")):
-        aliases = look_up(cell, "aliases")  # TriviaQA's answer goes by several names, and any may be the option
-        offered = [alias for alias in aliases if alias in texts] if isinstance(aliases, list) else []
-        cell = offered if offered and cell[field] not in texts else cell[field]
-    if isinstance(cell, list):
-        return cell[:1] if all(member == cell[0] for member in cell) else cell
-    return [cell]
-
-
-def _marked(values: _Values, options: Options) -> list[Any]:
-    return [letter(place) for place in options.right or ()]
-
-
-def _in_column(column: str, values: _Values, options: Options) -> list[Any]:
-    return [letter(place) for place, key in enumerate(options.keys) if key == column]
-
-
-def _by_scores(column: str, values: _Values, options: Options) -> list[Any]:
-    scores = unpack(look_up(values, column))
-    if are_scores(scores) and len(scores) == len(options.texts):
-        return [letter(place) for place in best_of(scores)]
-    return scores if isinstance(scores, list) else [scores]
-
-
-def _arena_winner(values: _Values, options: Options) -> list[Any]:
-    golds = {"winner_model_a": "A", "winner_model_b": "B", "winner_tie": "tie"}
-    return [gold for column, gold in golds.items() if cell_text(look_up(values, column)) in ("1", "1.0", "True")]
-
-
-def _signed(column: str, values: _Values, options: Options) -> list[Any]:
-    """As in HelpSteer."""
-    if not NUMBER.fullmatch(cell := cell_text(look_up(values, column))):
-        return [cell]
-    return ["tie" if not cell.strip("+-0.,") else "A" if cell.startswith("-") else "B"]
-
-
-def _first_if_set(values: _Values, options: Options) -> list[Any]:
-    """As in Stanford Human Preferences."""
-    cell = cell_text(values.get("labels"))
-    return [{"1": "A", "0": "B"}.get(cell, cell)]
-
-
-# Turn a table into items: take each row's text, options and id, skip what cannot be audited, and read the gold.
 
 _NO_OPTIONS = Options(())
 
@@ -138,9 +56,14 @@ class _Draft(NamedTuple):
     gold: str
 
 
+class _GoldCells(NamedTuple):
+    read: Callable[[_Values, Options], list[Any]]  # a row's golds: none, one or several
+    meaning: str | None = None  # set where the layout tells which option is right; `read` then gives letters
+
+
 def build_dataset(table: Table, request: ColumnChoices) -> Dataset:
     columns, beside = _columns(table, request)
-    cells = gold_cells(table, columns, labels=request.labels, judge=request.judge)
+    cells = _gold_cells(table, columns, labels=request.labels, judge=request.judge)
     drafts, skipped = _draft_rows(table, columns, request, cells)
     notes = list(table.notes)
     labels, golds = _labels_and_golds(table, drafts, columns, request, cells, notes)
@@ -209,7 +132,7 @@ def _check_roles(table: Table, columns: Columns, request: ColumnChoices) -> None
 
 
 def _draft_rows(
-    table: Table, columns: Columns, request: ColumnChoices, cells: GoldCells
+    table: Table, columns: Columns, request: ColumnChoices, cells: _GoldCells
 ) -> tuple[list[_Draft], Counter[str]]:
     drafts: list[_Draft] = []
     skipped: Counter[str] = Counter()
@@ -239,7 +162,7 @@ def _draft_rows(
 
 
 def _draft(
-    row: Row, number: int, columns: Columns, request: ColumnChoices, cells: GoldCells, is_lettered: bool, at: str
+    row: Row, number: int, columns: Columns, request: ColumnChoices, cells: _GoldCells, is_lettered: bool, at: str
 ) -> _Draft | str:
     """One row's parts, or the reason for skipping it."""
     text, options = question_text(row.values, columns.parts, at), _NO_OPTIONS
@@ -285,11 +208,11 @@ def _is_lettered(table: Table, columns: Columns, request: ColumnChoices) -> bool
 
 
 def _less_marks(options: Options, is_lettered: bool) -> Options:
-    found = without_marks(options.texts)
-    if found is None or not (is_lettered or found[1]):
+    unmarked = without_marks(options.texts)
+    if unmarked is None or not (is_lettered or unmarked[1]):
         return options
     keys = options.keys or tuple(map(letter, range(len(options.texts))))
-    return options._replace(texts=found[0], keys=keys, written=options.texts)
+    return options._replace(texts=unmarked[0], keys=keys, written=options.texts)
 
 
 def _unusable(options: tuple[str, ...], request: ColumnChoices, at: str) -> str | None:
@@ -311,7 +234,7 @@ def _is_total(draft: _Draft) -> bool:
 
 
 def _labels_and_golds(
-    table: Table, drafts: list[_Draft], columns: Columns, request: ColumnChoices, cells: GoldCells, notes: list[str]
+    table: Table, drafts: list[_Draft], columns: Columns, request: ColumnChoices, cells: _GoldCells, notes: list[str]
 ) -> tuple[tuple[str, ...] | None, list[Gold]]:
     """The labels that the items share, unless each has its own options, and every item's gold."""
     classes = Classes([draft.gold for draft in drafts], request.labels, request.gold_as)
@@ -325,7 +248,8 @@ def _labels_and_golds(
     if shared and request.graded:
         refuse_positional(shared.texts, table.where)
     marked = [
-        Marked(gold, shared or draft.options, draft.row.line) for draft, gold in zip(drafts, classes.golds, strict=True)
+        GoldRow(gold, shared or draft.options, draft.row.line)
+        for draft, gold in zip(drafts, classes.golds, strict=True)
     ]
     golds, rule = read_gold(marked, classes.gold_as, table.where, judge=request.judge)
     if request.graded:
@@ -340,3 +264,78 @@ def _labels_and_golds(
 def _candidates(columns: Columns, drafts: list[_Draft]) -> tuple[str, ...]:
     most = max(len(draft.options.texts) for draft in drafts)
     return columns.options[:most] if len(columns.options) >= max(2, most) else tuple(map(str, range(1, most + 1)))
+
+
+# Take the gold from a row, in the shapes that data sets give it.
+
+
+def _gold_cells(table: Table, columns: Columns, *, labels: tuple[str, ...] | None, judge: bool) -> _GoldCells:
+    column = columns.gold
+    if column is None:
+        return _GoldCells(lambda values, options: [])
+    if columns.options == (column,):
+        return _GoldCells(_marked, f"the option that {column!r} marks as right")
+    if column in columns.options:
+        return _GoldCells(partial(_in_column, column), f"the option in {column!r}")
+    if judge and column_key(column) == "winnermodela":
+        return _GoldCells(_arena_winner, "the winner_ column that holds 1")
+    if judge and column_key(column) == "overallpreference":
+        return _GoldCells(partial(_signed, column), "the first response where it is below 0, and the second above")
+    if judge and find_column(columns.options, "human_ref_A") and column == "labels":
+        return _GoldCells(_first_if_set, "the first response where it is 1, and the second where it is 0")
+    cells = (cell for row in table.rows if (cell := look_up(row.values, column)) not in (None, ""))
+    sample = [unpack(cell) for cell in islice(cells, 1000)]
+    if columns.options and sample and all(are_scores(cell) and len(cell) > 1 for cell in sample):
+        return _GoldCells(partial(_by_scores, column), "a score for each option")
+    # Labels such as [0, 10] look like lists too, but always have two members.
+    is_packed = all(isinstance(cell, list | dict) for cell in sample) and any(
+        isinstance(cell, dict) or len(cell) != 2 for cell in sample
+    )
+    return _GoldCells(partial(_plain, column, is_packed, labels or ()))
+
+
+def _plain(column: str, is_packed: bool, labels: tuple[str, ...], values: _Values, options: Options) -> list[Any]:
+    texts = options.texts or labels
+    cell = look_up(values, column)
+    if is_packed and cell not in texts:
+        cell = unpack(cell)
+    if isinstance(cell, dict) and (field := find_column(cell, "value", "text")):
+        aliases = look_up(cell, "aliases")  # TriviaQA's answer goes by several names, and any may be the option
+        offered = [alias for alias in aliases if alias in texts] if isinstance(aliases, list) else []
+        cell = offered if offered and cell[field] not in texts else cell[field]
+    if isinstance(cell, list):
+        return cell[:1] if all(member == cell[0] for member in cell) else cell
+    return [cell]
+
+
+def _marked(values: _Values, options: Options) -> list[Any]:
+    return [letter(place) for place in options.right or ()]
+
+
+def _in_column(column: str, values: _Values, options: Options) -> list[Any]:
+    return [letter(place) for place, key in enumerate(options.keys) if key == column]
+
+
+def _by_scores(column: str, values: _Values, options: Options) -> list[Any]:
+    scores = unpack(look_up(values, column))
+    if are_scores(scores) and len(scores) == len(options.texts):
+        return [letter(place) for place in best_of(scores)]
+    return scores if isinstance(scores, list) else [scores]
+
+
+def _arena_winner(values: _Values, options: Options) -> list[Any]:
+    golds = {"winner_model_a": "A", "winner_model_b": "B", "winner_tie": "tie"}
+    return [gold for column, gold in golds.items() if cell_text(look_up(values, column)) in ("1", "1.0", "True")]
+
+
+def _signed(column: str, values: _Values, options: Options) -> list[Any]:
+    """As in HelpSteer."""
+    if not NUMBER.fullmatch(cell := cell_text(look_up(values, column))):
+        return [cell]
+    return ["tie" if not cell.strip("+-0.,") else "A" if cell.startswith("-") else "B"]
+
+
+def _first_if_set(values: _Values, options: Options) -> list[Any]:
+    """As in Stanford Human Preferences."""
+    cell = cell_text(values.get("labels"))
+    return [{"1": "A", "0": "B"}.get(cell, cell)]

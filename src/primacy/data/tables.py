@@ -31,7 +31,14 @@ from primacy.data.text_files import find_encoding, open_bytes, open_lines, readi
 from primacy.data.workbooks import read_workbook
 from primacy.errors import InputError, require
 
-# Bring a file or a Python object into one form: a table of tidy rows.
+WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+_SEPARATORS = "\t;,|"  # where two fit equally well, the one that is rarer in prose is meant
+_HINT = re.compile(r'"?sep=(\\t|.)"?[,;\t]*\n?', re.IGNORECASE)
+
+_BATCH = 64  # rows
+
+_MEDIA = ("Image", "Audio", "Video", "Pdf", "Nifti")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +64,22 @@ class Table:
         return f"{self.where}, row {row.line}"
 
 
+def file_table(path: Path, names: Collection[str] = (), split: str | None = None) -> Table:
+    notes: list[str] = []
+    schema = Schema({}, [])
+    rows = stream_rows(path, names=names, notes=notes, split=split, schema=schema)
+    name = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+    return tidy_table(rows, name=name, where=str(path), notes=notes, schema=schema)
+
+
+def object_table(source: Any, names: Collection[str] = ()) -> Table:
+    """A table from a list of dicts or texts, a dict of columns, or a pandas, polars or Arrow frame."""
+    notes: list[str] = []
+    records = (dict(record) if isinstance(record, Mapping) else record for record in _records(source))
+    rows = as_rows(enumerate(records, 1), where="The data", names=names, notes=notes)
+    return tidy_table(rows, name="data", where="The data", notes=notes)
+
+
 def tidy_table(rows: Iterable[Row], *, name: str, where: str, notes: list[str], schema: Schema | None = None) -> Table:
     """A table of the rows that hold anything, tidied."""
     kept: list[Row] = []
@@ -75,49 +98,6 @@ def tidy_table(rows: Iterable[Row], *, name: str, where: str, notes: list[str], 
         raise InputError(f"{where} has no rows of data. Check that it was saved or exported in full.")
     classes, media = schema or Schema({}, [])
     return Table(name=name, where=where, rows=kept, notes=notes, classes=classes, media=media, size=budget.spent)
-
-
-def file_table(path: Path, names: Collection[str] = (), split: str | None = None) -> Table:
-    notes: list[str] = []
-    schema = Schema({}, [])
-    rows = stream_rows(path, names=names, notes=notes, split=split, schema=schema)
-    name = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
-    return tidy_table(rows, name=name, where=str(path), notes=notes, schema=schema)
-
-
-def object_table(source: Any, names: Collection[str] = ()) -> Table:
-    """A table from a list of dicts or texts, a dict of columns, or a pandas, polars or Arrow frame."""
-    notes: list[str] = []
-    records = (dict(record) if isinstance(record, Mapping) else record for record in _records(source))
-    rows = as_rows(enumerate(records, 1), where="The data", names=names, notes=notes)
-    return tidy_table(rows, name="data", where="The data", notes=notes)
-
-
-def _records(source: Any) -> Any:
-    if hasattr(source, "to_dicts"):  # polars
-        return source.to_dicts()
-    if hasattr(source, "to_pylist"):  # Arrow
-        return source.to_pylist()
-    if hasattr(source, "columns") and hasattr(source, "reset_index"):  # pandas
-        if not source.columns.is_unique:
-            raise InputError("The data frame has two columns with the same name. Rename or remove one.")
-        named = [name for name in source.index.names if name is not None and name not in source.columns]
-        return (source.reset_index(named) if named else source).to_dict("records")
-    if isinstance(source, Mapping):
-        columns = [tidy(column) for column in source.values()]
-        if not all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
-            raise InputError("A dict of data must hold lists of equal length. For one item, pass a list of one dict.")
-        return (dict(zip(source, cells, strict=True)) for cells in zip(*columns, strict=True))
-    if isinstance(source, Iterable) and not isinstance(source, bytes | set | frozenset):
-        return source
-    raise InputError(f"Cannot read items from a {type(source).__name__}. Pass a path, a list of dicts or a data frame.")
-
-
-# Read a table from a file in any format that we know, telling the format from the content.
-
-__all__ = ["WORKBOOK_MARKS", "Row", "find_column", "stream_rows"]
-
-WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def stream_rows(
@@ -141,22 +121,39 @@ def stream_rows(
         if mark in WORKBOOK_MARKS:
             yield from read_workbook(path, names, notes, split)
         elif mark == b"PAR1":
-            yield from read_parquet(path, schema or Schema({}, []))
+            yield from _read_parquet(path, schema or Schema({}, []))
         else:
             encoding = find_encoding(path, notes)
             if is_json(path, encoding):
                 yield from read_json(path, encoding, names, notes, split)
             else:
-                yield from name_cells(read_cells(path, encoding, names), where=str(path), names=names, notes=notes)
+                yield from name_cells(_read_cells(path, encoding, names), where=str(path), names=names, notes=notes)
 
 
-# Split CSV and its relatives into cells, finding the separator and how quotes are used.
+def _records(source: Any) -> Any:
+    if hasattr(source, "to_dicts"):  # polars
+        return source.to_dicts()
+    if hasattr(source, "to_pylist"):  # Arrow
+        return source.to_pylist()
+    if hasattr(source, "columns") and hasattr(source, "reset_index"):  # pandas
+        if not source.columns.is_unique:
+            raise InputError("The data frame has two columns with the same name. Rename or remove one.")
+        named = [name for name in source.index.names if name is not None and name not in source.columns]
+        return (source.reset_index(named) if named else source).to_dict("records")
+    if isinstance(source, Mapping):
+        columns = [tidy(column) for column in source.values()]
+        if not all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
+            raise InputError("A dict of data must hold lists of equal length. For one item, pass a list of one dict.")
+        return (dict(zip(source, cells, strict=True)) for cells in zip(*columns, strict=True))
+    if isinstance(source, Iterable) and not isinstance(source, bytes | set | frozenset):
+        return source
+    raise InputError(f"Cannot read items from a {type(source).__name__}. Pass a path, a list of dicts or a data frame.")
 
-_SEPARATORS = "\t;,|"  # where two fit equally well, the one that is rarer in prose is meant
-_HINT = re.compile(r'"?sep=(\\t|.)"?[,;\t]*\n?', re.IGNORECASE)
+
+# CSV and its relatives: find the separator and how quotes are used, and split the lines into cells.
 
 
-def read_cells(path: Path, encoding: str, names: Collection[str]) -> Iterator[tuple[int, Cells]]:
+def _read_cells(path: Path, encoding: str, names: Collection[str]) -> Iterator[tuple[int, Cells]]:
     """Each record's trimmed cells, with the line that it starts on."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
     with open_lines(path, encoding) as lines:
@@ -258,12 +255,10 @@ def _fit(sample: list[str], separator: str, names: Collection[str]) -> tuple[int
     return known if known >= 2 else 0, widths.most_common(1)[0][1] / len(rows)
 
 
-# Read Parquet files.
-
-_BATCH = 64  # rows
+# Parquet, and what the `datasets` library records about its columns, in a file's metadata or in a Dataset.
 
 
-def read_parquet(path: Path, schema: Schema) -> Iterator[Row]:
+def _read_parquet(path: Path, schema: Schema) -> Iterator[Row]:
     """`schema` is filled in, for a file that the `datasets` library wrote."""
     causes = "A few of its rows swell to that when they are unpacked. Remove or shorten the largest cells."
     pieces = confined(_decode, path, causes=causes)
@@ -299,20 +294,15 @@ def _decode(path: Path) -> Iterator[Any]:
         raise InputError(f"{path} cannot be read as Parquet ({error}). Export it again.") from error
 
 
-# What the `datasets` library records about its columns, in a Dataset or in a Parquet file's metadata.
-
-_MEDIA = ("Image", "Audio", "Video", "Pdf", "Nifti")
-
-
 def class_names(features: Mapping[str, Any]) -> dict[str, list[str]]:
     """The names behind each column's class numbers."""
-    found = {}
+    names = {}
     for column, feature in features.items():
         # A column of several labels wraps its ClassLabel in a list.
         inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
         if isinstance(inner, dict) and inner.get("_type") == "ClassLabel" and inner.get("names"):
-            found[column] = list(map(str, inner["names"]))
-    return found
+            names[column] = list(map(str, inner["names"]))
+    return names
 
 
 def media_columns(features: Mapping[str, Any]) -> list[str]:

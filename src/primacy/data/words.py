@@ -41,7 +41,7 @@ _PAUSE = regex.compile(r"(?<=\p{Terminal_Punctuation})(?:\s+|(?=\p{Lo}))")
 
 def words(text: str) -> list[str]:
     """Without punctuation or citations, but with the signs that change a word's meaning: -5, .5, C++."""
-    text, found, end = _plain(text), list[str](), 0
+    text, kept, end = _plain(text), list[str](), 0
     for piece in WordBreaker(text, "und"):
         start, end = end, end + len(piece)
         if piece.isspace() or _NO_LETTER.fullmatch(piece):
@@ -50,8 +50,8 @@ def words(text: str) -> list[str]:
             piece = ("-" if sign[1] else "0.") + piece
         if ending := _ENDING.match(text, end):
             piece += ending[0]
-        found += [piece] if piece.isalnum() else filter(None, _INNER_MARK.split(piece.replace("\u2019", "'")))
-    return found
+        kept += [piece] if piece.isalnum() else filter(None, _INNER_MARK.split(piece.replace("\u2019", "'")))
+    return kept
 
 
 def key_words(text: str) -> list[str]:
@@ -86,8 +86,8 @@ def _holds(text: str, answer: str, *, alone: bool) -> bool:
     wanted = _wanted(answer, alone)
     if not wanted or _letters("".join(wanted)) not in _letters(text):  # the quick way to say no
         return False
-    asked, given = set(_CURRENCY.findall(answer)), set(_CURRENCY.findall(text))
-    if asked and given and asked.isdisjoint(given):
+    asked, present = set(_CURRENCY.findall(answer)), set(_CURRENCY.findall(text))
+    if asked and present and asked.isdisjoint(present):
         return False
     if alone:
         return _joined(_without_article(words(text), capital=True))[0] == _joined(wanted)[0]
@@ -105,17 +105,17 @@ def _wanted(answer: str, alone: bool) -> tuple[str, ...]:
     return tuple(_without_article(words(answer), capital=alone))
 
 
-def _without_article(found: list[str], *, capital: bool) -> list[str]:
+def _without_article(phrase: list[str], *, capital: bool) -> list[str]:
     """A capital A may be a name, as in A minor."""
-    leads = len(found) > 1 and found[0].lower() in ARTICLES and len(found[1]) > 1 and (capital or found[0] != "A")
-    return found[leads:]
+    leads = len(phrase) > 1 and phrase[0].lower() in ARTICLES and len(phrase[1]) > 1 and (capital or phrase[0] != "A")
+    return phrase[leads:]
 
 
-def _joined(found: Sequence[str], *, cased: bool = False) -> tuple[str, set[int]]:
+def _joined(phrase: Sequence[str], *, cased: bool = False) -> tuple[str, set[int]]:
     """The words run together, and the offsets of their edges. Two numbers stay apart."""
     pieces = [
         " " * (before[-1:].isdigit() and word[0].isdigit()) + (word if cased else word.casefold())
-        for before, word in itertools.pairwise(["", *found])
+        for before, word in itertools.pairwise(["", *phrase])
     ]
     return "".join(pieces), set(itertools.accumulate(map(len, pieces), initial=0))
 

@@ -23,6 +23,8 @@ Grid = list[tuple[int, Cells]]
 
 _Merged = tuple[tuple[int, int], tuple[int, int]]  # the first and last cell's row and column, from 0
 
+_Shown = dict[str, dict[tuple[int, int], str]]  # by sheet, then by row and column
+
 
 def read_workbook(path: Path, names: Collection[str], notes: list[str], split: str | None = None) -> Iterator[Row]:
     """The rows of the sheet that `split` names, or else of the only one that looks like data.
@@ -74,8 +76,8 @@ def read_sheets(path: Path) -> dict[str, Grid]:
     )
     rows, budget = confined(_decode, path, causes=causes), MemoryBudget(str(path))
     sheets: dict[str, Grid] = {}
-    for title, own in groupby(rows, itemgetter(0)):
-        for _, line, cells in own:
+    for title, sheet_rows in groupby(rows, itemgetter(0)):
+        for _, line, cells in sheet_rows:
             budget.spend(cells, line)
             sheets.setdefault(title, []).append((line, cells))
     return sheets
@@ -115,9 +117,6 @@ def _fill_down(grid: list[list[Any]], merged: list[_Merged]) -> None:
         if top < len(grid) and column < len(grid[top]):
             for values in grid[top + 1 : bottom + 1]:
                 values[column] = grid[top][column]
-
-
-_Shown = dict[str, dict[tuple[int, int], str]]  # by sheet, then by row and column
 
 
 def _looks(path: Path, archive: zipfile.ZipFile | None) -> tuple[_Shown, dict[str, list[_Merged]]]:

@@ -1,4 +1,7 @@
-"""A graph's mixing time, fidelity and paths, computed without its matrix."""
+"""A graph's mixing time, fidelity and paths (Vitvitskyi et al. 2025), computed without its matrix.
+
+Step t uses layer t's graph, and the layers repeat.
+"""
 
 import itertools
 from abc import ABC, abstractmethod
@@ -10,11 +13,17 @@ import numpy as np
 
 from primacy.stats.trials import Floats, Mask
 
-# A graph's edges at one size, as the two sums that every metric is made of. Neither subtracts, so a zero is exact.
+MIXED = 1 / 4
+CHECK_EVERY = 16  # rounds between looks at whether a walk can stop
+NEGLIGIBLE = 1e-100  # a share of a walk; far smaller numbers are slow to compute with
+TOLERANCE = 1e-9
 
 
 class Adjacency(ABC):
-    """Edges run from a node to itself and to later ones."""
+    """Edges run from a node to itself and to later ones.
+
+    A graph at one size is held as the two sums that every metric is made of. Neither subtracts, so a zero is exact.
+    """
 
     def __init__(self, nodes: int) -> None:
         self.nodes = nodes
@@ -83,13 +92,6 @@ def _sliding(values: Floats, size: int) -> Floats:
     sums[:-1, 1:] += blocks[1:, :-1].cumsum(1)
     return sums.ravel()[: len(values)]
 
-
-# Mixing time, fidelity and paths (Vitvitskyi et al. 2025). Step t uses layer t's graph, and the layers repeat.
-
-MIXED = 1 / 4
-CHECK_EVERY = 16  # rounds between looks at whether a walk can stop
-NEGLIGIBLE = 1e-100  # a share of a walk; far smaller numbers are slow to compute with
-TOLERANCE = 1e-9
 
 Layers = Sequence[Adjacency]
 

@@ -1,4 +1,8 @@
-"""Which earlier positions each position sees: the built-in patterns, and a user's own."""
+"""Which earlier positions each position sees: the built-in patterns, and a user's own.
+
+No pattern depends on a text's length: the graph on n nodes is the start of the graph on more. So a mask is the same in
+training, in a cached reply and in a shared prefix, and cannot tell a token how many follow it.
+"""
 
 import base64
 import hashlib
@@ -21,13 +25,11 @@ from primacy.errors import InputError
 from primacy.graphs.metrics import Adjacency, Banded, Sparse
 from primacy.stats.trials import Ints, Mask
 
-# Which earlier positions each position sees.
-# No pattern depends on a text's length: the graph on n nodes is the start of the graph on more. So a mask is the same
-# in training, in a cached reply and in a shared prefix, and cannot tell a token how many follow it.
-
 MAX_NODES = 2**17
 MAX_EDGES = 2**24  # that are stored one by one, at 12 bytes each
 CELLS = 2**22  # worked on at once
+
+MAX_TABLE = 2**15  # positions
 
 
 class Pattern(ABC):
@@ -149,14 +151,14 @@ class Fans(Linked):
     fans: tuple[Fan, ...]
 
     def links(self, query: Ints) -> Ints:
-        found = []
+        by_fan = []
         for fan in self.fans:
             counts = _floor(fan.density * np.log2(query + 1)) * (query % fan.period == 0)
             along = np.arange(1, counts.max() + 1) / np.maximum(counts, 1)
             reach = fan.reach * (query / 1024) ** fan.growth
             distance = 1 + _floor(reach * (fan.start + (1 - fan.start) * np.minimum(along, 1) ** fan.bend))
-            found.append(np.where(along <= np.minimum(counts, 1), query - distance, -1))
-        return np.concatenate(found, axis=1)
+            by_fan.append(np.where(along <= np.minimum(counts, 1), query - distance, -1))
+        return np.concatenate(by_fan, axis=1)
 
 
 def _floor(values: np.ndarray) -> Ints:
@@ -180,8 +182,6 @@ def _in_steps(nodes: int, width: int) -> Iterator[Ints]:
 
 
 # A user's own pattern: a function of two positions, or the table of its answers that a twin keeps in its place.
-
-MAX_TABLE = 2**15  # positions
 
 
 @dataclass(frozen=True)
@@ -213,7 +213,7 @@ class Function(Pattern):
         return np.broadcast_to(answers != 0, queries.shape)
 
 
-def is_own(name: str) -> bool:
+def names_function(name: str) -> bool:
     return name.rpartition(":")[0].endswith(".py")
 
 

@@ -17,8 +17,8 @@ from primacy.graphs.patterns import (
     Random,
     Strided,
     file_hash,
-    is_own,
     load_function,
+    names_function,
     tabulated,
 )
 
@@ -62,29 +62,29 @@ class GraphSpec(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _complete(cls, given: dict[str, Any]) -> dict[str, Any]:
-        if "kind" not in given:
-            return given
-        parts = [part.strip() for part in str(given["kind"]).split("+")]
-        kinds = [part if is_own(part) else part.lower().replace("_", "-") for part in parts]
-        if unknown := [kind for kind in kinds if kind not in _KINDS and not is_own(kind)]:
+    def _complete(cls, written: dict[str, Any]) -> dict[str, Any]:
+        if "kind" not in written:
+            return written
+        parts = [part.strip() for part in str(written["kind"]).split("+")]
+        kinds = [part if names_function(part) else part.lower().replace("_", "-") for part in parts]
+        if unknown := [kind for kind in kinds if kind not in _KINDS and not names_function(kind)]:
             raise ValueError(f"there is no graph {unknown[0]!r:.60}. Give FILE.py:FUNCTION, or {', '.join(KINDS)}")
         if len(kinds) > MAX_SCHEDULE:
             raise ValueError(f"a schedule has {MAX_SCHEDULE} kinds at most")
         every = [pair for kind in kinds if kind in _KINDS for pair in _KINDS[kind][0].items()]
         defaults = dict(every)
-        if unclear := [key for key, value in every if value != defaults[key] and key not in given]:
+        if unclear := [key for key, value in every if value != defaults[key] and key not in written]:
             raise ValueError(f"its kinds share one {unclear[0]}, and their defaults differ. Give {unclear[0]}=")
-        if files := [file_hash(kind) for kind in kinds if is_own(kind)] if "hash" not in given else [""]:
+        if files := [file_hash(kind) for kind in kinds if names_function(kind)] if "hash" not in written else [""]:
             defaults["hash"] = _digest(files)
-        if idle := [key for key in given if key in GraphSpec.model_fields and key not in ("kind", *defaults)]:
+        if idle := [key for key in written if key in GraphSpec.model_fields and key not in ("kind", *defaults)]:
             raise ValueError(f"this graph has no {idle[0]}. It takes {', '.join(defaults) or 'no settings'}")
-        read_fans(str(given.get("fans", FS)))
-        return defaults | given | {"kind": "+".join(kinds)}
+        read_fans(str(written.get("fans", FS)))
+        return defaults | written | {"kind": "+".join(kinds)}
 
     @property
     def functions(self) -> list[str]:
-        return [kind for kind in self.kind.split("+") if is_own(kind)]
+        return [kind for kind in self.kind.split("+") if names_function(kind)]
 
     @property
     def written(self) -> str:
@@ -95,19 +95,19 @@ class GraphSpec(BaseModel):
         """One round of the layers. The user's functions are run, unless `tables` stand in for them."""
         if tables is None and self.functions and self.hash != _digest(list(map(file_hash, self.functions))):
             raise InputError(f"The file of {self.functions[0]} has changed. Leave out hash= to use it as it now is.")
-        found: list[Pattern] = []
+        patterns: list[Pattern] = []
         for kind in self.kind.split("+"):
-            if is_own(kind):
-                found.append(load_function(kind) if tables is None else tables[kind])
+            if names_function(kind):
+                patterns.append(load_function(kind) if tables is None else tables[kind])
             else:
                 settings, layers = _KINDS[kind]
-                found += layers(**{key: getattr(self, key) for key in settings})
-        return found
+                patterns += layers(**{key: getattr(self, key) for key in settings})
+        return patterns
 
     def tables(self, nodes: int) -> dict[str, str]:
         """What each of the user's functions answers for so many positions, as text to store."""
-        own_ones = (one for one in self.patterns() if isinstance(one, Function))
-        return {one.name: tabulated(one, nodes) for one in own_ones}
+        functions = (pattern for pattern in self.patterns() if isinstance(pattern, Function))
+        return {pattern.name: tabulated(pattern, nodes) for pattern in functions}
 
 
 def parse_graph(written: str) -> GraphSpec:

@@ -9,12 +9,19 @@ from primacy.stats.intervals import Clusters, Interval
 from primacy.stats.slots import scored, third_weights
 from primacy.stats.trials import MISSING, TIE, Floats, Ints, Mask, Trials, sums
 
-# How often an item's answer changes: between its orders, and between repeats of one order.
-
 
 class Rate(NamedTuple):
     interval: Interval | None
     items: int
+
+
+class ShippedComparison(NamedTuple):
+    """The shipped order against the average order."""
+
+    items: int
+    shipped: Interval
+    average: Interval
+    difference: Interval
 
 
 def flip_rate(trials: Trials, shared: bool) -> Rate:
@@ -45,11 +52,11 @@ def excess_flip_rate(drawn: Trials, repeated: Trials, shared: bool) -> Interval 
     if not len(sample):
         return None
     again = _repeated(sample)
-    own = _flips(sample) - again.item_mean(_repeat_flips(again))[sample.item_number]
+    by_trial = _flips(sample) - again.item_mean(_repeat_flips(again))[sample.item_number]
     if sample.items == paired.items:
-        return Clusters(sample, shared, sample.weight, reach=2).estimate(own, (-1, 1))
+        return Clusters(sample, shared, sample.weight, reach=2).estimate(by_trial, (-1, 1))
     flips, is_repeated = _flips(paired), np.isin(np.unique(paired.item), sample.item)
-    excess, seen = sample.item_mean(own), paired.item_mean(flips)[is_repeated]
+    excess, seen = sample.item_mean(by_trial), paired.item_mean(flips)[is_repeated]
     slope = float(np.clip(np.cov(excess, seen)[0, 1] / seen.var(ddof=1), 0, 1)) if np.ptp(seen) > 1e-9 else 1.0
     residual, rest = excess - slope * seen, np.zeros(paired.items)
     rest[is_repeated] = (residual - residual.mean()) * paired.items / sample.items
@@ -104,15 +111,6 @@ def _answers(trials: Trials) -> int:
 
 
 # Agreement with gold: overall, in every order, by the gold's slot, and in the shipped order.
-
-
-class Comparison(NamedTuple):
-    """The shipped order against the average order."""
-
-    items: int
-    shipped: Interval
-    average: Interval
-    difference: Interval
 
 
 def accuracy(trials: Trials, shared: bool) -> Interval | None:
@@ -180,19 +178,19 @@ def average_order(shipped: Floats, others: Trials, values: Floats | Mask) -> Flo
     return mixed
 
 
-def compare_shipped(shipped: Trials, others: Trials, shared: bool) -> Comparison | None:
+def compare_shipped(shipped: Trials, others: Trials, shared: bool) -> ShippedComparison | None:
     """Accuracy in the shipped order and in the average order, given the trials in it and those in other orders."""
     shipped, others = on_like_items(shipped.graded(), others.graded())
     if not len(shipped):
         return None
-    own = shipped.item_mean(right(shipped))
-    average = average_order(own, others, right(others))
+    as_shipped = shipped.item_mean(right(shipped))
+    average = average_order(as_shipped, others, right(others))
     clusters = Clusters(others, shared, others.weight)
-    return Comparison(
+    return ShippedComparison(
         shipped.items,
         Clusters(shipped, False, shipped.weight).estimate(right(shipped)),
         clusters.estimate(average),
-        clusters.estimate(own[others.item_number] - average, (-1, 1)),
+        clusters.estimate(as_shipped[others.item_number] - average, (-1, 1)),
     )
 
 
@@ -229,7 +227,7 @@ def like_winners(shipped: Trials, others: Trials, candidates: int) -> tuple[int 
         return None, None
     as_shipped, corrected = [], []
     for candidate in range(candidates):
-        own = shipped.item_mean(wins(shipped, candidate))
-        as_shipped.append(float(own.mean()))
-        corrected.append(float(others.item_mean(average_order(own, others, wins(others, candidate))).mean()))
+        by_item = shipped.item_mean(wins(shipped, candidate))
+        as_shipped.append(float(by_item.mean()))
+        corrected.append(float(others.item_mean(average_order(by_item, others, wins(others, candidate))).mean()))
     return winner(as_shipped), winner(corrected)

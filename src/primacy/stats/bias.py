@@ -1,18 +1,20 @@
-"""The test of "no slot is favoured", SPEM, and the smallest bias that a run could detect."""
+"""The test of "no slot is favoured", SPEM, and the smallest bias that a run could detect.
+
+The test and SPEM both compare the counts by slot with re-drawn counts.
+"""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from primacy.stats.estimates import Verdict
 from primacy.stats.intervals import Interval
 from primacy.stats.redraws import draws_for, permute_slots, redraw_orders
 from primacy.stats.slots import Picks, third_weights
 from primacy.stats.trials import Floats, Ints
-
-# The test of "no slot is favoured", and SPEM: both compare the counts by slot with re-drawn counts.
 
 ALPHA = 0.05
 TOLERANCE = 0.05  # how near 1/3 every third's interval must lie for "no bias found"
@@ -20,6 +22,10 @@ EFFECT_SHARE = 0.4
 
 Counts = Mapping[int, Floats]
 """For each number of options, counts by slot: [slots], or [draws, slots]."""
+
+POWER_Z = 0.8416  # 80%
+# Critical values in standard errors. Beyond two options the test also looks at the other thirds and at single slots.
+PAIR_Z, LIST_Z = 1.96, 2.46
 
 
 class Bias(NamedTuple):
@@ -42,7 +48,7 @@ def measure_bias(picks: Picks, seed: int, fewest_draws: int = 0) -> Bias:
     return Bias(max(_min_p(observed, null) for null in nulls), raw, _spem(picks, raw, [null[0] for null in nulls]))
 
 
-def verdict(p_value: float | None, thirds: list[Interval]) -> Literal["biased", "no_bias_found", "inconclusive"]:
+def verdict(p_value: float | None, thirds: list[Interval]) -> Verdict:
     if p_value is None:
         return "inconclusive"
     if p_value <= ALPHA:
@@ -71,7 +77,7 @@ def _by_order(picks: Picks, rng: np.random.Generator) -> Counts:
     in_use = np.count_nonzero(np.bincount(picks.trials.order))
     draws = draws_for(min(len(picks.trials), int(in_use) * max(picks.groups)), max(picks.groups))
     return {
-        size: redraw_orders(group, size, [each for each in squares if each.rows.shape[1] == size], draws, rng)
+        size: redraw_orders(group, size, [square for square in squares if square.rows.shape[1] == size], draws, rng)
         for size, group in picks.groups.items()
     }
 
@@ -136,14 +142,12 @@ def slopes(counts: Ints) -> Floats:
     return gradient
 
 
-# Whether an item's answer follows the slots, given only the orders that it happened to be shown in.
-
-
 def follows_slots(items: Iterable[Sequence[tuple[Sequence[int], int]]]) -> bool:
-    """Each item is its trials, as (order, choice). Nothing is assumed of how the orders were drawn.
+    """Whether answers follow the slots, given only the orders that each item happened to be shown in.
 
-    If order did not matter, an item's choices could be dealt among its orders in any way. So each choice's third is
-    set against the thirds that the same option has in all the item's orders, and the items' sums must average 0.
+    Each item is its trials, as (order, choice). Nothing is assumed of how the orders were drawn. If order did not
+    matter, an item's choices could be dealt among its orders in any way. So each choice's third is set against the
+    thirds that the same option has in all the item's orders, and the items' sums must average 0.
     """
     total, squares = np.zeros(3), np.zeros(3)
     for trials in items:
@@ -153,13 +157,6 @@ def follows_slots(items: Iterable[Sequence[tuple[Sequence[int], int]]]) -> bool:
             moved = thirds[:, range(len(choices)), choices].sum(1) - thirds.mean(1)[:, choices].sum(1)
             total, squares = total + moved, squares + moved**2
     return bool((np.abs(total) > -special.ndtri(ALPHA / 6) * np.sqrt(squares) + 1e-9).any())
-
-
-# The smallest bias that a planned run could detect.
-
-POWER_Z = 0.8416  # 80%
-# Critical values in standard errors. Beyond two options the test also looks at the other thirds and at single slots.
-PAIR_Z, LIST_Z = 1.96, 2.46
 
 
 def detectable_first_third(options: int, items: int, orders: int) -> float | None:
@@ -180,5 +177,5 @@ def detectable_first_third(options: int, items: int, orders: int) -> float | Non
     # The re-draws keep an item's picks together, so a bias widens them too.
     together = (trials / items - 1) * (np.square(shares).sum(axis=1) * options - 1) / (options - 1)
     critical = (PAIR_Z if options == 2 else LIST_Z) * spread[0] * np.sqrt(1 + np.maximum(together, 0))
-    found = mean - mean[0] >= (critical + POWER_Z * spread) / math.sqrt(trials) + 0.5 / trials
-    return float(mean[found.argmax()]) if found.any() else None
+    detected = mean - mean[0] >= (critical + POWER_Z * spread) / math.sqrt(trials) + 0.5 / trials
+    return float(mean[detected.argmax()]) if detected.any() else None

@@ -9,6 +9,8 @@ from primacy.stats.intervals import Interval
 Verdict = Literal["biased", "no_bias_found", "inconclusive"]
 Effect = Literal["primacy", "middle", "recency"]
 
+MOST_FAILED = 0.1
+
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -53,6 +55,3 @@ def optional(interval: Interval | None) -> Estimate | None:
 def sign(figure: Estimate | None) -> int:
     """The side of zero on which the whole interval lies, if either."""
     return 0 if figure is None else (figure.low > 0) - (figure.high < 0)
-
-
-MOST_FAILED = 0.1

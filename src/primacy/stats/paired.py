@@ -13,9 +13,11 @@ from primacy.stats.intervals import Clusters, Interval
 from primacy.stats.slots import Picks, third_weights
 from primacy.stats.trials import MISSING, Floats, Ints, Mask, Sharing, Trials
 
-# Two ways of answering, compared on the same items.
-
 BOOTSTRAP = 200
+
+DOUBT = 4  # items that might have been answered differently, although all those in the sample agree
+
+SHARE, SIGNED, ANY = (0.0, 1.0), (-1.0, 1.0), (-math.inf, math.inf)  # bounds
 
 
 def item_mean(values: Floats, bounds: tuple[float, float] = (0, 1)) -> Interval:
@@ -25,6 +27,15 @@ def item_mean(values: Floats, bounds: tuple[float, float] = (0, 1)) -> Interval:
         item=number, order=number, options=nothing, choice=nothing, slot=nothing, gold=nothing, gold_slot=nothing
     )
     return Clusters(items, shared=False).estimate(values, bounds)
+
+
+def plain_mean(values: Floats) -> Interval:
+    """A t interval, for independent values without bounds. One value alone gets none."""
+    mean = float(values.mean())
+    if len(values) < 2:
+        return Interval(mean, mean, mean)
+    margin = float(special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1)) / math.sqrt(len(values))
+    return Interval(mean, mean - margin, mean + margin)
 
 
 def standard_error(differences: Floats) -> float:
@@ -38,31 +49,31 @@ def clearly_above_zero(differences: Floats) -> bool:
     return float(differences.mean()) > critical * standard_error(differences)
 
 
-def difference(one: Interval, other: Interval, correlation: float) -> Interval:
-    """`one` less `other`, from their own intervals and how their errors go together (Zou and Donner 2008)."""
+def difference(first: Interval, second: Interval, correlation: float) -> Interval:
+    """`first` less `second`, from their own intervals and how their errors go together (Zou and Donner 2008)."""
 
     def margin(a: float, b: float) -> float:
         return math.sqrt(max(a * a + b * b - 2 * correlation * a * b, 0))
 
-    value = one.value - other.value
+    value = first.value - second.value
     below, above = (
-        margin(one.value - one.low, other.high - other.value),
-        margin(one.high - one.value, other.value - other.low),
+        margin(first.value - first.low, second.high - second.value),
+        margin(first.high - first.value, second.value - second.low),
     )
     return Interval(value, value - below, value + above)
 
 
-def divergence_correlation(one: Ints, other: Ints, options: Ints) -> float:
+def divergence_correlation(first: Ints, second: Ints, options: Ints) -> float:
     """How two SPEMs move together when items are resampled. The slots are [items, draws], negative for no pick."""
-    rng, found = np.random.default_rng(0), np.zeros((2, BOOTSTRAP))
+    rng, divergences = np.random.default_rng(0), np.zeros((2, BOOTSTRAP))
     for draw in range(BOOTSTRAP):
         items = rng.integers(len(options), size=len(options))
         for size in np.unique(options).tolist():
             group = items[options[items] == size]
-            for row, slots in enumerate((one[group], other[group])):
+            for row, slots in enumerate((first[group], second[group])):
                 if picks := np.count_nonzero(slots >= 0):
-                    found[row, draw] += picks * divergence(np.bincount(slots[slots >= 0], minlength=size) / picks)
-    return float(np.asarray(np.corrcoef(found))[0, 1]) if found.std(axis=1).min() > 1e-12 else 0.0
+                    divergences[row, draw] += picks * divergence(np.bincount(slots[slots >= 0], minlength=size) / picks)
+    return float(np.asarray(np.corrcoef(divergences))[0, 1]) if divergences.std(axis=1).min() > 1e-12 else 0.0
 
 
 def fit_confidence(support: Floats, right: Floats) -> tuple[float, float]:
@@ -76,11 +87,8 @@ def fit_confidence(support: Floats, right: Floats) -> tuple[float, float]:
     return float(weights[0]), float(weights[1])
 
 
-# Two runs on the same items in the same orders: their difference and their ratio, with paired 95% intervals.
-# Each run's own interval is combined with the correlation between their errors (Zou and Donner 2008). The correlation
-# allows for items and for shared orders, as the intervals do.
-
-DOUBT = 4  # items that might have been answered differently, although all those in the sample agree
+# Two runs on the same items in the same orders. Each run's own interval is combined with the correlation between their
+# errors (Zou and Donner 2008). The correlation allows for items and for shared orders, as the intervals do.
 
 
 class Linearised(NamedTuple):
@@ -130,13 +138,15 @@ class Pairing:
     def removed(self, after: Linearised | None, before: Linearised | None) -> Interval | None:
         if after is None or before is None:
             return None
-        return removed([Paired(after.estimate, before.estimate, self.correlation(after, before))], lambda one: one[0])
+        return removed(
+            [Paired(after.estimate, before.estimate, self.correlation(after, before))], lambda intervals: intervals[0]
+        )
 
-    def correlation(self, one: Linearised, other: Linearised) -> float:
-        errors = [math.sqrt(self._clusters.variance(figure.influence)) for figure in (one, other)]
+    def correlation(self, first: Linearised, second: Linearised) -> float:
+        errors = [math.sqrt(self._clusters.variance(figure.influence)) for figure in (first, second)]
         if min(errors) < 1e-12:
             return 0.0
-        apart = self._clusters.variance(one.influence / errors[0] - other.influence / errors[1])
+        apart = self._clusters.variance(first.influence / errors[0] - second.influence / errors[1])
         return max(1 - apart / 2 - DOUBT / self._items, -1.0)
 
 
@@ -150,7 +160,7 @@ def removed(pairs: Sequence[Paired], mean: Callable[[list[Interval]], Interval])
     def limit(side: int) -> float:
         def gap(ratio: float) -> float:  # negative while this ratio is still plausible
             turn = math.copysign(1, ratio)
-            rest = mean([difference(one.after, _times(one.before, ratio), one.correlation * turn) for one in pairs])
+            rest = mean([difference(pair.after, _times(pair.before, ratio), pair.correlation * turn) for pair in pairs])
             return -rest.high if side * bottom.value > 0 else rest.low
 
         reach = 1.0
@@ -161,15 +171,6 @@ def removed(pairs: Sequence[Paired], mean: Callable[[list[Interval]], Interval])
         return float(optimize.brentq(gap, value, far)) if gap(value) < 0 else value
 
     return Interval(1 - value, 1 - limit(1), 1 - limit(-1))
-
-
-def plain_mean(values: Floats) -> Interval:
-    """A t interval, for independent values without bounds. One value alone gets none."""
-    mean = float(values.mean())
-    if len(values) < 2:
-        return Interval(mean, mean, mean)
-    margin = float(special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1)) / math.sqrt(len(values))
-    return Interval(mean, mean - margin, mean + margin)
 
 
 def _spread(values: Floats, among: Mask) -> Floats:
@@ -185,8 +186,6 @@ def _times(interval: Interval, factor: float) -> Interval:
 
 # Means over a few training seeds, with intervals that cover the seeds as well as the trials.
 
-SHARE, SIGNED, ANY = (0.0, 1.0), (-1.0, 1.0), (-math.inf, math.inf)  # bounds
-
 
 def mean_of(parts: Sequence[Interval]) -> Interval:
     """The mean of fixed figures, such as one a data set, whose errors are independent."""
@@ -200,14 +199,14 @@ def over_seeds(figures: Sequence[Interval]) -> Interval:
 
     Each seed must have its own sample of trials. Their error is then part of the spread between the seeds.
     """
-    within, between = mean_of(figures), plain_mean(np.array([one.value for one in figures]))
+    within, between = mean_of(figures), plain_mean(np.array([figure.value for figure in figures]))
     return Interval(within.value, min(within.low, between.low), max(within.high, between.high))
 
 
 def on_same_text(seeds: Sequence[Interval], bounds: tuple[float, float]) -> Interval:
     """Where the seeds may share their passages or items, that error does not average out. It is added to theirs."""
     value, low, high = np.mean(seeds, axis=0)
-    between = plain_mean(np.array([one.value for one in seeds])).high - value
+    between = plain_mean(np.array([seed.value for seed in seeds])).high - value
     ends = value, value - math.hypot(value - low, between), value + math.hypot(high - value, between)
     return Interval(*np.clip(ends, *bounds).tolist())
 

@@ -1,4 +1,7 @@
-"""Counts by slot as they might have come out if no slot were favoured."""
+"""Counts by slot as they might have come out if no slot were favoured.
+
+Each way of re-drawing takes picks among one number of options, and returns an array [draws, slots].
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,9 +11,6 @@ from scipy import optimize, special
 
 from primacy.stats.trials import Floats, Ints, Mask, Square, Trials, sums
 
-# Counts by slot as they might have come out if no slot were favoured.
-# Each function takes picks among one number of options, and returns an array [draws, slots].
-
 DRAWS = 999
 FEWEST_DRAWS = 199
 WORK = 30_000_000  # counts moved in all the draws, beyond which there are fewer draws
@@ -19,6 +19,10 @@ BATCH = 100_000  # counts moved at a time, so that they stay in the cache
 MANY_CLUSTERS = 1000
 MANY_A_SLOT = 30
 LIGHT = 1 / 200  # a cluster with less of the variance than this can go into a normal sum
+
+EVIDENT = 0.001
+MOST_ORDERS = 5000  # among more orders than this, squares are not looked for: their balance no longer matters
+MOST_MISSES = 10
 
 
 def draws_for(counts: int, options: int) -> int:
@@ -111,10 +115,6 @@ def _batches(draws: int, entries: int) -> Iterator[slice]:
 
 
 # How the orders of a log made elsewhere were drawn, as far as the log shows.
-
-EVIDENT = 0.001
-MOST_ORDERS = 5000  # among more orders than this, squares are not looked for: their balance no longer matters
-MOST_MISSES = 10
 
 
 def orders_are_shared(trials: Trials) -> bool:

@@ -11,8 +11,15 @@ from scipy import optimize, special
 from primacy.stats.intervals import Interval, Z
 from primacy.stats.trials import Floats, Mask
 
-# Logistic regression with Firth's (1993) penalty, which keeps estimates finite when the outcome is separated.
-# Intervals and tests come from the profile of the penalised likelihood (Heinze and Schemper 2002).
+Predictors = Mapping[str, Floats]
+"""Each one's [rows, columns]. A category has a column for every level but the first."""
+
+
+def holm(p_values: Floats) -> Floats:
+    """Holm (1979). It bounds the chance of any false finding, however the tests depend on each other."""
+    order, corrected = np.argsort(p_values), np.empty(len(p_values))
+    corrected[order] = np.minimum(np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)), 1)
+    return corrected
 
 
 class Coefficient(NamedTuple):
@@ -21,7 +28,11 @@ class Coefficient(NamedTuple):
 
 
 def firth(design: Floats, outcome: Mask) -> list[Coefficient]:
-    """One a column. The design must have full rank, and hold its own column for the intercept."""
+    """Logistic regression with Firth's (1993) penalty, which keeps estimates finite when the outcome is separated.
+
+    Intervals and tests come from the profile of the penalised likelihood (Heinze and Schemper 2002). There is one
+    coefficient a column. The design must have full rank, and hold its own column for the intercept.
+    """
     best, top = _maximised(design, outcome, np.zeros(len(design)), np.eye(design.shape[1]), [np.zeros(len(design))])
     return [_profiled(design, outcome, best, top, column) for column in range(len(best))]
 
@@ -48,8 +59,8 @@ def _maximised(
         return np.zeros(0), -loss(np.zeros(0))[0]
     points = (basis.T @ (start - offset) for start in starts)
     tries = (optimize.minimize(loss, point, jac=True, method="BFGS", options={"gtol": 1e-8}) for point in points)
-    found = min(tries, key=lambda one: one.fun)
-    return np.linalg.solve(scale, found.x), -float(found.fun)
+    best = min(tries, key=lambda result: result.fun)
+    return np.linalg.solve(scale, best.x), -float(best.fun)
 
 
 def _profiled(design: Floats, outcome: Mask, best: Floats, top: float, column: int) -> Coefficient:
@@ -74,9 +85,6 @@ def _profiled(design: Floats, outcome: Mask, best: Floats, top: float, column: i
 
 # What can spoil a logistic regression: predictors that repeat each other, and those that split the outcome.
 
-Predictors = Mapping[str, Floats]
-"""Each one's [rows, columns]. A category has a column for every level but the first."""
-
 
 class Separation(NamedTuple):
     complete: bool  # else some rows lie on the dividing line
@@ -90,15 +98,15 @@ def design_of(predictors: Predictors, rows: int) -> Floats:
 def redundant(predictors: Predictors) -> dict[str, tuple[str, ...]]:
     """Those that earlier ones determine, each with the fewest that do. One that never varies has none."""
     kept: dict[str, Floats] = {}
-    found = {}
+    determined = {}
     for name, columns in predictors.items():
         sets = (names for size in range(len(kept) + 1) for names in itertools.combinations(kept, size))
         by = next((names for names in sets if _unexplained(columns, _pick(kept, names)) < 1e-10), None)
         if by is None:
             kept[name] = columns
         else:
-            found[name] = by
-    return found
+            determined[name] = by
+    return determined
 
 
 def inflation(predictors: Predictors) -> dict[str, float]:
@@ -116,17 +124,17 @@ def separation(predictors: Predictors, outcome: Mask) -> Separation | None:
         basis = np.linalg.qr(design_of(_pick(predictors, names), len(outcome)))[0]
         return np.asarray(np.where(outcome[:, None], basis, -basis))
 
-    found: list[tuple[str, ...]] = []
-    for names in (one for size in range(len(predictors)) for one in itertools.combinations(predictors, size + 1)):
-        if not any(set(smaller) <= set(names) for smaller in found):
+    separating: list[tuple[str, ...]] = []
+    for names in (subset for size in range(len(predictors)) for subset in itertools.combinations(predictors, size + 1)):
+        if not any(set(smaller) <= set(names) for smaller in separating):
             rows = signed(names)
             if -optimize.linprog(-rows.sum(0), -rows, np.zeros(len(rows)), bounds=(-1, 1)).fun > 1e-6:
-                found.append(names)
-    if not found:
+                separating.append(names)
+    if not separating:
         return None
     rows = signed(tuple(predictors))
     strict = optimize.linprog(np.zeros(rows.shape[1]), -rows, -np.ones(len(rows)), bounds=(-1e7, 1e7))
-    return Separation(bool(strict.success), found)
+    return Separation(bool(strict.success), separating)
 
 
 def _pick(predictors: Predictors, names: tuple[str, ...]) -> Predictors:
@@ -140,13 +148,3 @@ def _unexplained(columns: Floats, others: Predictors) -> float:
     design = design_of(others, len(columns))
     left = columns - design @ np.linalg.lstsq(design, columns, rcond=None)[0]
     return float((left.var(0) / columns.var(0)).min())
-
-
-# P-values corrected for their number.
-
-
-def holm(p_values: Floats) -> Floats:
-    """Holm (1979). It bounds the chance of any false finding, however the tests depend on each other."""
-    order, corrected = np.argsort(p_values), np.empty(len(p_values))
-    corrected[order] = np.minimum(np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)), 1)
-    return corrected

@@ -7,6 +7,8 @@ from primacy.stats.trials import Floats, Mask
 THRESHOLD = 0.3
 FEWEST_QUERIES = 16
 
+LEAST_SINK_RATE = 0.1
+
 
 def watched(keys: int, start: int, *, causal: bool) -> int:
     """How many positions can count as sinks. In a decoder the last have so few queries that any would pass for one."""
@@ -15,8 +17,5 @@ def watched(keys: int, start: int, *, causal: bool) -> int:
 
 def sinks_of(mean: Floats, start: int = 0, *, causal: bool) -> Mask:
     """From [..., keys] of mean attention by the queries from `start` on."""
-    found: Mask = (mean > THRESHOLD) & (np.arange(mean.shape[-1]) < watched(mean.shape[-1], start, causal=causal))
-    return found
-
-
-LEAST_SINK_RATE = 0.1
+    sinks: Mask = (mean > THRESHOLD) & (np.arange(mean.shape[-1]) < watched(mean.shape[-1], start, causal=causal))
+    return sinks

@@ -10,10 +10,13 @@ from scipy import special
 from primacy.stats.intervals import Clusters, Interval
 from primacy.stats.trials import MISSING, Floats, Ints, Sharing, Square, Trials, sums
 
-# Where the choices fell: shares by slot and by third, with intervals that allow for the design's balance.
-
 Scores = Mapping[int, Floats]
 """For each number of options, a score for each slot."""
+
+ALPHA = 0.01  # stricter than the verdict's, since it is a second way for one run to raise an alarm
+STEPS = 2000  # in which hidden picks are dealt out
+
+PARTS = 240  # that a summary is counted in
 
 
 def third_weights(options: int) -> Floats:
@@ -75,7 +78,7 @@ class Picks:
         """
         if not self.sharing:
             return []
-        uses = np.bincount(self.trials.order, minlength=max(int(each.orders.max()) for each in self.sharing) + 1)
+        uses = np.bincount(self.trials.order, minlength=max(int(square.orders.max()) for square in self.sharing) + 1)
         liking = {
             size: sums(group.choice, np.ones(len(group)), size) / len(group) - 1 / size
             for size, group in self.groups.items()
@@ -88,9 +91,6 @@ class Picks:
 
 
 # Trials with no answer: the most even picks that they could be hiding, and whether they depend on the order.
-
-ALPHA = 0.01  # stricter than the verdict's, since it is a second way for one run to raise an alarm
-STEPS = 2000  # in which hidden picks are dealt out
 
 
 def evening(counts: Floats, hidden: int, *, by_third: bool) -> Ints:
@@ -128,8 +128,6 @@ def failure_by_third(trials: Trials, slot: Ints, shared: bool) -> list[Interval]
 
 
 # Each article's share of a summary, in a form that the statistics of choices can take.
-
-PARTS = 240  # that a summary is counted in
 
 
 def shares_of(scores: Floats) -> Floats:

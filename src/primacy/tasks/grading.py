@@ -96,21 +96,21 @@ class Grader:
         """Without the passages that it recites, a reply is sure only if it names no rival to the answer."""
         gold, unread = self._question.gold, Grade("cut_off" if cut else "unparsed")
         recited = [passage for passage in self._passages if passage in reply]
-        own = self._without(recited, reply)
-        parts = [part for part in self._sentences(own) if words(part)]
+        unquoted = self._without(recited, reply)
+        parts = [part for part in self._sentences(unquoted) if words(part)]
         if parts and (len(parts) > 1 or recited or not cut) and self._is_bare(parts[0]):
             return self._by_first(parts[0], parts[1:], "exact")
         if recited and cut:
             return unread
-        if recited and not self._gives(own) and not words(own.rpartition(_RECITED)[2]):
+        if recited and not self._gives(unquoted) and not words(unquoted.rpartition(_RECITED)[2]):
             return Grade("ok", recited == [gold], "stated") if len(recited) == 1 else unread
         if not parts:
             return unread
-        right, rivals = self._gives(own), self._rivals_in(own)
+        right, rivals = self._gives(unquoted), self._rivals_in(unquoted)
         if cut:
             return Grade("ok", right, "inferred") if right + len(rivals) == 1 else unread
         if right and rivals:
-            last = next((part for part in reversed(parts) if self._gives(part) or self._rivals_in(part)), own)
+            last = next((part for part in reversed(parts) if self._gives(part) or self._rivals_in(part)), unquoted)
             return Grade("ok", self._gives(last), "inferred")
         return Grade("ok", right, "inferred" if recited == [gold] and not right else "stated")
 
@@ -131,9 +131,9 @@ class Grader:
         )
 
     def _is_bare(self, sentence: str) -> bool:
-        found = key_words(sentence)
+        keys = key_words(sentence)
         return is_answer(sentence, self._question.answers) or (
-            0 < len(found) <= SHORT and {*found} <= self._rivals.keys()
+            0 < len(keys) <= SHORT and {*keys} <= self._rivals.keys()
         )
 
     def _rivals_in(self, text: str) -> set[int]:
@@ -143,30 +143,30 @@ class Grader:
     def _rivals(self) -> dict[str, int]:
         """The names and numbers that only the other passages have, each with one of those passages."""
         question = self._question
-        own = {*key_words("\n".join([question.text, question.gold, *question.answers]))}
+        expected = {*key_words("\n".join([question.text, question.gold, *question.answers]))}
         names = ((name.casefold(), number) for number, text in enumerate(self._others) for name in _NAME.findall(text))
-        return {name: number for name, number in names if name not in own}
+        return {name: number for name, number in names if name not in expected}
 
     def _without_references(self, reply: str) -> str:
         """The question repeated, and the numbers of passages and steps."""
         reply = reply.replace(self._question.text, " ")
         if len(_NUMBERING.findall(reply)) > 1:
             reply = _NUMBERING.sub("", reply)
-        return _REFERENCE.sub(lambda found: found[0] if self._is_named(found[0]) else " ", reply)
+        return _REFERENCE.sub(lambda match: match[0] if self._is_named(match[0]) else " ", reply)
 
     def _is_named(self, reference: str) -> bool:
         return any(reference.rstrip(":").lower() in text.lower() for text in (*self._question.answers, *self._passages))
 
     def _sentences(self, text: str) -> list[str]:
         """Not parted after an abbreviation, nor inside an answer."""
-        found: list[str] = []
+        parts: list[str] = []
         for line in text.splitlines():
             for number, part in enumerate(sentences(line)):
-                if number and (_ABBREVIATED.search(found[-1]) or self._runs_on(found[-1], part)):
-                    found[-1] += f" {part}"
+                if number and (_ABBREVIATED.search(parts[-1]) or self._runs_on(parts[-1], part)):
+                    parts[-1] += f" {part}"
                 else:
-                    found.append(part)
-        return found or [""]
+                    parts.append(part)
+        return parts or [""]
 
     def _runs_on(self, before: str, after: str) -> bool:
         seam = f"{before.split()[-1]} {after.split()[0].rstrip('.,')}".lower()

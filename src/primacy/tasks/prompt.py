@@ -9,6 +9,12 @@ AnswerKind = Literal["text", "letter", "number"]
 ListAttention = Literal["set", "rotor"]
 _COUNTING = ("AB", "ab", "01", "12")  # how a first bullet differs from a second
 
+Status = Literal["ok", "tie", "unparsed", "refused", "cut_off", "error"]
+# How a written reply gave its answer: alone or in a field, after a cue, or only by what it says.
+Read = Literal["exact", "stated", "inferred"]
+
+TIE_TOLERANCE = 1e-4  # nats: above float32's rounding in most models, and far below any real preference
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prompt:
@@ -59,13 +65,6 @@ class Style:
     spaced: bool = False  # built-in prompts write `card_arrival` as `card arrival`, which small models read better
     takes_lead: bool = False  # it is a chat model being scored, so the start of its reply can be written for it
     specials: tuple[str, ...] = ()  # its special tokens
-
-
-Status = Literal["ok", "tie", "unparsed", "refused", "cut_off", "error"]
-# How a written reply gave its answer: alone or in a field, after a cue, or only by what it says.
-Read = Literal["exact", "stated", "inferred"]
-
-TIE_TOLERANCE = 1e-4  # nats: above float32's rounding in most models, and far below any real preference
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

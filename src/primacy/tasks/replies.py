@@ -1,4 +1,4 @@
-"""Read a model's written reply as one of the options, by our rules or by the user's pattern."""
+"""Read a model's written reply as one of the options, by our rules or by the user's pattern or function."""
 
 import json
 import re
@@ -9,11 +9,10 @@ from pydantic import JsonValue
 
 from primacy.errors import InputError
 from primacy.fingerprint import fingerprint, name_of
-from primacy.tasks.mentions import ANY_DOUBT, FIELDS, TIE, Mention, Names
+from primacy.tasks.cues import ANY_DOUBT, FIELDS
+from primacy.tasks.mentions import TIE, Mention, Names
 from primacy.tasks.prompt import Answer, Prompt, Status
 from primacy.tasks.reply_choice import Reading, choose
-
-# Read a model's written reply as one of the options, by our rules or by the user's pattern or function.
 
 Rule = str | Callable[[str], str | None] | None
 
@@ -57,9 +56,9 @@ class Reader:
             return Answer(status="cut_off", reply=reply)
         contested = False
         if self._pattern:
-            found = self._pattern.matches(shortened(text))
-            reading = _match(found[-1], text, names, truncated) if found else None
-            contested = reading is not None and _disagree(found, reading.option, names)
+            matches = self._pattern.matches(shortened(text))
+            reading = _match(matches[-1], text, names, truncated) if matches else None
+            contested = reading is not None and _disagree(matches, reading.option, names)
         elif self._function:
             try:
                 value = self._function(text)
@@ -93,13 +92,13 @@ class _UserPattern:
     def matches(self, text: str) -> list[str]:
         """Each match's first group, or else all of it."""
         try:
-            found = [match for match in self._compiled.finditer(text, timeout=PATTERN_SECONDS) if match[0]]
+            nonempty = [match for match in self._compiled.finditer(text, timeout=PATTERN_SECONDS) if match[0]]
         except TimeoutError:
             raise InputError(
                 f"The pattern {self.text!r} took over {PATTERN_SECONDS} seconds on a reply of {len(text):,} "
                 "characters. Give one with no repeat inside a repeat and no leading .*, such as 'Answer: (\\w+)'."
             ) from None
-        return [next((group for group in match.groups() if group is not None), match[0]) for match in found]
+        return [next((group for group in match.groups() if group is not None), match[0]) for match in nonempty]
 
 
 def named_at(answer: Answer, prompt: Prompt) -> int | None:
@@ -125,10 +124,12 @@ def shortened(text: str) -> str:
     return f"{head[:end]}\n{tail[start:]}"
 
 
-def _match(found: str, text: str, names: Names, truncated: bool) -> Reading | None:
+def _match(extracted: str, text: str, names: Names, truncated: bool) -> Reading | None:
     """The option that the user's rule found, unless the reply broke off in what may be a longer name."""
-    reading = _read(found, names, truncated=False)
-    if reading is None or (truncated and found in text and names.could_grow(text[text.rfind(found) :], reading.option)):
+    reading = _read(extracted, names, truncated=False)
+    if reading is None or (
+        truncated and extracted in text and names.could_grow(text[text.rfind(extracted) :], reading.option)
+    ):
         return None
     return _in_field(reading)
 
@@ -138,8 +139,8 @@ def _in_field(reading: Reading) -> Reading:
     return Reading(reading.option, "inferred" if reading.read == "inferred" else "exact")
 
 
-def _disagree(found: list[str], option: int, names: Names) -> bool:
-    readings = (_read(other, names, truncated=False) for other in set(found) - {found[-1]})
+def _disagree(matches: list[str], option: int, names: Names) -> bool:
+    readings = (_read(other, names, truncated=False) for other in set(matches) - {matches[-1]})
     return any(reading and reading.option != option for reading in readings)
 
 
@@ -179,8 +180,8 @@ def _read_fields(fields: dict[str, object], names: Names) -> Reading | None:
             for field, value in fields.items()
             if not ANY_DOUBT.search(f" {field} ") and (len(fields) == 1 or type(value) is not int)  # a score
         ]
-    found = sorted(filter(None, readings))  # of two that agree, the exact one first
-    return found[0] if found and found[0].option == found[-1].option else None
+    ordered = sorted(filter(None, readings))  # of two that agree, the exact one first
+    return ordered[0] if ordered and ordered[0].option == ordered[-1].option else None
 
 
 def _read_value(value: object, names: Names, *, alone: bool = False) -> Reading | None:

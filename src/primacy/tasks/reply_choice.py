@@ -1,30 +1,21 @@
-"""Decide which option a reply chooses, from its layout and the places where it names one."""
+"""Decide which option a reply chooses, from its layout and the places where it names one.
+
+A reply that names several, and marks none as its answer, chooses nothing. Taking the first or the last would turn a
+model that recites the list into one with a position bias. For the same reason, answers that disagree are settled only
+by a correction, or by one being given more plainly than the others.
+"""
 
 from collections import Counter
 from enum import IntEnum
 from itertools import pairwise
 from typing import NamedTuple
 
-from primacy.tasks import mentions
-from primacy.tasks.mentions import (
-    ENDS_ENTRY,
-    ENDS_LINE,
-    ENDS_REPLY,
-    ENDS_SENTENCE,
-    FIRST_SENTENCE,
-    HEADS,
-    NEXT_ENTRY,
-    OPENS_ENTRY,
-    OPENS_LINE,
-    TIE,
-    WINS,
-    Cue,
-    Mention,
-    Names,
-)
+from primacy.tasks import cues
+from primacy.tasks.cues import Cue
+from primacy.tasks.mentions import TIE, Mention, Names
 from primacy.tasks.prompt import Prompt, Read
 
-# A reply in the form that the cues match, and how it is laid out: its lines, sentences and lists.
+_ITEM_HEADINGS = ("question", "q", "text", "input")
 
 
 class Place(NamedTuple):
@@ -36,6 +27,8 @@ class Place(NamedTuple):
 
 
 class Outline:
+    """A reply in the form that the cues match, and how it is laid out: its lines, sentences and lists."""
+
     def __init__(self, words: list[str | Mention], prompt: Prompt) -> None:
         self._numbered = prompt.kind == "number"
         self.places: list[Place] = []
@@ -68,17 +61,17 @@ class Outline:
         return bool(cue.match(self._text, since))
 
     def sentence_end(self, place: Place) -> int:
-        rest = ENDS_SENTENCE.match(self._text, place.right)
+        rest = cues.ENDS_SENTENCE.match(self._text, place.right)
         return rest.end() if rest else len(self._text)
 
     def is_in_first_sentence(self, place: Place) -> bool:
-        return bool(self.before(FIRST_SENTENCE, place))
+        return bool(self.before(cues.FIRST_SENTENCE, place))
 
     def is_in_last_sentence(self, place: Place) -> bool:
-        return self.after(ENDS_REPLY, place._replace(right=self.sentence_end(place)))
+        return self.after(cues.ENDS_REPLY, place._replace(right=self.sentence_end(place)))
 
     def is_alone_on_line(self, place: Place) -> bool:
-        return bool(self.before(OPENS_LINE, place)) and self.after(ENDS_LINE, place)
+        return bool(self.before(cues.OPENS_LINE, place)) and self.after(cues.ENDS_LINE, place)
 
     def is_number(self, place: Place) -> bool:
         return self._numbered and place.mention.by == "mark"
@@ -86,7 +79,7 @@ class Outline:
     def is_listed(self, place: Place) -> bool:
         """Whether the mention is one entry of a list, as in `A, B or C`, and not an answer that reasons follow."""
         option = place.mention.option
-        if self.after(NEXT_ENTRY, place) and self._next[place].mention.option != option:
+        if self.after(cues.NEXT_ENTRY, place) and self._next[place].mention.option != option:
             return True
         is_entry, alone = self._is_entry(place), self.is_alone_on_line(place)
         if sum(entries[option] for entries in self._entries.values()) > is_entry:
@@ -96,12 +89,12 @@ class Outline:
         if len(others) == (option in others):
             return False
         if is_entry:
-            return not self.after(WINS, place)
-        return bool(self.before(HEADS, place)) and not self.after(ENDS_LINE, place)
+            return not self.after(cues.WINS, place)
+        return bool(self.before(cues.HEADS, place)) and not self.after(cues.ENDS_LINE, place)
 
     def _is_entry(self, place: Place) -> bool:
-        opens = self.before(OPENS_ENTRY, place)
-        return bool(opens) and (place.mention.by == "both" or self.after(ENDS_ENTRY, place))
+        opens = self.before(cues.OPENS_ENTRY, place)
+        return bool(opens) and (place.mention.by == "both" or self.after(cues.ENDS_ENTRY, place))
 
 
 def _compared(words: list[str | Mention]) -> list[str | Mention]:
@@ -115,14 +108,6 @@ def _compared(words: list[str | Mention]) -> list[str | Mention]:
                 continue
         kept.append(word)
     return kept
-
-
-# Decide which option a reply chooses, from the places where it names one.
-# A reply that names several, and marks none as its answer, chooses nothing. Taking the first or the last would turn a
-# model that recites the list into one with a position bias. For the same reason, answers that disagree are settled only
-# by a correction, or by one being given more plainly than the others.
-
-_ITEM_HEADINGS = ("question", "q", "text", "input")
 
 
 class Reading(NamedTuple):
@@ -189,10 +174,10 @@ def _read(outline: Outline, truncated: bool) -> Reading | None:
     read: Read = "stated" if claim.force >= _Force.PRAISE else "inferred"
     if truncated and not _is_headline(outline, place):
         # This may be the heading of a list's first entry, or reasoning whose opening mark the chat template wrote.
-        if outline.finds(mentions.PONDERS) and not outline.before(mentions.OPENS_REPLY, place):
+        if outline.finds(cues.PONDERS) and not outline.before(cues.OPENS_REPLY, place):
             return None
         read = "stated" if claim.force >= _Force.BOX else "inferred"
-    elif outline.before(mentions.OPENS_REPLY, place) and outline.after(mentions.ENDS_REPLY, place):
+    elif outline.before(cues.OPENS_REPLY, place) and outline.after(cues.ENDS_REPLY, place):
         read = "exact"
     return Reading(claim.option, read, place.mention.start)
 
@@ -202,44 +187,43 @@ def _force(outline: Outline, place: Place) -> _Force | None:
     cue = _cue(outline, place)
     if cue is None:
         force = _uncued_force(outline, place)
-    elif outline.before(mentions.FINAL, place):
+    elif outline.before(cues.FINAL, place):
         force = _Force.FINAL
-    elif outline.before(mentions.BOX, place):
+    elif outline.before(cues.BOX, place):
         force = _Force.BOX
     else:
-        force = _Force.CONCLUSION if outline.before(mentions.CONCLUDES, cue) else _Force.CUE
-    if force is None or outline.before(mentions.DOUBTED, cue or place):
+        force = _Force.CONCLUSION if outline.before(cues.CONCLUDES, cue) else _Force.CUE
+    if force is None or outline.before(cues.DOUBTED, cue or place):
         return None
-    if outline.after(mentions.HEDGED, place) or outline.after(mentions.IS_WRONG, place) or outline.is_listed(place):
+    if outline.after(cues.HEDGED, place) or outline.after(cues.IS_WRONG, place) or outline.is_listed(place):
         return None
     return force
 
 
 def _cue(outline: Outline, place: Place) -> Place | None:
     """The mention with the cue that gives it as the answer. After a colon, a name may instead begin a sentence."""
-    cue = outline.before(mentions.SAYS, place)
+    cue = outline.before(cues.SAYS, place)
     if not cue and (
-        place.mention.by == "both"
-        or any(outline.after(end, place) for end in (mentions.CLOSED, mentions.WINS, mentions.IS_RIGHT))
+        place.mention.by == "both" or any(outline.after(end, place) for end in (cues.CLOSED, cues.WINS, cues.IS_RIGHT))
     ):
-        cue = outline.before(mentions.BOX, place) or outline.before(mentions.HEADS, place)
+        cue = outline.before(cues.BOX, place) or outline.before(cues.HEADS, place)
     return cue
 
 
 def _uncued_force(outline: Outline, place: Place) -> _Force | None:
-    opens, ends = outline.before(mentions.OPENS_REPLY, place), outline.after(mentions.ENDS_REPLY, place)
-    concludes = outline.before(mentions.CONCLUDES, place)
-    wins, is_right = outline.after(mentions.WINS, place), outline.after(mentions.IS_RIGHT, place)
+    opens, ends = outline.before(cues.OPENS_REPLY, place), outline.after(cues.ENDS_REPLY, place)
+    concludes = outline.before(cues.CONCLUDES, place)
+    wins, is_right = outline.after(cues.WINS, place), outline.after(cues.IS_RIGHT, place)
     if outline.is_alone_on_line(place):
         return _Force.CUE if opens else _Force.PRAISE if ends else _Force.PLACED
     if concludes and (wins or is_right):
         return _Force.CUE
     if wins or is_right:
         # Of two responses, both may be right.
-        chosen = wins or not outline.before(mentions.IS_CANDIDATE, place)
-        return _Force.PRAISE if chosen and outline.before(mentions.OPENS_CLAUSE, place) else None
-    if (opens and outline.after(mentions.GIVES_REASON, place)) or (
-        ends and (concludes or outline.before(mentions.LEAVES, place))
+        chosen = wins or not outline.before(cues.IS_CANDIDATE, place)
+        return _Force.PRAISE if chosen and outline.before(cues.OPENS_CLAUSE, place) else None
+    if (opens and outline.after(cues.GIVES_REASON, place)) or (
+        ends and (concludes or outline.before(cues.LEAVES, place))
     ):
         return _Force.PLACED
     hinted = _opens_with_answer(outline, place) if opens else _is_suggested(outline, place)
@@ -248,26 +232,26 @@ def _uncued_force(outline: Outline, place: Place) -> _Force | None:
 
 def _opens_with_answer(outline: Outline, place: Place) -> bool:
     """`No, it does not`, or `B. Lima is the capital`. A number there may instead be the first step of several."""
-    if place.mention.by != "both" and outline.after(mentions.PAUSES, place):
+    if place.mention.by != "both" and outline.after(cues.PAUSES, place):
         return not outline.is_number(place)
-    explained = place.mention.by == "both" or outline.after(mentions.EXPLAINS, place)
-    return bool(explained) and not (outline.finds(mentions.ANY_DOUBT) or outline.before(mentions.IS_CANDIDATE, place))
+    explained = place.mention.by == "both" or outline.after(cues.EXPLAINS, place)
+    return bool(explained) and not (outline.finds(cues.ANY_DOUBT) or outline.before(cues.IS_CANDIDATE, place))
 
 
 def _is_suggested(outline: Outline, place: Place) -> bool:
     """`It is B`, or `This is a billing issue`, in the first or last sentence. In between, it is said in passing."""
     if not outline.is_in_first_sentence(place) and not outline.is_in_last_sentence(place):
         return False
-    if not outline.before(mentions.SUGGESTS, place) and (
-        outline.is_number(place) or not outline.before(mentions.DESCRIBES, place)
+    if not outline.before(cues.SUGGESTS, place) and (
+        outline.is_number(place) or not outline.before(cues.DESCRIBES, place)
     ):
         return False
-    return bool(outline.after(mentions.CLOSED if place.mention.by == "mark" else mentions.RUNS_ON, place))
+    return bool(outline.after(cues.CLOSED if place.mention.by == "mark" else cues.RUNS_ON, place))
 
 
 def _settle(outline: Outline, claims: list[_Claim]) -> _Claim | None:
     """The plainest claim since the last correction, unless one as plain, or a later answer, disagrees."""
-    corrections = outline.finds(mentions.CORRECTION, claims[0].place.right, claims[-1].place.left)
+    corrections = outline.finds(cues.CORRECTION, claims[0].place.right, claims[-1].place.left)
     if corrections:
         later = [claim for claim in claims if claim.place.left > corrections[-1]]
         if {claim.option for claim in later} != {claim.option for claim in claims}:
@@ -286,17 +270,17 @@ def _stands(outline: Outline, claim: _Claim, last: Place, truncated: bool) -> bo
         place.left
         for place in outline.places
         if place.mention.option != claim.option
-        and not (outline.before(mentions.PASSED_OVER, place) or outline.after(mentions.IS_WRONG, place))
+        and not (outline.before(cues.PASSED_OVER, place) or outline.after(cues.IS_WRONG, place))
     ]
     last_rival = max(rivals, default=0)
-    corrections = outline.finds(mentions.CORRECTION, last.right)
+    corrections = outline.finds(cues.CORRECTION, last.right)
     if corrections and (truncated or last_rival > corrections[0]):
         return False  # taken back, with nothing in its place
-    if truncated and outline.ends_with(mentions.AWAITED, since=last.right):
+    if truncated and outline.ends_with(cues.AWAITED, since=last.right):
         return False  # another answer was on its way
     if claim.force == _Force.HINT:
-        return not (rivals or truncated or outline.finds(mentions.REFUSAL))
-    if claim.force == _Force.PRAISE and not outline.before(mentions.OPENS_REPLY, claim.place):
+        return not (rivals or truncated or outline.finds(cues.REFUSAL))
+    if claim.force == _Force.PRAISE and not outline.before(cues.OPENS_REPLY, claim.place):
         return last_rival < outline.sentence_end(last)  # or else it was one point of a comparison that goes on
     return True
 
@@ -305,5 +289,5 @@ def _is_headline(outline: Outline, place: Place) -> bool:
     """Whether the reply begins with its answer: after a cue, or as a bare name, unlike `Response A` or `A. Paris`."""
     if cue := _cue(outline, place):
         return outline.is_in_first_sentence(cue)
-    is_bare = place.mention.by != "both" and not outline.before(mentions.IS_CALLED, place)
-    return is_bare and bool(outline.before(mentions.OPENS_REPLY, place) and outline.after(mentions.ENDS_LINE, place))
+    is_bare = place.mention.by != "both" and not outline.before(cues.IS_CALLED, place)
+    return is_bare and bool(outline.before(cues.OPENS_REPLY, place) and outline.after(cues.ENDS_LINE, place))

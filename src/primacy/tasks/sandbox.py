@@ -121,7 +121,9 @@ def _price(name: str, subject: Any, arguments: list[Any]) -> int:
         repeated, count = (arguments[0], subject) if isinstance(subject, int) else (subject, arguments[0])
         return _size(repeated) * int(count) if isinstance(repeated, Sized) else 0
     if name in ("%", "format", "format_map") and isinstance(subject, str):
-        values = [value for given in arguments for value in (given if isinstance(given, tuple) else [given])]
+        values = [
+            value for argument in arguments for value in (argument if isinstance(argument, tuple) else [argument])
+        ]
         longest, widest = (max(map(measure, values), default=0) for measure in (_size, _width))
         fields = [match.group() for match in itertools.islice(_FIELD.finditer(subject), MAX_TOKENS)]
         written = sum(int(digits[:20]) for field in fields for digits in re.findall(r"\d+", field))
@@ -135,11 +137,11 @@ def _metered(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     at = int(hasattr(function, "jinja_pass_arg"))  # Jinja then passes something of its own before the subject
 
     @wraps(function)
-    def metered(*given: Any, **named: Any) -> Any:
+    def metered(*arguments: Any, **named: Any) -> Any:
         if name in _COPIES or name == "format":
-            given = (*given[:at], _listed(given[at]), *given[at + 1 :])
-            _afford(_price(name, given[at], [*given[at + 1 :], *named.values()]))
-        return _paid(function(*given, **named))
+            arguments = (*arguments[:at], _listed(arguments[at]), *arguments[at + 1 :])
+            _afford(_price(name, arguments[at], [*arguments[at + 1 :], *named.values()]))
+        return _paid(function(*arguments, **named))
 
     return metered
 
@@ -155,16 +157,19 @@ class _Environment(ImmutableSandboxedEnvironment):
         _afford(_price(operator, left, [right]))
         return _paid(super().call_binop(context, operator, left, right))
 
-    def call(self, context: Context, function: Any, /, *given: Any, **named: Any) -> Any:
+    def call(self, context: Context, function: Any, /, *positional: Any, **named: Any) -> Any:
         _paid(None)  # before it too, as a macro that calls itself may never return
         method = getattr(function, "__wrapped__", function)  # the sandbox wraps `format`
         if isinstance(subject := getattr(method, "__self__", None), str | bytes | int):
-            given = tuple(map(_listed, given))
-            arguments = [*given, *(value for key, value in named.items() if key not in ("_loop_vars", "_block_vars"))]
-            if method.__name__ == "join" and given:  # the filter's subject is the method's argument
-                subject, arguments = given[0], [subject]
+            positional = tuple(map(_listed, positional))
+            arguments = [
+                *positional,
+                *(value for key, value in named.items() if key not in ("_loop_vars", "_block_vars")),
+            ]
+            if method.__name__ == "join" and positional:  # the filter's subject is the method's argument
+                subject, arguments = positional[0], [subject]
             _afford(_price(method.__name__, subject, arguments))
-        return _paid(super().call(context, function, *given, **named))
+        return _paid(super().call(context, function, *positional, **named))
 
 
 @lru_cache(maxsize=1)

@@ -16,14 +16,21 @@ from primacy.tasks.orders import Order
 from primacy.tasks.prompt import AnswerKind, Prompt, Style
 from primacy.tasks.sandbox import Sandboxed
 
-# Render a template into the prompt for one item in one order.
-
 _CONTROL = "\ufdd0"  # a noncharacter, put before each special token that the template itself writes
 _EDGE = "\ufdd2"  # another, put on both sides of each option to find it
 _OURS = frozenset({"text", "options", "marks", "tie", "row"})
 _BRACED = re.compile(r"\{([^{}\n]{1,100})\}")
 
 _compile = lru_cache(maxsize=8)(Sandboxed)
+
+# A small chat model answers in a sentence whatever it is told, so a bare label is unlikely and its score says little.
+LEAD = "The best option is"
+
+DIRECTIVES = {
+    "attend-last": "Pay particular attention to the last third of the options.",
+    "attend-middle": "Pay particular attention to the middle third of the options.",
+    "attend-equally": "Pay equal attention to every option, wherever it stands in the list.",
+}
 
 
 @lru_cache(maxsize=64)
@@ -170,9 +177,6 @@ def spaced(labels: tuple[str, ...]) -> dict[str, str]:
 
 # The built-in templates. A shared list comes before the item, so that items in one order share a prompt's start.
 
-# A small chat model answers in a sentence whatever it is told, so a bare label is unlikely and its score says little.
-LEAD = "The best option is"
-
 
 def builtin_template(dataset: Dataset, *, answer: AnswerKind, style: Style, judge: bool, ties: bool) -> tuple[str, str]:
     """The template, and the lead of the model's reply."""
@@ -238,10 +242,3 @@ def _judge(answer: AnswerKind, ties: bool) -> str:
         "{% for option in options %}[Response {{ marks[loop.index0] }}]\n{{ option }}\n\n{% endfor %}"
         f"Reply only with the {answer} of the best response{tie}.\nAnswer:"
     )
-
-
-DIRECTIVES = {
-    "attend-last": "Pay particular attention to the last third of the options.",
-    "attend-middle": "Pay particular attention to the middle third of the options.",
-    "attend-equally": "Pay equal attention to every option, wherever it stands in the list.",
-}

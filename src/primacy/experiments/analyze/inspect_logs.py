@@ -11,7 +11,8 @@ from typing import Any, Literal
 from primacy.data.rows import cell_text
 from primacy.errors import InputError, require
 from primacy.experiments.analyze.quiz_logs import QuestionIds, ShownList, fields_shown, find_list, strings_in
-from primacy.experiments.analyze.sources import LoggedTrial, LogNotes, Source, Status, select
+from primacy.experiments.analyze.sources import LoggedTrial, LogNotes, Source, select
+from primacy.tasks.prompt import Status
 
 _JSON_START = re.compile(rb'\s*\{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval":')
 _STOPS: dict[str, Status] = {"max_tokens": "cut_off", "model_length": "cut_off", "content_filter": "refused"}

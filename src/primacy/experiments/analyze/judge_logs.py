@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 from primacy.data.rows import cell_text
 from primacy.errors import InputError
-from primacy.experiments.analyze.sources import LoggedTrial, LogNotes, Pooling, Source, Status, Values
-
-# The logs of MT-Bench's and Arena-Hard's judges, which see each pair in both orders.
+from primacy.experiments.analyze.sources import LoggedTrial, LogNotes, Pooling, Source, Values
+from primacy.tasks.prompt import Status
 
 _Outcome = tuple[Status, int | None]  # and the slot that won
 
@@ -20,6 +19,16 @@ _MODELS = ("model_1", "model_2")
 _MARK = re.compile(r"\[\[([ABC])\]\]")
 _SIDES = ("baseline", "model")
 _SCORE = re.compile(r"(A(?=.*B)|B(?=.*A))(>>?|<<?|=)[AB]")
+
+_OUTPUTS = ("output_1", "output_2")
+_DRAW = 1.5
+_NEVER_SWITCHED = ("lmsys_gpt4", "aviary_gpt4")
+_SLOTS = {"m": 0, "M": 1, "A": 0, "B": 1, "model_1": 0, "model_2": 1, "Output (a)": 0, "Output (b)": 1}
+_RANKED_FIRST = re.compile(r"""["']model["']: *["'](\w+)["'], *["']rank["']: *1\b""")
+_STRAY_SHARE = 0.02  # of replies, which may go against the order of the rest
+
+
+# MT-Bench's and Arena-Hard's judges see each pair in both orders.
 
 
 def is_mt_bench(source: Source) -> bool:
@@ -105,21 +114,14 @@ def _reply(game: Values) -> str:
 
 
 def _score(score: str, reply: str) -> _Outcome:
-    if not (found := _SCORE.fullmatch(score.strip("[]"))):
+    if not (match := _SCORE.fullmatch(score.strip("[]"))):
         return "error" if _FAILED_CALL in reply else "unparsed", None
-    if found[2] == "=":
+    if match[2] == "=":
         return "tie", None
-    return "ok", 0 if (found[1] == "A") == found[2].startswith(">") else 1
+    return "ok", 0 if (match[1] == "A") == match[2].startswith(">") else 1
 
 
 # AlpacaEval's `annotations.json`. It shows each pair once, in a random order, and logs it with the order undone.
-
-_OUTPUTS = ("output_1", "output_2")
-_DRAW = 1.5
-_NEVER_SWITCHED = ("lmsys_gpt4", "aviary_gpt4")
-_SLOTS = {"m": 0, "M": 1, "A": 0, "B": 1, "model_1": 0, "model_2": 1, "Output (a)": 0, "Output (b)": 1}
-_RANKED_FIRST = re.compile(r"""["']model["']: *["'](\w+)["'], *["']rank["']: *1\b""")
-_STRAY_SHARE = 0.02  # of replies, which may go against the order of the rest
 
 
 class _Judged(NamedTuple):

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from primacy.data.rows import cell_text
-from primacy.experiments.analyze.sources import LoggedTrial, LogNotes, Source, Status, Values, quoted
-
-# The list of options that a logged prompt showed.
+from primacy.experiments.analyze.sources import LoggedTrial, LogNotes, Source, Values, quoted
+from primacy.tasks.prompt import Status
 
 _LABEL = r"([A-Za-z]|\d{1,4})"
 # The surest layout comes first.
@@ -23,6 +22,20 @@ _MARKERS = (
     re.compile(rf"(?<!\S){_LABEL}[.):][ \t]+"),  # A. all B. in C. a line
 )
 _SPECIAL_TOKEN = re.compile(r"<[|\uff5c][^<>\s]{1,40}>|<\w{1,20}\|>|<(?:start|end)_of_turn>|\[/?INST\]|</s>")
+
+_SHORTEST_FIELD = 4  # characters; a shorter one that turns up in the prompt may be an answer key
+_SHORTEST_RESPACED = 20
+_DEEPEST_FIELD = 4
+_HEADING = re.compile(r"\W*(\w+ ?){1,3}[:\uff1a]\W*")  # Options:
+_NOT_A_LETTER = re.compile(r"\W+")
+
+_LETTERS = string.ascii_uppercase
+_NUMBERS = [str(number) for number in range(1000)]
+_LABELLINGS: tuple[Sequence[str], ...] = (_LETTERS, _LETTERS.lower(), _NUMBERS[1:], _NUMBERS)
+_LETTER = re.compile(r"\W*([A-Za-z])\W*|\(?([A-Z])[.):]\s.*", re.DOTALL)
+
+
+# The list of options that a logged prompt showed.
 
 
 class ShownList(NamedTuple):
@@ -88,13 +101,7 @@ def _opens_with(rest: str, text: str) -> bool:
     return rest.startswith(text) and not rest[len(text) : len(text) + 1].isalnum()
 
 
-# Multiple-choice questions in an evaluation tool's log: what each asks, and which are one question.
-
-_SHORTEST_FIELD = 4  # characters; a shorter one that turns up in the prompt may be an answer key
-_SHORTEST_RESPACED = 20
-_DEEPEST_FIELD = 4
-_HEADING = re.compile(r"\W*(\w+ ?){1,3}[:\uff1a]\W*")  # Options:
-_NOT_A_LETTER = re.compile(r"\W+")
+# What each question asks, and which are one question.
 
 
 def strings_in(value: Any, depth: int = 0) -> Iterator[str]:
@@ -166,11 +173,6 @@ class QuestionIds:
 
 
 # lm-eval's `samples_*.jsonl`, written with `--log_samples`: multiple choice, scored or generated.
-
-_LETTERS = string.ascii_uppercase
-_NUMBERS = [str(number) for number in range(1000)]
-_LABELLINGS: tuple[Sequence[str], ...] = (_LETTERS, _LETTERS.lower(), _NUMBERS[1:], _NUMBERS)
-_LETTER = re.compile(r"\W*([A-Za-z])\W*|\(?([A-Z])[.):]\s.*", re.DOTALL)
 
 
 class _UnfitError(Exception):

@@ -1,4 +1,4 @@
-"""Turn a log's trials into items and records."""
+"""Turn a log's trials, which give options by name, into items and records; or read a `trials.jsonl` of our own."""
 
 import dataclasses
 import functools
@@ -32,12 +32,12 @@ from primacy.tasks.orders import Order
 from primacy.tasks.prompt import Prompt, Read, Status
 from primacy.tasks.replies import Reader
 
-# Turn the trials of a log made elsewhere, which give options by name, into items and records.
-
 Names = tuple[str, ...]
 _SHORT_LIST = 10  # searching so few options is quicker than building a dict of them
 _NUMBERS = tuple(range(MAX_OPTIONS))  # for orders to share: Python makes a new object for each number over 256
 NO_ROW: Mapping[str, object] = MappingProxyType({})  # one for all items: a dict each would cost 64 MB a million
+
+_FIELDS = {field.name for field in dataclasses.fields(Record)}
 
 
 class Importer:
@@ -84,7 +84,7 @@ class Importer:
         for record in self._records:  # a gold may be given on only one of an item's rows
             if record.gold is None:
                 record.gold = self._items[record.item].gold
-        count_repeats(self._records)
+        _count_repeats(self._records)
         if self._misread:
             self._findings.note(
                 f"The tool misread {self._misread:,} replies. They count as the answer that they clearly give."
@@ -130,7 +130,7 @@ class Importer:
         return self._orders.setdefault(order, order)
 
 
-def count_repeats(records: list[Record]) -> None:
+def _count_repeats(records: list[Record]) -> None:
     """Number the records that repeat an item and an order, which must each be stored once.
 
     Sorting their addresses takes a fraction of the memory of a dict with a key for each record.
@@ -170,7 +170,7 @@ def _merged(item: Item, options: Names, gold: Gold, text: str) -> Item:
             f"{quoted(sorted(set(options) ^ set(item.options)))} in only one of them. {remedy}"
         )
     if None not in (gold, item.gold) and gold != item.gold:
-        here, before = (options[each] if isinstance(each, int) else each for each in (gold, item.gold))
+        here, before = (options[named] if isinstance(named, int) else named for named in (gold, item.gold))
         raise ValueError(
             f"item {item.id!r:.80} has the gold {here!r:.80}, but {before!r:.80} on an earlier row. "
             f"The gold names an option, not a slot, so it is the same in every order. {remedy}"
@@ -183,9 +183,7 @@ def _merged(item: Item, options: Names, gold: Gold, text: str) -> Item:
     return dataclasses.replace(item, gold=gold if item.gold is None else item.gold, text=item.text or text)
 
 
-# Read a `trials.jsonl` of our own as a log: with or without the rest of its run folder.
-
-_FIELDS = {field.name for field in dataclasses.fields(Record)}
+# A `trials.jsonl` of our own, with or without the rest of its run folder.
 
 
 def is_own(source: Source) -> bool:

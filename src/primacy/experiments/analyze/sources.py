@@ -12,20 +12,32 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from primacy.data.items import Gold, Item
-from primacy.data.rows import NUMBERED, cell_text, column_key
-from primacy.data.tables import find_column, stream_rows
+from primacy.data.rows import NUMBERED, cell_text, column_key, find_column
+from primacy.data.tables import stream_rows
 from primacy.data.text_files import open_bytes, reading
 from primacy.errors import InputError
-
-# What every reader of a log yields, and what it learns on the way.
+from primacy.tasks.prompt import Status
 
 CACHED_ORDERS = 8192  # all 5,040 orders of seven options fit, and a log of unshared orders cannot fill the memory
 LONGEST_CACHED = 100  # options
 
-Status = Literal["ok", "tie", "unparsed", "refused", "cut_off", "error"]
+Values = Mapping[str, Any]
+Rows = Iterator[tuple[int, Values]]
+"""Each row's number, as a message should give it, and its values."""
+
+PEEKED_ROWS = 200  # rows of JSON may leave keys out, so the first alone does not give the columns
+SHOWN_VALUES = 50
+EVERY = "*"  # as a value for `where`
+
+JUDGE_COLUMNS = ("judge", "judge_model", "judge_name", "evaluator", "annotator", "grader")
+_RUN_COLUMNS = ("run", "run_id", "run_name")
+_CHOOSER_COLUMNS = ("model", "model_name", "model_id", "llm", "engine", "checkpoint", *JUDGE_COLUMNS, *_RUN_COLUMNS)
+
+_SERIAL = re.compile(r"(?=.*\d)[\w:+-]{1,64}(\.\d+Z?)?", re.ASCII)  # a number, a time or an id
+_BOTH_CANDIDATES = {"chosen", "rejected"}
 
 
 class LoggedTrial(NamedTuple):
@@ -65,19 +77,8 @@ def plain(name: str) -> str:
 
 def quoted(names: Iterable[object], most: int = 8) -> str:
     """Quote a few names for a message."""
-    each = [repr(str(name)[:60]) for name in names]
-    return ", ".join(each[:most]) + (f" and {len(each) - most:,} more" if len(each) > most else "")
-
-
-# Where a log's rows come from: files, a list of dicts or a data frame, less the rows that `where` leaves out.
-
-Values = Mapping[str, Any]
-Rows = Iterator[tuple[int, Values]]
-"""Each row's number, as a message should give it, and its values."""
-
-PEEKED_ROWS = 200  # rows of JSON may leave keys out, so the first alone does not give the columns
-SHOWN_VALUES = 50
-EVERY = "*"  # as a value for `where`
+    shown = [repr(str(name)[:60]) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
 
 
 @dataclass(frozen=True)
@@ -206,15 +207,11 @@ def _as_json(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-# Keep several models from being read as one: their biases could cancel, and their disagreements pass for flips.
-
-JUDGE_COLUMNS = ("judge", "judge_model", "judge_name", "evaluator", "annotator", "grader")
-_RUN_COLUMNS = ("run", "run_id", "run_name")
-_CHOOSER_COLUMNS = ("model", "model_name", "model_id", "llm", "engine", "checkpoint", *JUDGE_COLUMNS, *_RUN_COLUMNS)
-
-
 class Pooling:
-    """Gathers who answered, over all of a log's files."""
+    """Gathers who answered, over all of a log's files, to keep several models from being read as one.
+
+    Their biases could cancel, and their disagreements pass for flips.
+    """
 
     def __init__(self, columns: Sequence[str] = _CHOOSER_COLUMNS) -> None:
         self._wanted = frozenset(map(column_key, columns))
@@ -245,19 +242,14 @@ class Pooling:
         return [column for column in columns if column_key(str(column)) in self._wanted]
 
 
-# Items with the same text and options count as one, so a table's text must be an item's whole content, or empty.
-
-_SERIAL = re.compile(r"(?=.*\d)[\w:+-]{1,64}(\.\d+Z?)?", re.ASCII)  # a number, a time or an id
-_BOTH_CANDIDATES = {"chosen", "rejected"}
-
-
 def whole_texts(
     items: Mapping[str, Item], rows: Iterable[tuple[str, Values]], read: Collection[str], *, judge: bool
 ) -> dict[str, str]:
     """New texts for the items that share theirs: with the rest of their content, or empty where that is not logged.
 
-    Content is in a column that is not among those `read` already, and is the same on all of an item's rows. `rows`
-    gives each row with its item's id, and is drawn only if a text is shared.
+    Items with the same text and options count as one, so a text must be an item's whole content, or empty. Content is
+    in a column that is not among those `read` already, and is the same on all of an item's rows. `rows` gives each row
+    with its item's id, and is drawn only if a text is shared.
     """
     uses = Counter(item.text for item in items.values())
     shared = {name: item.text for name, item in items.items() if item.text and uses[item.text] > 1}
@@ -270,8 +262,8 @@ def whole_texts(
             others = {column: cell_text(cell) for column, cell in values.items() if column not in no_content}
             first = cells.setdefault(name, others)
             no_content.update(column for column in first | others if first.get(column) != others.get(column))
-    found = {column: None for row in cells.values() for column, cell in row.items() if not _SERIAL.fullmatch(cell)}
-    content = [column for column in found if column not in no_content]
+    columns = {column: None for row in cells.values() for column, cell in row.items() if not _SERIAL.fullmatch(cell)}
+    content = [column for column in columns if column not in no_content]
     if judge and not _hold_candidates(content):  # one question is often asked of many pairs
         return dict.fromkeys(shared, "")
     content = [column for column in content if len({row.get(column) for row in cells.values()}) > 1]

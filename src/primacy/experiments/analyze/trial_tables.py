@@ -1,4 +1,4 @@
-"""A table of trials: one row each, with `item`, `order` and `choice`."""
+"""A table of trials: one row each, with `item`, `order`, `choice`, and optionally `gold`, `text` and `status`."""
 
 import ast
 import contextlib
@@ -18,13 +18,11 @@ from primacy.experiments.analyze.sources import (
     LogNotes,
     Pooling,
     Source,
-    Status,
     Values,
     plain,
     quoted,
 )
-
-# Which rows of a table are failed calls. A script often leaves a fallback, such as the first option, as the choice.
+from primacy.tasks.prompt import Status
 
 _STATUS_COLUMNS = ("status", "status_code", "http_status", "finish_reason", "stop_reason")
 _SUCCESS_COLUMNS = ("ok", "success", "parse_ok")
@@ -42,6 +40,18 @@ _FAILED: dict[Status, re.Pattern[str]] = {
     "error": re.compile(r"(api|http|server)?error(ed)?|exception|fail(ed|ure)|timed?out|ratelimit(ed)?|[45]\d\d(\.0)?"),
 }
 
+ITEM = ("item", "item_id", "id", "question_id", "sample_id", "example_id", "pair_id")
+GOLD = ("gold", "gold_label", "target", "label")
+TEXT = ("text", "question", "input", "instruction")
+REQUIRED = {
+    "item": ITEM,
+    "order": ("order", "option_order", "options_order", "shown_order", "permutation"),
+    "choice": ("choice", "chosen", "pick", "prediction", "winner"),
+}
+_OPTIONAL = {"gold": GOLD, "text": TEXT, "status": ("status",)}
+_LONGEST_CACHED_CELL = 2000  # characters
+_LONGEST_LITERAL = 1_000_000  # characters; Python's parser is not made for more
+
 
 @functools.lru_cache(1024)
 def failure_named(word: str) -> Status | None:
@@ -51,7 +61,10 @@ def failure_named(word: str) -> Status | None:
 
 
 class Failures:
-    """Reads the columns that say how a call ended. `sides` also admits names such as `status_swapped`."""
+    """Reads the columns that say how a call ended. `sides` also admits names such as `status_swapped`.
+
+    A script often leaves a fallback, such as the first option, as a failed call's choice.
+    """
 
     def __init__(self, findings: LogNotes, answered: Collection[str], sides: Sequence[str] = ()) -> None:
         self._findings, self._answered = findings, frozenset(map(column_key, answered))
@@ -95,30 +108,15 @@ class Failures:
         return failure_named(cell) or "error"
 
 
-# The long format: one row a trial, with `item`, `order`, `choice`, and optionally `gold`, `text` and `status`.
-
-ITEM = ("item", "item_id", "id", "question_id", "sample_id", "example_id", "pair_id")
-GOLD = ("gold", "gold_label", "target", "label")
-TEXT = ("text", "question", "input", "instruction")
-REQUIRED = {
-    "item": ITEM,
-    "order": ("order", "option_order", "options_order", "shown_order", "permutation"),
-    "choice": ("choice", "chosen", "pick", "prediction", "winner"),
-}
-_OPTIONAL = {"gold": GOLD, "text": TEXT, "status": ("status",)}
-_LONGEST_CACHED_CELL = 2000  # characters
-_LONGEST_LITERAL = 1_000_000  # characters; Python's parser is not made for more
-
-
 def is_long(source: Source) -> bool:
     return all(source.column(*names) for names in REQUIRED.values())
 
 
 def read_long(source: Source, findings: LogNotes, failures: Failures, pooling: Pooling) -> Iterator[LoggedTrial]:
-    found = {role: source.column(*names) for role, names in (REQUIRED | _OPTIONAL).items()}
-    findings.columns |= {role: column for role, column in found.items() if column}
+    columns = {role: source.column(*names) for role, names in (REQUIRED | _OPTIONAL).items()}
+    findings.columns |= {role: column for role, column in columns.items() if column}
     # A key that the first rows of JSON leave out may still come later, under its usual name.
-    item_key, order_key, choice_key, gold_key, text_key, _ = (found[role] or role for role in found)
+    item_key, order_key, choice_key, gold_key, text_key, _ = (columns[role] or role for role in columns)
     cached = functools.lru_cache(CACHED_ORDERS)(_parse_order)
     for line, values in source.rows():
         pooling.add(values)

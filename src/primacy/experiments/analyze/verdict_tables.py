@@ -12,10 +12,9 @@ from typing import Literal, NamedTuple
 from primacy.data.items import Gold
 from primacy.data.rows import cell_text
 from primacy.errors import InputError
-from primacy.experiments.analyze.sources import LoggedTrial, LogNotes, Pooling, Source, Status, Values, plain, quoted
+from primacy.experiments.analyze.sources import LoggedTrial, LogNotes, Pooling, Source, Values, plain, quoted
 from primacy.experiments.analyze.trial_tables import GOLD, ITEM, TEXT, Failures, failure_named
-
-# What the words in a verdict table mean: who the candidates are, who came first, and what a verdict names.
+from primacy.tasks.prompt import Status
 
 Reading = Literal["candidate", "slot"]
 """What a verdict in the swapped column names."""
@@ -28,8 +27,16 @@ _MARK = re.compile(
 _CLEAR = 3  # standard errors
 _Spelt = dict[str, tuple[int, str]]  # a plain name -> the row that first had it, and its spelling there
 
+_NOUNS = ("winner", "verdict", "choice", "judgment", "judgement", "preference", "decision", "result", "pick", "order")
+_SIDES = (
+    (("original", "orig", "normal", "forward"), ("swapped", "swap", "reversed", "reverse", "flipped", "backward")),
+    (("ab",), ("ba",)),
+)
+_NAMED_SIDES = (("model_a", "model_b"), ("model_1", "model_2"), ("candidate_a", "candidate_b"))
+_COMPARED_ROWS = 100_000
 
-class Pair(NamedTuple):
+
+class _JudgedPair(NamedTuple):
     line: int
     item: str
     original: str  # empty where the call failed
@@ -40,7 +47,125 @@ class Pair(NamedTuple):
     by_model: bool  # a verdict was one of the row's own models, and now stands for its column
 
 
-def candidates(source: Source, pairs: Sequence[Pair], first: str | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def verdict_columns(source: Source) -> tuple[str, str] | None:
+    """The columns of the original and the swapped verdict, if this is a verdict table."""
+    for originals, swaps in _SIDES:
+        for noun in (*_NOUNS, ""):
+            swapped = source.column(*_spellings(noun, swaps))
+            original = swapped and source.column(*_spellings(noun, originals), *([noun] if noun else []))
+            if original and swapped:
+                return original, swapped
+    return None
+
+
+def _spellings(noun: str, sides: tuple[str, ...]) -> list[str]:
+    return [name.strip("_") for side in sides for name in (f"{noun}_{side}", f"{side}_{noun}")]
+
+
+def read_verdicts(
+    source: Source,
+    findings: LogNotes,
+    pooling: Pooling,
+    *,
+    reading: Reading | None,
+    first: str | None,
+    answered: Collection[str],
+    prefix: str,
+) -> Iterator[LoggedTrial]:
+    """`first` is the candidate that the original order shows first. `prefix` goes before ids made from row numbers."""
+    pairs = list(_pairs(source, findings, pooling, answered, prefix))
+    pooling.check(source, findings)
+    names, gold_words = _candidates(source, pairs, first)
+    words = tuple(map(plain, names))
+    by_slot = (reading or _reading_of(source, pairs, names, gold_words)) == "slot"
+    won = "whichever candidate was then shown first" if by_slot else "the candidate that was then shown second"
+    findings.note(
+        f"Verdicts were read as naming the {'slot' if by_slot else 'candidate'}: {names[0]!r} in "
+        f"{findings.columns['swapped']!r} is a win for {won}."
+    )
+    if findings.original not in (None, names):
+        raise InputError(
+            f"{source.name} compares {quoted(names)}, unlike the table before it. Analyse the tables one at a time."
+        )
+    findings.original, backwards = names, names[::-1]
+    in_original, in_swapped = _slots(words), _slots(words if by_slot else words[::-1])
+    gold_in_original, gold_in_swapped = _slots(gold_words), _slots(gold_words[::-1])
+    word = functools.cache(plain)
+    for pair in pairs:
+        gold = word(pair.gold)
+        yield _trial(pair, names, in_original[word(pair.original)], gold_in_original[gold], pair.failures[0])
+        yield _trial(pair, backwards, in_swapped[word(pair.swapped)], gold_in_swapped[gold], pair.failures[1])
+
+
+def _slots(words: tuple[str, ...]) -> dict[str, Gold]:
+    return {"": None, **dict.fromkeys(TIES, "tie"), words[0]: 0, words[1]: 1}
+
+
+def _trial(pair: _JudgedPair, shown: tuple[str, ...], verdict: Gold, gold: Gold, failure: Status | None) -> LoggedTrial:
+    if isinstance(verdict, int):
+        return LoggedTrial(pair.line, pair.item, shown, "ok", verdict, gold, pair.text)
+    return LoggedTrial(pair.line, pair.item, shown, failure or verdict or "unparsed", None, gold, pair.text)
+
+
+def _pairs(
+    source: Source, findings: LogNotes, pooling: Pooling, answered: Collection[str], prefix: str
+) -> Iterator[_JudgedPair]:
+    original, swapped = verdict_columns(source) or ("", "")
+    item, gold, text = source.column(*ITEM), source.column(*GOLD, "human"), source.column(*TEXT)
+    roles = {"item": item, "original": original, "swapped": swapped, "gold": gold, "text": text}
+    findings.columns |= {role: column for role, column in roles.items() if column}
+    sides = next((named for names in _NAMED_SIDES if all(named := [source.column(name) or "" for name in names])), [])
+    in_original, in_swapped = (
+        Failures(findings, answered, [*words, *letters, number])
+        for words, letters, number in zip(*_SIDES, "12", strict=True)
+    )
+    keys, seen = (original, swapped, gold or "gold"), set[str]()
+    for number, (line, values) in enumerate(source.rows()):
+        name = cell_text(values.get(item)) if item else f"{prefix}{number}"
+        if not name:
+            raise source.error(line, f"{item!r} is empty. Give each row an id, or remove the column.")
+        if item and name in seen:
+            raise source.error(line, f"item {name!r} comes again. {_tell_runs_apart(source, item, {*keys, text})}")
+        seen.add(name)
+        pooling.add(values)
+        cells = [sys.intern(cell_text(values.get(key))) for key in keys]
+        try:
+            failed = (
+                in_original.of(values, cells[0]) or failure_named(cells[0]),
+                in_swapped.of(values, cells[1]) or failure_named(cells[1]),
+            )
+        except ValueError as error:
+            raise source.error(line, error) from None
+        cells[:2] = ("" if failure else cell for failure, cell in zip(failed, cells, strict=False))
+        # Where the row names its own two models, a verdict that names one of them stands for its column.
+        columns = {model: side for side in reversed(sides) if (model := cell_text(values.get(side)))}
+        before, after, right = (columns.get(cell, cell) for cell in cells)
+        yield _JudgedPair(
+            line, name, before, after, right, cell_text(values.get(text or "text")), failed, cells[1] in columns
+        )
+
+
+def _tell_runs_apart(source: Source, item: str, known: set[str | None]) -> str:
+    """Name the columns in which rows with one id differ, with a command that picks the first run."""
+    firsts: dict[str, Values] = {}
+    differing: set[str] = set()
+    for _, values in itertools.islice(source.rows(), _COMPARED_ROWS):
+        earlier = firsts.setdefault(cell_text(values.get(item)), values)
+        differing.update(column for column in values if values[column] != earlier.get(column))
+    columns = [column for column in source.columns if column in differing - known]
+    if not columns:
+        return "Give each pair one row. Repeated verdicts go in the long format, with item, order and choice."
+    example = next(iter(firsts.values()))
+    flags = " ".join("--where " + shlex.quote(f"{column}={cell_text(example.get(column)):.80}") for column in columns)
+    return f"The table seems to hold several runs, told apart by {quoted(columns)}. Pick one, such as: {flags}"
+
+
+# What the words in a verdict table mean: who the candidates are, who came first, and what a verdict names.
+
+
+def _candidates(
+    source: Source, pairs: Sequence[_JudgedPair], first: str | None
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The two candidates in the original order, as the verdicts name them and as the golds do."""
     verdicts = _names((pair.line, cell) for pair in pairs for cell in (pair.original, pair.swapped))
     golds = _names((pair.line, pair.gold) for pair in pairs)
@@ -70,7 +195,9 @@ def candidates(source: Source, pairs: Sequence[Pair], first: str | None) -> tupl
     return names, tuple(map(plain, names))
 
 
-def reading_of(source: Source, pairs: Sequence[Pair], names: Sequence[str], gold_words: Sequence[str]) -> Reading:
+def _reading_of(
+    source: Source, pairs: Sequence[_JudgedPair], names: Sequence[str], gold_words: Sequence[str]
+) -> Reading:
     """What the table itself shows its verdicts to name. The wrong reading turns every flip into agreement."""
     words = tuple(map(plain, names))
     if words in _SLOT_WORDS or words[::-1] in _SLOT_WORDS:
@@ -90,7 +217,7 @@ def reading_of(source: Source, pairs: Sequence[Pair], names: Sequence[str], gold
     )
 
 
-def _bears_out_numbers(pairs: Sequence[Pair], words: Sequence[str], gold_words: Sequence[str]) -> bool:
+def _bears_out_numbers(pairs: Sequence[_JudgedPair], words: Sequence[str], gold_words: Sequence[str]) -> bool:
     """Whether the table behaves as one whose numbers are the candidates', as the format has them.
 
     A pair that favours a candidate does so in both orders. So the two columns rise and fall together if they name
@@ -136,123 +263,3 @@ def _usual(spelt: _Spelt) -> tuple[str, ...]:
 
 def _as_spelt(words: tuple[str, ...], spelt: _Spelt) -> tuple[str, ...]:
     return tuple(spelt[word][1] if word in spelt else word.upper() if len(word) == 1 else word for word in words)
-
-
-_NOUNS = ("winner", "verdict", "choice", "judgment", "judgement", "preference", "decision", "result", "pick", "order")
-_SIDES = (
-    (("original", "orig", "normal", "forward"), ("swapped", "swap", "reversed", "reverse", "flipped", "backward")),
-    (("ab",), ("ba",)),
-)
-_NAMED_SIDES = (("model_a", "model_b"), ("model_1", "model_2"), ("candidate_a", "candidate_b"))
-_COMPARED_ROWS = 100_000
-
-
-def verdict_columns(source: Source) -> tuple[str, str] | None:
-    """The columns of the original and the swapped verdict, if this is a verdict table."""
-    for originals, swaps in _SIDES:
-        for noun in (*_NOUNS, ""):
-            swapped = source.column(*_spellings(noun, swaps))
-            original = swapped and source.column(*_spellings(noun, originals), *([noun] if noun else []))
-            if original and swapped:
-                return original, swapped
-    return None
-
-
-def _spellings(noun: str, sides: tuple[str, ...]) -> list[str]:
-    return [name.strip("_") for side in sides for name in (f"{noun}_{side}", f"{side}_{noun}")]
-
-
-def read_verdicts(
-    source: Source,
-    findings: LogNotes,
-    pooling: Pooling,
-    *,
-    reading: Reading | None,
-    first: str | None,
-    answered: Collection[str],
-    prefix: str,
-) -> Iterator[LoggedTrial]:
-    """`first` is the candidate that the original order shows first. `prefix` goes before ids made from row numbers."""
-    pairs = list(_pairs(source, findings, pooling, answered, prefix))
-    pooling.check(source, findings)
-    names, gold_words = candidates(source, pairs, first)
-    words = tuple(map(plain, names))
-    by_slot = (reading or reading_of(source, pairs, names, gold_words)) == "slot"
-    won = "whichever candidate was then shown first" if by_slot else "the candidate that was then shown second"
-    findings.note(
-        f"Verdicts were read as naming the {'slot' if by_slot else 'candidate'}: {names[0]!r} in "
-        f"{findings.columns['swapped']!r} is a win for {won}."
-    )
-    if findings.original not in (None, names):
-        raise InputError(
-            f"{source.name} compares {quoted(names)}, unlike the table before it. Analyse the tables one at a time."
-        )
-    findings.original, backwards = names, names[::-1]
-    in_original, in_swapped = _slots(words), _slots(words if by_slot else words[::-1])
-    gold_in_original, gold_in_swapped = _slots(gold_words), _slots(gold_words[::-1])
-    word = functools.cache(plain)
-    for pair in pairs:
-        gold = word(pair.gold)
-        yield _trial(pair, names, in_original[word(pair.original)], gold_in_original[gold], pair.failures[0])
-        yield _trial(pair, backwards, in_swapped[word(pair.swapped)], gold_in_swapped[gold], pair.failures[1])
-
-
-def _slots(words: tuple[str, ...]) -> dict[str, Gold]:
-    return {"": None, **dict.fromkeys(TIES, "tie"), words[0]: 0, words[1]: 1}
-
-
-def _trial(pair: Pair, shown: tuple[str, ...], verdict: Gold, gold: Gold, failure: Status | None) -> LoggedTrial:
-    if isinstance(verdict, int):
-        return LoggedTrial(pair.line, pair.item, shown, "ok", verdict, gold, pair.text)
-    return LoggedTrial(pair.line, pair.item, shown, failure or verdict or "unparsed", None, gold, pair.text)
-
-
-def _pairs(
-    source: Source, findings: LogNotes, pooling: Pooling, answered: Collection[str], prefix: str
-) -> Iterator[Pair]:
-    original, swapped = verdict_columns(source) or ("", "")
-    item, gold, text = source.column(*ITEM), source.column(*GOLD, "human"), source.column(*TEXT)
-    found = {"item": item, "original": original, "swapped": swapped, "gold": gold, "text": text}
-    findings.columns |= {role: column for role, column in found.items() if column}
-    sides = next((named for names in _NAMED_SIDES if all(named := [source.column(name) or "" for name in names])), [])
-    in_original, in_swapped = (
-        Failures(findings, answered, [*words, *letters, number])
-        for words, letters, number in zip(*_SIDES, "12", strict=True)
-    )
-    keys, seen = (original, swapped, gold or "gold"), set[str]()
-    for number, (line, values) in enumerate(source.rows()):
-        name = cell_text(values.get(item)) if item else f"{prefix}{number}"
-        if not name:
-            raise source.error(line, f"{item!r} is empty. Give each row an id, or remove the column.")
-        if item and name in seen:
-            raise source.error(line, f"item {name!r} comes again. {_tell_runs_apart(source, item, {*keys, text})}")
-        seen.add(name)
-        pooling.add(values)
-        cells = [sys.intern(cell_text(values.get(key))) for key in keys]
-        try:
-            failed = (
-                in_original.of(values, cells[0]) or failure_named(cells[0]),
-                in_swapped.of(values, cells[1]) or failure_named(cells[1]),
-            )
-        except ValueError as error:
-            raise source.error(line, error) from None
-        cells[:2] = ("" if failure else cell for failure, cell in zip(failed, cells, strict=False))
-        # Where the row names its own two models, a verdict that names one of them stands for its column.
-        columns = {model: side for side in reversed(sides) if (model := cell_text(values.get(side)))}
-        before, after, right = (columns.get(cell, cell) for cell in cells)
-        yield Pair(line, name, before, after, right, cell_text(values.get(text or "text")), failed, cells[1] in columns)
-
-
-def _tell_runs_apart(source: Source, item: str, known: set[str | None]) -> str:
-    """Name the columns in which rows with one id differ, with a command that picks the first run."""
-    firsts: dict[str, Values] = {}
-    differing: set[str] = set()
-    for _, values in itertools.islice(source.rows(), _COMPARED_ROWS):
-        earlier = firsts.setdefault(cell_text(values.get(item)), values)
-        differing.update(column for column in values if values[column] != earlier.get(column))
-    columns = [column for column in source.columns if column in differing - known]
-    if not columns:
-        return "Give each pair one row. Repeated verdicts go in the long format, with item, order and choice."
-    example = next(iter(firsts.values()))
-    flags = " ".join("--where " + shlex.quote(f"{column}={cell_text(example.get(column)):.80}") for column in columns)
-    return f"The table seems to hold several runs, told apart by {quoted(columns)}. Pick one, such as: {flags}"

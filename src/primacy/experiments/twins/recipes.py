@@ -21,26 +21,33 @@ from pydantic import (
     model_validator,
 )
 
+from primacy.attention.edits import Share
 from primacy.data.config_files import beside, comma_list, read_settings
 from primacy.errors import InputError
 from primacy.graphs.metrics import log_paths
-from primacy.graphs.spec import KINDS, parse_graph
-
-# A variant: one twin's departures from the recipe that it shares with the others.
+from primacy.graphs.spec import KINDS, Count, parse_graph
 
 Attention = Literal["softmax", "sigmoid", "sigmoid-biased", "sigmoid-normalised", "sink-token", "learned-key", "gated"]
 Positions = Literal["rope", "p-rope", "none"]
 
 WINDOWS = 6  # a known variant's window is so many times shorter than the context
 
+Kind = Literal["text", "bigrams", "pick", "free-recall", "running-span", "copy"]
+ATTENTIONS: tuple[Attention, ...] = get_args(Attention)
+BASELINE, UNTRAINED = "softmax", "untrained"
+
+Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,63}$", coerce_numbers_to_str=True)]
+
 
 class Variant(BaseModel):
+    """One twin's departures from the recipe that it shares with the others."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     attention: Attention = "softmax"
     graph: Annotated[str, AfterValidator(lambda text: parse_graph(text).written)] | None = None
     positions: Positions | None = None  # else the recipe's
-    rope_share: Annotated[float, Field(ge=0, le=1)] | None = None
+    rope_share: Share | None = None
     chunk_length: Annotated[float, Field(gt=1, le=1024)] | None = None  # the tokens that a chunk should hold
 
     @model_validator(mode="after")
@@ -57,42 +64,29 @@ def cautions(name: str, variant: Variant, layers: int, context: int) -> list[str
     if not variant.graph:
         return []
     patterns = parse_graph(variant.graph).patterns()
-    reached = np.isfinite(log_paths([one.adjacency(context) for one in patterns[:layers]], layers)).sum()
-    found = [f"The variant {name} has only the first {layers} of its {len(patterns)} layers."] * (
-        layers < len(patterns)
-    )
+    reached = np.isfinite(log_paths([pattern.adjacency(context) for pattern in patterns[:layers]], layers)).sum()
+    unused = f"The variant {name} has only the first {layers} of its {len(patterns)} layers."
     blind = f"In the variant {name}, only {reached:,} of {context:,} positions have a path to the last."
-    return found + [blind] * int(reached < context)
+    return [unused] * (layers < len(patterns)) + [blind] * int(reached < context)
 
 
-def spelt_out(given: object, context: int) -> object:
+def spelt_out(written: object, context: int) -> object:
     """Variants as a mapping from names to settings. A known name needs no settings."""
     window = max(context // WINDOWS, 2)
     windowed = ("window", "window-sinks", "gemma2", "gemma3")
     known: dict[str, Any] = {kind: {"graph": kind + f":size={window}" * (kind in windowed)} for kind in KINDS}
     known |= {"local-global": known["gemma2"], "p-rope": {"positions": "p-rope"}, "chunked": {"chunk_length": 3}}
-    listed, found = comma_list(given), {}
+    listed, variants = comma_list(written), {}
     for entry in listed if isinstance(listed, list | tuple) else [listed or {}]:
-        for name, own in entry.items() if isinstance(entry, Mapping) else [(str(entry), None)]:
-            if own is None and name not in known:
+        for name, settings in entry.items() if isinstance(entry, Mapping) else [(str(entry), None)]:
+            if settings is None and name not in known:
                 raise ValueError(f"there is no variant {name!r:.60}. Give its settings, or one of {', '.join(known)}")
-            found[name] = known[name] if own is None else own
-    return found
+            variants[name] = known[name] if settings is None else settings
+    return variants
 
 
-# A recipe: the size, data and schedule that a set of twins share, and how they are then measured.
-
-Kind = Literal["text", "bigrams", "pick", "free-recall", "running-span", "copy"]
-ATTENTIONS: tuple[Attention, ...] = get_args(Attention)
-BASELINE, UNTRAINED = "softmax", "untrained"
-
-Count = Annotated[int, Field(ge=1, lt=2**31)]
-Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,63}$", coerce_numbers_to_str=True)]
-Share = Annotated[float, Field(ge=0, le=1)]
-
-
-def _listed(given: object) -> object:
-    parts = given if isinstance(given, list | tuple) else [given]
+def _listed(value: object) -> object:
+    parts = value if isinstance(value, list | tuple) else [value]
     return [part.__fspath__() if hasattr(part, "__fspath__") else part for part in parts]
 
 
@@ -148,8 +142,8 @@ class Recipe(BaseModel):
 
     @field_validator("variants", mode="before")
     @classmethod
-    def _known(cls, given: object, so_far: ValidationInfo) -> object:
-        return spelt_out(given, so_far.data.get("context", 0))
+    def _known(cls, written: object, so_far: ValidationInfo) -> object:
+        return spelt_out(written, so_far.data.get("context", 0))
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -162,7 +156,7 @@ class Recipe(BaseModel):
         names = [name.lower() for name in (*ATTENTIONS, UNTRAINED, *self.variants)]  # each is a folder
         if taken := [name for name in self.variants if names.count(name.lower()) > 1]:
             raise ValueError(f"the name {taken[0]} is taken. Give that variant another")
-        if self.layers < 3 and any(one.chunk_length for one in self.variants.values()):
+        if self.layers < 3 and any(variant.chunk_length for variant in self.variants.values()):
             raise ValueError("a chunked twin needs 3 `layers` or more")
         return self
 
@@ -254,17 +248,17 @@ PRESETS: dict[str, dict[str, Any]] = {
 def recipe_of(source: object, changes: Mapping[str, Any]) -> Recipe:
     """From a preset's name, a file of settings or a dict of them. Their `preset` supplies what they leave out."""
     if isinstance(source, Mapping):
-        where, own = "The recipe", {"name": "custom", **source}
+        where, settings = "The recipe", {"name": "custom", **source}
     elif str(source).lower() in PRESETS:
-        where, own = f"The preset {source}", {"name": str(source).lower(), "preset": source}
+        where, settings = f"The preset {source}", {"name": str(source).lower(), "preset": source}
     elif os.path.isfile(path := os.path.expanduser(str(source))):  # noqa: PTH111, PTH113 (they never raise)
-        where, own = path, _from_file(Path(path))
+        where, settings = path, _from_file(Path(path))
     else:
         raise InputError(f"{source!s:.200} is no preset and no file. The presets are: {', '.join(PRESETS)}.")
-    if (preset := str(own.pop("preset", "laptop")).lower()) not in PRESETS:
+    if (preset := str(settings.pop("preset", "laptop")).lower()) not in PRESETS:
         raise InputError(f"{where} names the preset {preset!r:.40}. There are: {', '.join(PRESETS)}.")
     try:
-        return Recipe.model_validate({**PRESETS[preset], **own, **changes})
+        return Recipe.model_validate({**PRESETS[preset], **settings, **changes})
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         name, cause = " ".join(map(str, problem["loc"][:2])), problem["msg"].removeprefix("Value error, ")
@@ -276,7 +270,7 @@ def recipe_of(source: object, changes: Mapping[str, Any]) -> Recipe:
 def _from_file(path: Path) -> dict[str, Any]:
     """The files that it names lie beside it, or else in the working folder."""
     name = "".join(mark if mark.isalnum() else "-" for mark in path.stem).strip("-")[:64] or "custom"
-    own, found = {"name": name} | read_settings(path), partial(beside, path.parent)
-    for key in own.keys() & {"corpus", "data", "tokenizer"}:
-        own[key] = list(map(found, own[key])) if isinstance(own[key], list) else found(own[key])
-    return own
+    settings, located = {"name": name} | read_settings(path), partial(beside, path.parent)
+    for key in settings.keys() & {"corpus", "data", "tokenizer"}:
+        settings[key] = list(map(located, settings[key])) if isinstance(settings[key], list) else located(settings[key])
+    return settings

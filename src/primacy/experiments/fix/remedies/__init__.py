@@ -68,17 +68,17 @@ def chosen(wanted: Sequence[str | Fix] | None, options: int) -> list[Fix]:
     """The fixes for a contest, `none` first. A name may be `all`, or `vote-N` or `average-N` for any N."""
     usual = {fix.name: fix for fix in built_in(options)}
     field = {"none": usual["none"]}
-    for one in ["all"] if wanted is None else wanted:
-        if isinstance(one, Fix):
-            if one.name in usual or one.name in field:
-                raise InputError(f"There is already a fix named {one.name!r}. Give yours another name.")
-            field[one.name] = one
-        elif one == "all":
+    for entry in ["all"] if wanted is None else wanted:
+        if isinstance(entry, Fix):
+            if entry.name in usual or entry.name in field:
+                raise InputError(f"There is already a fix named {entry.name!r}. Give yours another name.")
+            field[entry.name] = entry
+        elif entry == "all":
             field |= usual
-        elif one in usual or _is_numbered(one):
-            field[one] = usual.get(one) or _numbered(one, options)
+        elif entry in usual or _is_numbered(entry):
+            field[entry] = usual.get(entry) or _numbered(entry, options)
         else:
-            raise InputError(f"There is no fix named {one!r}. There are: {', '.join(usual)}, vote-N, average-N.")
+            raise InputError(f"There is no fix named {entry!r}. There are: {', '.join(usual)}, vote-N, average-N.")
     return list(field.values())
 
 

@@ -20,6 +20,13 @@ from primacy.stats.trials import Floats
 from primacy.tasks.orders import ENUMERATE_UP_TO, Order
 from primacy.tasks.prompt import TIE_TOLERANCE, Answer, ListAttention
 
+UNSEEN_GAP = 2.0  # nats: an option that a service did not report counts as this far under the least that it did
+
+Choices = Sequence[int | Literal["tie"]]
+
+POOL = 12  # orders; a multiple of three, so that each option is in each third of the list equally often
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
 
 @dataclass(frozen=True, slots=True)
 class Ask:
@@ -104,10 +111,6 @@ class Fix(BaseModel):
 
 # Turn one answer, or several, into a decision.
 
-UNSEEN_GAP = 2.0  # nats: an option that a service did not report counts as this far under the least that it did
-
-Choices = Sequence[int | Literal["tie"]]
-
 
 def allowed(case: Case, options: Sequence[int] | None = None) -> Choices:
     """These options, or all, and then a tie if one is offered."""
@@ -155,12 +158,9 @@ def best(scores: Floats | None, options: Choices) -> Decision:
     return Decision(options[leaders[0]] if len(leaders) == 1 else "tie", float(special.softmax(scores).max()))
 
 
-# The orders that a fix shows an item in.
-# They depend on the item's content and nothing else of it, so a saved fix gives a text the answer that it got in the
-# contest. Items with a long shared list take theirs from one small pool, whose prompts' starts stay cached.
-
-POOL = 12  # orders; a multiple of three, so that each option is in each third of the list equally often
-_GOLDEN = (math.sqrt(5) - 1) / 2
+# The orders that a fix shows an item in depend on the item's content and nothing else of it, so a saved fix gives a
+# text the answer that it got in the contest. Items with a long shared list take theirs from one small pool, whose
+# prompts' starts stay cached.
 
 
 def is_pooled(options: int, shared: bool) -> bool:
@@ -177,7 +177,7 @@ def own_orders(text: str, options: tuple[str, ...], count: int, *, seed: int, dr
     else:
         tries = (_rotations(size, rows, _number(seed, draw, content, attempt)) for attempt in range(1000))
         before = own_orders(text, options, 1, seed=seed, draw=0, shared=shared) if draw else []
-        orders, start = next(one for one in tries if one[0] not in before), 0
+        orders, start = next(candidate for candidate in tries if candidate[0] not in before), 0
     return [orders[(start + step) % rows] for step in spread(rows)[:count]]
 
 

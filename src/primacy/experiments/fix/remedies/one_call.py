@@ -8,10 +8,12 @@ from primacy.errors import NotApplicableError
 from primacy.experiments.fix.remedies.base import Ask, AskAll, Case, Fix, Steps, taken
 from primacy.tasks.orders import Order
 
-# The baseline.
+LONGEST_REPLY = 4096  # tokens: many services allow no more
 
 
 class NoFix(Fix):
+    """The baseline."""
+
     name: str = "none"
     about = "one plain call in a shuffled order"
 
@@ -20,10 +22,9 @@ class NoFix(Fix):
         return taken(answer)
 
 
-# Tell the model where to look (Guo and Vosoughi 2025).
-
-
 class Directive(Fix):
+    """Tell the model where to look (Guo and Vosoughi 2025)."""
+
     words: str
     about = "a sentence after the list that directs the model's attention"
 
@@ -32,10 +33,9 @@ class Directive(Fix):
         return taken(answer)
 
 
-# State the item before the list too, so that the model reads each option knowing what it is looking for.
-
-
 class QuestionFirst(Fix):
+    """The model then reads each option knowing what it is looking for."""
+
     name: str = "question-first"
     words: str = "You will be asked about this:"
     about = "the item is also stated at the start"
@@ -45,11 +45,6 @@ class QuestionFirst(Fix):
             raise NotApplicableError("it needs the items' text: name its column with --text")
         (answer,) = yield [Ask(case.order, first=f"{self.words} {case.text}")]
         return taken(answer)
-
-
-# Chain of thought: have the model go through the options before it answers.
-
-LONGEST_REPLY = 4096  # tokens: many services allow no more
 
 
 class ChainOfThought(Fix):

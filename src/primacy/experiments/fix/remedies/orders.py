@@ -26,11 +26,14 @@ from primacy.experiments.fix.remedies.base import (
 from primacy.stats.trials import Floats
 from primacy.tasks.orders import Order
 
-# Always show the one order that did best.
-# That hides flips and keeps the bias, so its flips are taken between two searches.
+FEWEST_ITEMS = 2
+MOST_ROTATIONS = 500
+KNOTS = (0, 0.015, 0.05, 0.15, 0.33, 0.5, 0.67, 0.85, 0.95, 0.985, 1)  # dense at the ends, where the curve is steep
 
 
 class BestOrder(Fix):
+    """Always showing one order hides flips and keeps the bias, so its flips are taken between two searches."""
+
     name: str = "best-order"
     candidates: int = 5
     labels: tuple[str, ...] = ()  # in the order found
@@ -41,12 +44,12 @@ class BestOrder(Fix):
         first = cases[0]
         if not first.shared:
             raise NotApplicableError("it needs one list of labels for all items")
-        own = tuple(range(len(first.options)))
+        shipped = tuple(range(len(first.options)))
         orders = first.orders(self.candidates)
         if self.labels:  # the second search: finding the first one's order again would pass for having no flips
             orders = [order for order in orders if tuple(first.options[option] for option in order) != self.labels]
         else:
-            orders = [own, *(order for order in orders if order != own)][: self.candidates]
+            orders = [shipped, *(order for order in orders if order != shipped)][: self.candidates]
 
         answers = {order: ask([(case, Ask(order)) for case in cases]) for order in orders}
         whole = [at for at in range(len(cases)) if all(answers[order][at].status != "error" for order in orders)]
@@ -65,10 +68,9 @@ class BestOrder(Fix):
         return taken(answer)
 
 
-# Ask in several balanced orders, and take the commonest answer. It needs only text replies.
-
-
 class Vote(Fix):
+    """It needs only text replies."""
+
     orders: int
     about = "a vote over balanced orders"
 
@@ -100,9 +102,6 @@ class EarlyVote(Fix):
                 break
             answers += yield [Ask(left[0])]
         return vote(answers, ties=case.ties)
-
-
-# Average each option's log-probability over balanced orders.
 
 
 class Average(Fix):
@@ -137,15 +136,8 @@ class EarlyAverage(Fix):
         return best(scores, options)
 
 
-# Estimate how much the model likes each slot, and take that off a single call's scores. It needs no gold.
-
-FEWEST_ITEMS = 2
-MOST_ROTATIONS = 500
-KNOTS = (0, 0.015, 0.05, 0.15, 0.33, 0.5, 0.67, 0.85, 0.95, 0.985, 1)  # dense at the ends, where the curve is steep
-
-
 class SlotPrior(Fix):
-    """PriDe (Zheng et al. 2023)."""
+    """PriDe (Zheng et al. 2023): the liking for each slot is estimated without gold, and taken off a call's scores."""
 
     name: str = "slot-prior"
     calls: int = 160  # about this many for the fit, for each number of options
@@ -153,13 +145,13 @@ class SlotPrior(Fix):
     about = "one call, less the model's liking for each slot"
 
     def fit(self, cases: Sequence[Case], ask: AskAll) -> Self:
-        found = {}
+        priors = {}
         for size in sorted({len(case.options) for case in cases}):
             if tables := list(self._tables([case for case in cases if len(case.options) == size], ask)):
-                found[size] = tuple(self._estimate(tables).tolist())
-        if not found:
+                priors[size] = tuple(self._estimate(tables).tolist())
+        if not priors:
             raise NotApplicableError("no item was answered in all the orders that its fit needs")
-        return self.model_copy(update={"log_prior": found})
+        return self.model_copy(update={"log_prior": priors})
 
     def decide(self, case: Case) -> Steps:
         order = case.order
@@ -180,10 +172,10 @@ class SlotPrior(Fix):
                 yield orders, np.array(rows)
 
     def _orders(self, case: Case) -> list[Order]:
-        own = tuple(range(len(case.options)))
-        if len(own) > MOST_ROTATIONS:
+        shipped = tuple(range(len(case.options)))
+        if len(shipped) > MOST_ROTATIONS:
             raise NotApplicableError(f"it is for up to {MOST_ROTATIONS} options; slot-prior-smooth serves longer lists")
-        return [own[shift:] + own[:shift] for shift in own]
+        return [shipped[shift:] + shipped[:shift] for shift in shipped]
 
     def _estimate(self, tables: list[tuple[list[Order], Floats]]) -> Floats:
         return np.asarray(np.log(np.mean([special.softmax(table.mean(axis=0)) for _, table in tables], axis=0)))

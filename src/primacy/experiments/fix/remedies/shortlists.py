@@ -30,6 +30,10 @@ from primacy.stats.trials import Floats
 from primacy.tasks.orders import Order
 from primacy.tasks.prompt import Answer
 
+PIECE = 4  # characters: short enough that "arrived" meets "arrival"
+LONG_LIST = 12
+
+
 # Let the model narrow the list, then ask again about the few that are left, with each in each slot once.
 
 
@@ -126,11 +130,8 @@ class UnlistedPrior(Fix):
         return best(None if scores is None else scores - usual + np.asarray(bonus), options)
 
 
-# Shorten a long list, at no cost in calls, to the options whose spelling is nearest the item's text.
-# It works where labels are named in the words that items use, and fails where they are not.
-
-PIECE = 4  # characters: short enough that "arrived" meets "arrival"
-LONG_LIST = 12
+# Shorten a long list, at no cost in calls, to the options whose spelling is nearest the item's text. It works where
+# labels are named in the words that items use, and fails where they are not.
 
 
 def likeness(case: Case) -> Floats:
@@ -159,10 +160,14 @@ def _pieces(text: str) -> frozenset[str]:
 def _weights(options: tuple[str, ...]) -> list[dict[str, float]]:
     pieces = [_pieces(option) for option in options]
     rarity = {
-        piece: math.log1p(len(options) / uses) for piece, uses in Counter(p for one in pieces for p in one).items()
+        piece: math.log1p(len(options) / uses)
+        for piece, uses in Counter(p for in_option in pieces for p in in_option).items()
     }
-    lengths = [math.sqrt(math.fsum(rarity[piece] ** 2 for piece in one)) for one in pieces]
-    return [{piece: rarity[piece] ** 2 / length for piece in one} for one, length in zip(pieces, lengths, strict=True)]
+    lengths = [math.sqrt(math.fsum(rarity[piece] ** 2 for piece in in_option)) for in_option in pieces]
+    return [
+        {piece: rarity[piece] ** 2 / length for piece in in_option}
+        for in_option, length in zip(pieces, lengths, strict=True)
+    ]
 
 
 class MatchAlone(Fix):

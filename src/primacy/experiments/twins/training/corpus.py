@@ -21,8 +21,6 @@ from primacy.stats.trials import Floats, Ints
 
 log = logging.getLogger("primacy")
 
-# Tokenise a corpus once, into a file that every twin and process maps into memory.
-
 START, END, SINK = "<|start|>", "<|end|>", "<|sink|>"
 TOKENIZER, TOKENS, HELD_OUT = "tokenizer.json", "tokens.bin", "held-out.txt"
 LEARNED_FROM = 50_000  # blocks that a new tokenizer is trained on
@@ -31,8 +29,15 @@ LEAST_CHARACTERS = 10_000
 ENOUGH = 2  # a corpus is read until it has so many times the tokens that a twin trains on,
 FEWEST_KEPT = 2**24  # or this many if that is more
 
+TOKENS_A_WORD = 3  # decoded to get a word, with room to spare
+CHAINED = 2**24  # the first tokens of a corpus, which its bigrams are drawn from
+_PROSE = ("text", "bigrams")
+DIGESTS = 2**40  # small enough that the sum over a step fits a float64 exactly, and over a run an int64
+
 
 class Tokenised:
+    """A corpus as tokens, in a file that every twin and process maps into memory."""
+
     def __init__(self, folder: Path) -> None:
         self._json = (folder / TOKENIZER).read_text("utf-8")
         self.tokenizer: Any = _literal(Tokenizer.from_str(self._json))
@@ -47,11 +52,13 @@ class Tokenised:
 
     def for_twin(self, recipe: Recipe, attention: str) -> Any:
         """The tokenizer as it is saved beside a twin."""
-        own = Tokenizer.from_str(self._json)
-        lead = [(str(own.id_to_token(token)), token) for token in self.lead(recipe, attention)]
+        tokenizer = Tokenizer.from_str(self._json)
+        lead = [(str(tokenizer.id_to_token(token)), token) for token in self.lead(recipe, attention)]
         single = " ".join([*(name for name, _ in lead), "$A"])
-        own.post_processor = processors.TemplateProcessing(single=single, special_tokens=lead)
-        return transformers.PreTrainedTokenizerFast(tokenizer_object=own, bos_token=START, eos_token=END, pad_token=END)
+        tokenizer.post_processor = processors.TemplateProcessing(single=single, special_tokens=lead)
+        return transformers.PreTrainedTokenizerFast(
+            tokenizer_object=tokenizer, bos_token=START, eos_token=END, pad_token=END
+        )
 
 
 def tokenise(recipe: Recipe, folder: Path) -> None:
@@ -76,7 +83,7 @@ def tokenise(recipe: Recipe, folder: Path) -> None:
                 else:
                     kept.append(block)
             encoded = tokenizer.encode_batch([text for text, _ in kept], add_special_tokens=False)
-            tokens = [token for one, (_, last) in zip(encoded, kept, strict=True) for token in one.ids + end * last]
+            tokens = [token for text, (_, last) in zip(encoded, kept, strict=True) for token in text.ids + end * last]
             file.write(np.array(tokens, dtype=_dtype(tokenizer)).tobytes())
             count += len(tokens)
     if count <= 2 * recipe.context:
@@ -125,14 +132,6 @@ def _dtype(tokenizer: Tokenizer) -> str:
     return "<u2" if tokenizer.get_vocab_size() <= 2**16 else "<u4"
 
 
-# The rows that twins train on. Each follows from the seed, the step and its number, whichever process makes it.
-
-TOKENS_A_WORD = 3  # decoded to get a word, with room to spare
-CHAINED = 2**24  # the first tokens of a corpus, which its bigrams are drawn from
-_PROSE = ("text", "bigrams")
-DIGESTS = 2**40  # small enough that the sum over a step fits a float64 exactly, and over a run an int64
-
-
 class TrainingBatch(NamedTuple):
     tokens: Ints  # [rows, length], before any start token
     weights: Floats  # of each token in the loss; a row's sum to one
@@ -140,6 +139,8 @@ class TrainingBatch(NamedTuple):
 
 
 class Batches:
+    """The rows that twins train on. Each follows from the seed, the step and its number, in whichever process."""
+
     def __init__(self, recipe: Recipe, data: Tokenised, seed: int) -> None:
         self._recipe, self._data, self._seed = recipe, data, seed
         self._length = recipe.context - recipe.start_token
@@ -149,7 +150,7 @@ class Batches:
     def __call__(self, step: int, rows: Iterable[int]) -> TrainingBatch:
         made = {row: self._row(np.random.default_rng([self._seed, step, row])) for row in rows}
         hashes = (hashlib.sha256(f"{step} {row}".encode() + tokens.tobytes()) for row, (tokens, _) in made.items())
-        digest = sum(int(one.hexdigest(), 16) % DIGESTS for one in hashes)
+        digest = sum(int(hashed.hexdigest(), 16) % DIGESTS for hashed in hashes)
         tokens, weights = zip(*made.values(), strict=True)
         return TrainingBatch(np.stack(tokens), np.stack(weights), digest)
 
@@ -162,7 +163,7 @@ class Batches:
         while len(tokens) < self._length:
             pieces = self._episode(kind, rng)
             encoded = self._data.tokenizer.encode_batch([piece.text for piece in pieces], add_special_tokens=False)
-            ids = [one.ids for one in encoded]
+            ids = [encoding.ids for encoding in encoded]
             tokens = np.concatenate([tokens, *ids])
             learned = np.r_[learned, np.repeat([piece.learned for piece in pieces], list(map(len, ids)))]
         learned = learned[: self._length]
@@ -175,7 +176,7 @@ class Batches:
         if not any(share for kind, share in recipe.mix.items() if kind not in (*_PROSE, "copy")):
             return
         drawn = (picking(episode(self._words, rng, recipe.options, *recipe.sizes), rng)[:3] for _ in range(9))
-        length = np.median([len(self._data.tokenizer.encode("".join(p.text for p in one)).ids) for one in drawn])
+        length = np.median([len(self._data.tokenizer.encode("".join(p.text for p in pieces)).ids) for pieces in drawn])
         if length > self._length:
             raise InputError(
                 f"A list of {recipe.options} with a message takes about {length:.0f} tokens, and the context is "

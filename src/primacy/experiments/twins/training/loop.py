@@ -53,7 +53,7 @@ def train(
     lead, batches = data.lead(recipe, attention), Batches(recipe, data, seed)
     learner = Learner(skeleton(recipe, name, data.tokenizer.get_vocab_size()), recipe, lead, seed, ranks)
     hashes = Hashes(weights=learner.digest, tokenizer=data.digest, batches=0, schedule=_schedule(recipe))
-    state, tracker = restore(folder, learner, ranks) or Training(hashes=hashes), Tracker(recipe, data, lead)
+    state, tracker = _restore_checkpoint(folder, learner, ranks) or Training(hashes=hashes), Tracker(recipe, data, lead)
     tracked, bad = {round(steps * part / recipe.tracks) for part in range(recipe.tracks + 1)}, 0
 
     def track() -> None:
@@ -79,12 +79,12 @@ def train(
             if state.step in tracked:
                 track()
             if state.step % recipe.checkpoint_every == 0 and state.step < steps and not bad:
-                save(folder, learner, state, ranks)
+                _save_checkpoint(folder, learner, state, ranks)
             advance()
     learner.save(folder / MODEL, data.for_twin(recipe, attention))
     if ranks.first:
         write_training(folder, state)
-        remove(folder)
+        _remove_checkpoints(folder)
     ranks.wait()
 
 
@@ -111,7 +111,7 @@ def _line(point: TrackPoint) -> str:
 # Distributed checkpoints, as safetensors. Any number of processes can resume from one.
 
 
-def save(folder: Path, learner: Learner, training: Training, ranks: Ranks) -> None:
+def _save_checkpoint(folder: Path, learner: Learner, training: Training, ranks: Ranks) -> None:
     """The one before is removed only when this one is whole."""
     path = folder / f"checkpoint-{training.step:010d}"
     if ranks.first:
@@ -122,10 +122,10 @@ def save(folder: Path, learner: Learner, training: Training, ranks: Ranks) -> No
         state_dict_saver.save(learner.state(), storage_writer=writer, no_dist=ranks.count == 1)
     if ranks.first:
         write_training(path, training)
-        remove(folder, but=path)
+        _remove_checkpoints(folder, but=path)
 
 
-def restore(folder: Path, learner: Learner, ranks: Ranks) -> Training | None:
+def _restore_checkpoint(folder: Path, learner: Learner, ranks: Ranks) -> Training | None:
     whole = sorted(path.parent for path in folder.glob(f"checkpoint-*/{TRAINING}"))
     if not whole or (training := read_training(whole[-1])) is None:
         return None
@@ -136,7 +136,7 @@ def restore(folder: Path, learner: Learner, ranks: Ranks) -> Training | None:
     return training
 
 
-def remove(folder: Path, but: Path | None = None) -> None:
+def _remove_checkpoints(folder: Path, but: Path | None = None) -> None:
     for path in folder.glob("checkpoint-*"):
         if path != but:
             (path / TRAINING).unlink(missing_ok=True)

@@ -22,19 +22,23 @@ from primacy.stats.sinks import sinks_of
 from primacy.stats.slots import third_weights
 from primacy.stats.trials import Floats, Ints
 
-# A decoder's loss and sink rates on rows of tokens, whatever its family.
-
 MOST_TOKENS = 1024  # read at once
 
+PASSAGES, EPISODES, OPTIONS, ROWS = 32, 48, 4, 32  # for tracking; the last at once
 
-class Vitals(NamedTuple):
+LISTS, RECALL_ROWS = 200, 25  # for recall; the last at once
+DROPOUT = "dropout:rate=0.5,layers=sink"
+
+
+class LossesAndSinks(NamedTuple):
     losses: Floats  # [rows, tokens - 1], in nats
     first: Floats  # [rows]: the share of heads with a sink at the first position,
     anywhere: Floats  # and at any
 
 
 @torch.no_grad()
-def vitals(model: Any, rows: Ints) -> Vitals:
+def vitals(model: Any, rows: Ints) -> LossesAndSinks:
+    """A decoder's loss and sink rates on rows of tokens, whatever its family."""
     losses, means = [], []
     for tokens in torch.tensor(rows, dtype=torch.long, device=model.device).split(MOST_TOKENS // rows.shape[1] or 1):
         logits = read(model, model, idle_editor(model), recorder := Recorder(), input_ids=tokens).logits
@@ -42,36 +46,39 @@ def vitals(model: Any, rows: Ints) -> Vitals:
         losses.append(torch.nn.functional.cross_entropy(logits[:, :-1].float().mT, targets, reduction="none").cpu())
         means.append(recorder.means())
     sinks = sinks_of(torch.cat(means).double().numpy(), causal=True)
-    return Vitals(torch.cat(losses).double().numpy(), sinks[..., 0].mean((1, 2)), np.mean(sinks.any(-1), (1, 2)))
-
-
-# A quick look at a twin during training: its loss, sink rate, accuracy and shift on held-out text.
-
-PASSAGES, EPISODES, OPTIONS, ROWS = 32, 48, 4, 32  # the last at once
+    return LossesAndSinks(
+        torch.cat(losses).double().numpy(), sinks[..., 0].mean((1, 2)), np.mean(sinks.any(-1), (1, 2))
+    )
 
 
 class Tracker:
-    """An option is scored by its first token alone, which takes one pass. Each episode is shown in every rotation."""
+    """A quick look at a twin during training: its loss, sink rate, accuracy and shift on held-out text.
+
+    An option is scored by its first token alone, which takes one pass. Each episode is shown in every rotation.
+    """
 
     def __init__(self, recipe: Recipe, data: Tokenised, lead: list[int]) -> None:
         self._data, self._lead, self._options = data, lead, min(OPTIONS, recipe.options)
-        text, own = self._encode(data.held_out), PASSAGE_TOKENS - len(lead)
-        starts = np.linspace(0, len(text) // own - 1, min(PASSAGES, len(text) // own)).astype(int) * own
-        self._passages = np.array([lead + text[start : start + own] for start in starts])
+        text, length = self._encode(data.held_out), PASSAGE_TOKENS - len(lead)
+        starts = np.linspace(0, len(text) // length - 1, min(PASSAGES, len(text) // length)).astype(int) * length
+        self._passages = np.array([lead + text[start : start + length] for start in starts])
         words, rng = words_of(data.held_out), np.random.default_rng(0)
         self._episodes = [
             [held_out(words, rng, fitting, self._options, *recipe.sizes) for _ in range(EPISODES)] for fitting in (1, 2)
         ]
 
     def __call__(self, twin: Any, step: int) -> TrackPoint:
-        seen, (one, several) = vitals(twin, self._passages), (self._picks(twin, some) for some in self._episodes)
+        measured, (single, several) = (
+            vitals(twin, self._passages),
+            (self._picks(twin, episodes) for episodes in self._episodes),
+        )
         first, _, last = third_weights(self._options)
         slots = np.stack([np.roll(several[:, turn], turn, axis=1) for turn in range(self._options)], 1)
         return TrackPoint(
             step=step,
-            loss=plain_mean(seen.losses[:, len(self._lead) :].mean(1)),
-            sink_rate=item_mean(seen.first),
-            accuracy=item_mean(one[..., 0].mean(1)),
+            loss=plain_mean(measured.losses[:, len(self._lead) :].mean(1)),
+            sink_rate=item_mean(measured.first),
+            accuracy=item_mean(single[..., 0].mean(1)),
             shift=item_mean(slots.mean(1) @ (first - last), (-1, 1)),
         )
 
@@ -99,12 +106,6 @@ class Tracker:
         return list(self._data.tokenizer.encode(text, add_special_tokens=False).ids)
 
 
-# Recall by slot: which of a list's words a twin writes back.
-
-LISTS, RECALL_ROWS = 200, 25  # the last at once
-DROPOUT = "dropout:rate=0.5,layers=sink"
-
-
 @torch.no_grad()
 def recalled(twin: Any, tokenizer: Any, text: str, length: int, seed: int, *, span: bool, dropout: bool) -> list[str]:
     """For each held-out list, a 1 for each slot whose word is in the greedy reply's first line, else a 0.
@@ -112,10 +113,10 @@ def recalled(twin: Any, tokenizer: Any, text: str, length: int, seed: int, *, sp
     A running span asks for the last half. Raises `NotApplicableError` for dropout in a twin without sink layers.
     """
     editor = Editor(parse_edits(DROPOUT), twin, lambda: sink_weights(twin, tokenizer)) if dropout else None
-    words, rng, found = words_of(text), np.random.default_rng(seed), []
+    words, rng, marks = words_of(text), np.random.default_rng(seed), []
     lists = [episode(words, rng, length, 1, 4).options for _ in range(LISTS)]
-    for some in (lists[start : start + RECALL_ROWS] for start in range(0, LISTS, RECALL_ROWS)):
-        prompts, answers = zip(*(recalling(one, length // 2 if span else None) for one in some), strict=True)
+    for batch in (lists[start : start + RECALL_ROWS] for start in range(0, LISTS, RECALL_ROWS)):
+        prompts, answers = zip(*(recalling(listed, length // 2 if span else None) for listed in batch), strict=True)
         texts = [piece.text for piece in prompts]
         inputs = tokenizer(texts, padding=True, padding_side="left", split_special_tokens=True, return_tensors="pt")
         room = max(len(tokenizer.encode(piece.text)) for piece in answers)
@@ -123,18 +124,18 @@ def recalled(twin: Any, tokenizer: Any, text: str, length: int, seed: int, *, sp
         tokens, mask = inputs.input_ids.to(twin.device), inputs.attention_mask.to(twin.device)
         with editing(twin, editor) if editor else nullcontext():
             output = twin.generate(tokens, attention_mask=mask, generation_config=greedy)
-        for one, reply in zip(some, tokenizer.batch_decode(output[:, tokens.shape[1] :]), strict=True):
+        for listed, reply in zip(batch, tokenizer.batch_decode(output[:, tokens.shape[1] :]), strict=True):
             written = reply.partition("\n")[0].split()
-            found.append("".join(str(int(word in written)) for word in one))
-    return found
-
-
-# Whether a twin can copy the last digit of a run, asked as in its training rows.
+            marks.append("".join(str(int(word in written)) for word in listed))
+    return marks
 
 
 @torch.no_grad()
 def copied(twin: Any, tokenizer: Any, tokens: int) -> list[float]:
-    """For each pair of digits, 1 if the greedy reply is the odd one that ends the longest run within so many tokens."""
+    """Whether a twin can copy the last digit of a run, asked as in its training rows.
+
+    For each pair of digits, 1 if the greedy reply is the odd one that ends the longest run within so many tokens.
+    """
     hits = []
     for usual, odd in digit_pairs(0):
 
