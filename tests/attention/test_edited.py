@@ -32,8 +32,8 @@ def under(model, tokens, *edits, **how):
         return logits(model, tokens)
 
 
-def close(one, other):
-    torch.testing.assert_close(one, other, atol=1e-4, rtol=0)
+def close(actual, expected):
+    torch.testing.assert_close(actual, expected, atol=1e-4, rtol=0)
 
 
 def made(family):
@@ -76,11 +76,11 @@ def test_the_model_is_as_it_was_even_after_an_exception(family):
     def state():
         return [
             (
-                getattr(getattr(one, "config", None), "_attn_implementation", None),
-                dict(one._forward_pre_hooks),
-                dict(one._forward_hooks),
+                getattr(getattr(module, "config", None), "_attn_implementation", None),
+                dict(module._forward_pre_hooks),
+                dict(module._forward_hooks),
             )
-            for one in model.modules()
+            for module in model.modules()
         ]
 
     before, stock = state(), logits(model, tokens)
@@ -108,10 +108,10 @@ def test_scaling_and_windows_equal_a_mask_made_by_hand(family):
 def test_temperature_by_layer_equals_smaller_queries():
     model, tokenizer = tiny()
     tokens = tokenizer(TEXT).input_ids
-    found = under(model, tokens, "temperature:value=2,last=0.5")
+    edited = under(model, tokens, "temperature:value=2,last=0.5")
     for layer, temperature in zip(model.model.layers, (2, 0.5), strict=True):
         layer.self_attn.q_proj.weight /= temperature
-    close(found, logits(model, tokens))
+    close(edited, logits(model, tokens))
 
 
 @pytest.mark.parametrize("family", ["llama", "gpt_neox", "gemma3_text", "gemma3"])
@@ -119,19 +119,19 @@ def test_temperature_by_layer_equals_smaller_queries():
 def test_p_rope_equals_a_model_whose_slow_pairs_do_not_turn(family, share):
     model, tokenizer = made(family)
     tokens = tokenizer(TEXT).input_ids
-    found = under(model, tokens, f"p-rope:share={share}")
+    edited = under(model, tokens, f"p-rope:share={share}")
     for name, angles in model.named_buffers():
         if name.endswith("inv_freq"):
             angles[int(share * len(angles)) :] = 0
-    close(found, logits(model, tokens))
+    close(edited, logits(model, tokens))
 
 
 def test_positions_within_the_cache_equal_reading_only_what_it_holds():
     model, tokenizer = tiny(num_hidden_layers=1)
     tokens = tokenizer(TEXT).input_ids
     for rope in ((), ("p-rope:share=0.5",)):
-        found = under(model, tokens, "window:size=6,keep=3,positions=cache", *rope)
-        close(found[0, -1], under(model, tokens[:3] + tokens[-6:], *rope)[0, -1])
+        edited = under(model, tokens, "window:size=6,keep=3,positions=cache", *rope)
+        close(edited[0, -1], under(model, tokens[:3] + tokens[-6:], *rope)[0, -1])
 
 
 def first_layer(model, tokens, *edits):
@@ -154,10 +154,10 @@ def test_dropout_takes_its_share_of_the_weights_and_scales_the_rest():
     model, tokenizer = tiny()
     tokens = tokenizer(TEXT).input_ids
     stock = stock_attention(model, tokens)[0]
-    found, other = (first_layer(model, tokens, f"dropout:rate=0.3,layers=0,seed={seed}") for seed in (0, 1))
-    assert (found[stock > 0] == 0).float().mean() == pytest.approx(0.3, abs=0.03)
-    assert ((found == 0) & (other == 0))[stock > 0].float().mean() == pytest.approx(0.09, abs=0.02)
-    close(found[found > 0], stock[found > 0] / 0.7)
+    dropped, other = (first_layer(model, tokens, f"dropout:rate=0.3,layers=0,seed={seed}") for seed in (0, 1))
+    assert (dropped[stock > 0] == 0).float().mean() == pytest.approx(0.3, abs=0.03)
+    assert ((dropped == 0) & (other == 0))[stock > 0].float().mean() == pytest.approx(0.09, abs=0.02)
+    close(dropped[dropped > 0], stock[dropped > 0] / 0.7)
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama", "t5"])
@@ -166,8 +166,8 @@ def test_inserted_tokens_equal_a_longer_prompt(family):
     tokens, (line, space, x) = tokenizer(TEXT).input_ids, tokenizer.encode("\n x", add_special_tokens=False)
     edits = "sink-tokens:count=2", "filler:at=list,count=3,text=x", "filler:at=after-list,count=4,text=x"
     longer = [2, 2, *tokens[:5], space, x, line, *tokens[5:9], line, space, x, space, *tokens[9:]]
-    own = slice(None) if family == "t5" else [*range(2, 7), *range(10, 14), *range(18, len(longer))]
-    close(under(model, tokens, *edits, tokenizer=tokenizer, list_span=(5, 9)), logits(model, longer)[:, own])
+    callers = slice(None) if family == "t5" else [*range(2, 7), *range(10, 14), *range(18, len(longer))]
+    close(under(model, tokens, *edits, tokenizer=tokenizer, list_span=(5, 9)), logits(model, longer)[:, callers])
 
 
 def test_t5s_layers_are_the_encoders_and_then_the_decoders_view_of_it():

@@ -1,4 +1,4 @@
-"""`--edit` in runs: the tuned path against the plain one, and where the list is taken to lie."""
+"""`--edit` in runs: the fast path against the reference path, and where the list is taken to lie."""
 
 import json
 
@@ -38,20 +38,20 @@ def scores(data, model, **settings):
 
 
 @pytest.mark.parametrize("family", EDITABLE)
-def test_edited_scores_on_the_tuned_path_are_the_plain_paths(family):
+def test_edited_scores_on_the_fast_path_are_the_reference_paths(family):
     model, how = tiny(family), {"labels": LABELS[:3], "template": TEMPLATE}
     data = rows(5, LABELS[:3])
-    tuned = scores(data, model, edit=edits_for(family), **how)
-    assert tuned == pytest.approx(scores(data, model, edit=edits_for(family), plain=True, out="plain", **how), abs=1e-3)
-    assert tuned != pytest.approx(scores(data, model, **how), abs=1e-2)
+    fast = scores(data, model, edit=edits_for(family), **how)
+    assert fast == pytest.approx(scores(data, model, edit=edits_for(family), plain=True, out="plain", **how), abs=1e-3)
+    assert fast != pytest.approx(scores(data, model, **how), abs=1e-2)
 
 
 @pytest.mark.parametrize(("family", "budget"), [("llama", 4096), ("mistral", 40), ("t5", 4096)])
 def test_the_paths_agree_when_each_prompt_has_its_list_elsewhere(family, budget, monkeypatch):
     monkeypatch.setattr("primacy.attention.editor.MOST_SCORES", 20_000)
     model, edit = tiny(family, chat=CHAT), edits_for(family)
-    plain = scores(OWN_OPTIONS, model, edit=edit, plain=True, out="plain")
-    assert scores(OWN_OPTIONS, model, edit=edit, token_budget=budget) == pytest.approx(plain, abs=1e-3)
+    reference = scores(OWN_OPTIONS, model, edit=edit, plain=True, out="plain")
+    assert scores(OWN_OPTIONS, model, edit=edit, token_budget=budget) == pytest.approx(reference, abs=1e-3)
 
 
 @pytest.mark.parametrize("family", ["llama", "t5"])
@@ -132,7 +132,7 @@ def test_a_fix_can_ask_for_an_edit_and_a_saved_fix_keeps_the_runs():
     model = planted(by_sink=1)
     data = [row | {"label": "red"} for row in ROWS[:48]]
     result = primacy.fix(data, model, fixes=[WithoutSink()], edit="window:size=999", **SETTINGS)
-    spem = {one.name: one.spem.value for one in result.fixes}
+    spem = {entry.name: entry.spem.value for entry in result.fixes}
     assert spem["none"] > 0.04 > spem["without-sink"]
     assert json.loads((result.folder / "fix.json").read_text())["settings"]["edit"] == "window:size=999"
     assert primacy.load_fix(result.folder, model)("0").status == "ok"

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,7 +19,7 @@ def test_an_edit_is_refused_or_reads_back_as_itself(name, pairs):
     try:
         (edit,) = parse_edits(f"{name}:" + ",".join(map("=".join, pairs)))
     except InputError as error:
-        assert name in str(error)
+        assert re.fullmatch(r"(?s)The edit .+ (cannot be read: \w.+|gives a key twice.+)", str(error))
     else:
         assert parse_edits(str(edit)) == (edit,)
 

@@ -129,9 +129,9 @@ def test_parquet_class_names_and_hidden_labels():
 STORY = "Mara planted a row of trees behind the mill, and by midwinter only one of them was still green. " * 3
 LIST = "{% for option in options %}{{ option }}\n{% endfor %}"
 
-# name: (rows, keywords, what the prompt must show, whether a refusal is right too)
+# name: (rows, keywords, what the prompt must show)
 PROMPTS = {
-    "race": ([{"article": STORY, "question": Q, "options": TREES, "answer": "B"}], {}, ["Mara planted", Q], False),
+    "race": ([{"article": STORY, "question": Q, "options": TREES, "answer": "B"}], {}, ["Mara planted", Q]),
     "nli": (
         [
             {"premise": "A cook chops leeks.", "hypothesis": "Someone is cooking.", "label": label}
@@ -139,7 +139,6 @@ PROMPTS = {
         ],
         {},
         ["chops leeks", "Someone is cooking"],
-        True,
     ),
     "short_context": (
         [
@@ -154,7 +153,6 @@ PROMPTS = {
         ],
         {},
         ["Jo lent Al", "Who owns it?"],
-        False,
     ),
     "judge_with_context": (
         [
@@ -168,27 +166,21 @@ PROMPTS = {
         ],
         {"judge": True},
         ["Sum up the story.", "Mara planted", "All died."],
-        False,
     ),
 }
 
 
 @pytest.mark.parametrize("name", PROMPTS)
 def test_the_whole_question_is_shown(name):
-    rows, keywords, shown, may_refuse = PROMPTS[name]
-    try:
-        prompt = primacy.audit(saved(rows), lambda p: "A", dry_run=True, **keywords).prompt
-    except primacy.InputError:
-        if may_refuse:
-            return
-        raise
+    rows, keywords, shown = PROMPTS[name]
+    prompt = primacy.audit(saved(rows), lambda p: "A", dry_run=True, **keywords).prompt
     assert [part for part in shown if part not in prompt] == []
 
 
 @pytest.mark.parametrize("template", [LIST + "Question: ${text}", "{{ text }}\n{{ options | sort | join(', ') }}"])
 def test_a_template_that_loses_the_item_or_the_order_is_refused(template):
     rows = [{"question": Q, "options": TREES, "answer": "B"}, {"question": Q2, "options": BIRDS, "answer": "C"}]
-    with pytest.raises(primacy.InputError):
+    with pytest.raises(primacy.InputError, match=r"single braces|same prompt in different orders"):
         primacy.audit(saved(rows), lambda p: "A", dry_run=True, template=template)
 
 

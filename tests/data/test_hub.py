@@ -70,12 +70,12 @@ def test_media_cannot_be_the_text():
         load_dataset(calls, text="audio")
 
 
-@pytest.mark.parametrize(("hidden", "given", "kind"), [(-1, 1, classes("A", "B")), ("", "B", datasets.Value("string"))])
-def test_the_split_that_has_its_gold_is_read(hidden, given, kind):
+@pytest.mark.parametrize(("hidden", "shown", "kind"), [(-1, 1, classes("A", "B")), ("", "B", datasets.Value("string"))])
+def test_the_split_that_has_its_gold_is_read(hidden, shown, kind):
     def split(name, label):
         return hub_set({"question": [name], "choices": [["x", "y"]], "label": [label]}, label=kind)
 
-    golds = {"train": given, "validation": given, "test": hidden}
+    golds = {"train": shown, "validation": shown, "test": hidden}
     splits = datasets.DatasetDict({name: split(name, gold) for name, gold in golds.items()})
     assert [(item.text, item.gold) for item in load_dataset(splits).items] == [("validation", 1)]
     for flags in ({"split": "test"}, {"graded": False}):

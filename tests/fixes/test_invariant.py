@@ -30,7 +30,7 @@ def pieces(model, shown, label):
     """The prompt and answer as tokens; the indexes of the start, of each option and of the rest; the answer."""
     network, tokenizer = model
     seq2seq = network.config.is_encoder_decoder
-    texts = [HEAD, *(f"|{one}" for one in shown), TAIL + ("</s>" if seq2seq else f" {label}\n")]
+    texts = [HEAD, *(f"|{option}" for option in shown), TAIL + ("</s>" if seq2seq else f" {label}\n")]
     parts = [tokenizer.encode(text, add_special_tokens=not seq2seq and text == HEAD) for text in texts]
     edges = [0, *itertools.accumulate(map(len, parts))]
     head, *options, tail = (list(range(*pair)) for pair in itertools.pairwise(edges))
@@ -41,10 +41,14 @@ def pieces(model, shown, label):
 def as_a_set(head, options, tail):
     """Each token's position, and a mask under which no option sees another."""
     after = len(head) + max(map(len, options))
-    positions = [*head, *(len(head) + n for one in options for n in range(len(one))), *range(after, after + len(tail))]
+    positions = [
+        *head,
+        *(len(head) + n for option in options for n in range(len(option))),
+        *range(after, after + len(tail)),
+    ]
     mask = torch.zeros(len(positions), len(positions))
-    for one, other in itertools.permutations(options, 2):
-        mask[one[0] : one[-1] + 1, other[0] : other[-1] + 1] = -1e9
+    for queries, keys in itertools.permutations(options, 2):
+        mask[queries[0] : queries[-1] + 1, keys[0] : keys[-1] + 1] = -1e9
     return torch.tensor(positions), mask
 
 
@@ -74,19 +78,19 @@ def test_scores_are_the_same_under_any_order(fix, family):
 @torch.no_grad()
 def test_set_attention_in_a_decoder(family):
     model = tiny(family)
-    shown, found = scored(SetAttention(), model)
+    shown, actual = scored(SetAttention(), model)
     for label in LABELS[:2]:
         tokens, *layout, answer = pieces(model, shown, label)
         positions, mask = as_a_set(*layout)
         mask += torch.full_like(mask, -1e9).triu(1)
         logits = model[0](tokens, attention_mask=mask[None, None], position_ids=positions[None]).logits[0]
-        assert found[label] == pytest.approx(total(logits[-len(answer) - 1 : -1], answer), abs=1e-4)
+        assert actual[label] == pytest.approx(total(logits[-len(answer) - 1 : -1], answer), abs=1e-4)
 
 
 @torch.no_grad()
 def test_rotor_attention_gives_each_option_the_state_it_would_have_in_last_place():
     model = network, _ = tiny()  # with two layers, only the first one's states of the options reach the answer
-    shown, found = scored(RotorAttention(), model)
+    shown, actual = scored(RotorAttention(), model)
     tokens, head, options, tail, answer = pieces(model, shown, LABELS[0])
     states = network(tokens, output_hidden_states=True).hidden_states[1].clone()
     for last, option in enumerate(options):
@@ -94,14 +98,14 @@ def test_rotor_attention_gives_each_option_the_state_it_would_have_in_last_place
         states[:, option] = turned[:, -len(option) :]
     network.model.layers[0].register_forward_hook(lambda *_: states)
     logits = network(tokens).logits[0]
-    assert found[LABELS[0]] == pytest.approx(total(logits[tail[-len(answer) - 1] : -1], answer), abs=1e-4)
+    assert actual[LABELS[0]] == pytest.approx(total(logits[tail[-len(answer) - 1] : -1], answer), abs=1e-4)
 
 
 @pytest.mark.parametrize("fix", [SetAttention(), RotorAttention()])
 @torch.no_grad()
 def test_both_attentions_in_an_encoder(fix):
     model = network, _ = tiny("t5")
-    shown, found = scored(fix, model)
+    shown, actual = scored(fix, model)
     tokens, head, options, tail, answer = pieces(model, shown, LABELS[0])
     positions, mask = as_a_set(head, options, tail)
     offsets = positions - positions[:, None]
@@ -115,7 +119,7 @@ def test_both_attentions_in_an_encoder(fix):
     bias = layer.relative_attention_bias(layer._relative_position_bucket(offsets)).permute(2, 0, 1) + mask
     layer.compute_bias = lambda *_, **__: bias[None]
     logits = network(input_ids=tokens, labels=torch.tensor([answer])).logits[0]
-    assert found[LABELS[0]] == pytest.approx(total(logits, answer), abs=1e-4)
+    assert actual[LABELS[0]] == pytest.approx(total(logits, answer), abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -23,8 +23,8 @@ def unbiased(items, options):
     return [max(range(options), key=lambda o: merit(labels(options)[o], item, options)) for item in range(items)]
 
 
-def agreement(found, options):
-    return sum(a == b for a, b in zip(found, unbiased(len(found), options), strict=True)) / len(found)
+def agreement(picked, options):
+    return sum(a == b for a, b in zip(picked, unbiased(len(picked), options), strict=True)) / len(picked)
 
 
 def recording(prompts, reply=lambda prompt: read(prompt)[0][0]):
@@ -46,21 +46,21 @@ def test_the_smooth_prior_undoes_a_smooth_bias_on_a_long_list_with_far_fewer_cal
         fix = asker.fit(named(name, 60), items[:8], 0)
         fitted[name] = len(asker.calls.used)
     assert fitted["slot-prior-smooth"] < fitted["slot-prior"] / 2
-    assert agreement([one.decision.choice for one in asker.decide(fix, items)], 60) >= 0.9
+    assert agreement([outcome.decision.choice for outcome in asker.decide(fix, items)], 60) >= 0.9
     assert agreement(choices(named("none"), model, items=60, options=60), 60) < 0.3
 
 
 def test_the_slot_prior_keeps_one_prior_for_each_length_of_list():
     data = [{"text": f"message {n}", "options": labels(3 + n % 2)} for n in range(30)]
-    found = choices(named("slot-prior"), additive(4, leans_first), data=data)
-    assert found == [max(range(3 + n % 2), key=lambda o: merit(labels(4)[o], n, 4)) for n in range(30)]
+    picked = choices(named("slot-prior"), additive(4, leans_first), data=data)
+    assert picked == [max(range(3 + n % 2), key=lambda o: merit(labels(4)[o], n, 4)) for n in range(30)]
 
 
 @pytest.mark.parametrize(("name", "full"), [("vote-early", "vote-5"), ("average-early", "average-6")])
 def test_early_stopping_saves_calls_and_keeps_most_choices(name, full):
     model = additive(6, lambda place: 2 * (1 - place))
-    early, whole = (outcomes(named(one, 6), model, items=100, options=6) for one in (name, full))
-    assert sum(one.calls for one in early) < 0.8 * sum(one.calls for one in whole)
+    early, whole = (outcomes(named(fix_name, 6), model, items=100, options=6) for fix_name in (name, full))
+    assert sum(outcome.calls for outcome in early) < 0.8 * sum(outcome.calls for outcome in whole)
     assert sum(a.decision.choice == b.decision.choice for a, b in zip(early, whole, strict=True)) >= 90
 
 
@@ -74,9 +74,9 @@ def test_a_full_vote_shows_each_option_in_each_slot_once():
 @pytest.mark.parametrize("name", ["shortlist-runoff", "shortlist-scored"])
 def test_a_shortlist_is_asked_again_and_gains(name):
     prompts, model = [], additive(8, lambda place: 6 * (1 - place))
-    found = choices(named(name, 8), recording(prompts, model), items=120, options=8)
-    assert {len(read(prompt)[0]) for prompt in prompts} <= {2, 3, 8}
-    assert agreement(found, 8) > agreement(choices(named("none"), model, items=120, options=8), 8) + 0.05
+    picked = choices(named(name, 8), recording(prompts, model), items=120, options=8)
+    assert {3, 8} <= {len(read(prompt)[0]) for prompt in prompts} <= {2, 3, 8}
+    assert agreement(picked, 8) > agreement(choices(named("none"), model, items=120, options=8), 8) + 0.05
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,9 @@ def test_the_best_order_finds_the_one_that_works_and_keeps_to_it():
 
 def test_unlisted_scores_are_the_stock_model_s_for_a_prompt_with_no_list():
     model = tiny()
-    scores = [[stock_score(*model, f"Pick: \nText: message {n}\nAnswer:", one) for one in labels(4)] for n in range(8)]
+    scores = [
+        [stock_score(*model, f"Pick: \nText: message {n}\nAnswer:", label) for label in labels(4)] for n in range(8)
+    ]
     assert choices(named("unlisted"), model, items=8) == [row.index(max(row)) for row in scores]
     usual = [sum(column) / 8 for column in zip(*scores, strict=True)]
     expected = [max(range(4), key=lambda o: row[o] - usual[o]) for row in scores]
@@ -115,8 +117,8 @@ def test_unlisted_scores_are_the_stock_model_s_for_a_prompt_with_no_list():
 def test_matching_by_spelling_finds_a_label_s_words_and_asks_no_model():
     names = ["card_arrival", "exchange_rate", *labels(12)]
     data = [{"text": "Has my card arrived?"}, {"text": "What EXCHANGE rates apply"}, {"text": "???"}]
-    found = outcomes(named("match-alone", 14), recording([]), data=data, labels=names)
-    assert [(one.decision.choice, one.calls) for one in found] == [(0, 0), (1, 0), ("tie", 0)]
+    decided = outcomes(named("match-alone", 14), recording([]), data=data, labels=names)
+    assert [(outcome.decision.choice, outcome.calls) for outcome in decided] == [(0, 0), (1, 0), ("tie", 0)]
 
 
 def test_level_scores_tie_and_never_go_to_the_first_option():
@@ -147,8 +149,8 @@ def test_names_choose_the_field():
     ("name", "edit"), [("scaled-sink", "scale:weight=0.2,from=list"), ("filler-before", "filler:at=list,count=32")]
 )
 def test_an_edit_as_a_fix_is_a_plain_call_under_that_edit(name, edit):
-    found = choices(named(name), tiny(), items=24)
-    assert found == choices(named("none"), tiny(), items=24, edit=edit) != choices(named("none"), tiny(), items=24)
+    picked = choices(named(name), tiny(), items=24)
+    assert picked == choices(named("none"), tiny(), items=24, edit=edit) != choices(named("none"), tiny(), items=24)
 
 
 def test_an_encoders_sink_is_its_end_token():

@@ -118,7 +118,7 @@ def test_a_graph_that_strands_a_node_has_no_fidelity_and_may_never_mix():
 
 @given(st.lists(st.none() | st.builds(Score, st.integers(1, 5), st.integers(1, 5))))
 def test_the_frontier_is_what_nothing_beats(scores):
-    known = {one for one in scores if one}
+    known = {score for score in scores if score}
     unbeaten = [
         a for a in known if not any(b != a and b.slowness <= a.slowness and b.fidelity >= a.fidelity for b in known)
     ]

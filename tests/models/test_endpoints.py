@@ -157,9 +157,17 @@ def test_a_malformed_url_is_refused(url):
         Address.parse(url)
 
 
-@pytest.mark.parametrize("bad", [{"max_tokens": 0}, {"timeout": 0}, {"temperature": math.nan}, {"logprobs": True}])
-def test_bad_settings_are_refused(bad):
-    with MockServer() as server, pytest.raises(InputError, match="--"):
+@pytest.mark.parametrize(
+    ("bad", "advice"),
+    [
+        ({"max_tokens": 0}, "--max-tokens must be"),
+        ({"timeout": 0}, "--timeout must be"),
+        ({"temperature": math.nan}, "--temperature must be"),
+        ({"logprobs": True}, "Use --scores choice"),
+    ],
+)
+def test_bad_settings_are_refused(bad, advice):
+    with MockServer() as server, pytest.raises(InputError, match=advice):
         model(server, AnthropicModel, **bad)
 
 

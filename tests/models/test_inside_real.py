@@ -52,7 +52,7 @@ def test_real_sinks_and_edits(name):
         with primacy.edited(model):
             torch.testing.assert_close(model(**inputs).logits, stock, atol=1e-4, rtol=0)
 
-    rates = {one.kind: one.sink_rate.value for one in primacy.sinks((model, tokenizer), TEXTS, stream=0).by_kind}
+    rates = {row.kind: row.sink_rate.value for row in primacy.sinks((model, tokenizer), TEXTS, stream=0).by_kind}
     means = torch.stack([stock_attention(model, row) for row in rows]).mean(-2)
     sink = means.amax(-1) if name == T5 else means[..., 0]
     assert rates["natural"] == pytest.approx(float((sink > 0.3).double().mean()), abs=1e-9)
@@ -62,12 +62,12 @@ def test_real_sinks_and_edits(name):
 
     edits = ["scale:weight=0.1,from=list", "filler:at=after-list,count=4", "window:size=30,keep=2,layers=3"]
     how = {"labels": ["card lost", "refund", "top up"], "scores": "all", "edit": edits}
-    tuned, plain = (
+    fast, reference = (
         trials(primacy.audit(["Where is my money?"], (model, tokenizer), plain=plain, out=str(plain), **how).folder)
         for plain in (False, True)
     )
-    for one, other in zip(tuned, plain, strict=True):
-        assert one["logprobs"] == pytest.approx(other["logprobs"], abs=1e-3)
+    for ours, theirs in zip(fast, reference, strict=True):
+        assert ours["logprobs"] == pytest.approx(theirs["logprobs"], abs=1e-3)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

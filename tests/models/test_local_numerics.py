@@ -41,8 +41,8 @@ def test_scaled_logits_and_sparse_attention_score_as_the_stock_model_does(family
 @torch.no_grad()
 def test_logits_from_states_are_the_stock_models(family):
     model, tokens = tiny(family)[0], torch.arange(5, 25)[None]
-    found = inspection.logits_of(model, model.base_model(tokens).last_hidden_state[:, 7:])
-    torch.testing.assert_close(found, model(tokens).logits[:, 7:])
+    actual = inspection.logits_of(model, model.base_model(tokens).last_hidden_state[:, 7:])
+    torch.testing.assert_close(actual, model(tokens).logits[:, 7:])
 
 
 def test_a_model_that_would_see_the_answer_is_not_scored():
@@ -63,13 +63,13 @@ def test_the_rows_to_score_stay_usable_when_a_spread_models_inputs_are_moved():
         return args, keywords | {"logits_to_keep": send_to_device(keywords.get("logits_to_keep", 0), "meta")}
 
     model[0].register_forward_pre_hook(move, with_kwargs=True)
-    found, path = scores(model)
+    actual, path = scores(model)
     assert path == "tuned"
-    assert found == pytest.approx(stock(model), abs=1e-3)
+    assert actual == pytest.approx(stock(model), abs=1e-3)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("way", ["tuned", "tuned and edited", "written out", "edited"])
+@pytest.mark.parametrize("way", ["fast", "fast and edited", "written out", "edited"])
 def test_half_precision_does_not_round_the_attention_scores(dtype, way, monkeypatch):
     """All keys share a large part, as trained ones do. It cancels in the softmax, unless the products were rounded."""
     model, tok = tiny("gpt2")
@@ -77,16 +77,16 @@ def test_half_precision_does_not_round_the_attention_scores(dtype, way, monkeypa
         block.attn.c_attn.bias.data[0:64:8] = 40
         block.attn.c_attn.weight.data[:, 0:64:8] = 0
     exact = stock((model.to(dtype).float(), tok))
-    own = np.abs(stock((model.to(dtype), tok)) - exact).mean()
+    stock_error = np.abs(stock((model.to(dtype), tok)) - exact).mean()
     if way == "written out":  # as on a GPU
         monkeypatch.setattr(kernel.LayerSettings, "fit_stock_kernel", False)
     if way == "edited":
         with primacy.edited(model, "scale:weight=1"):
-            found = stock((model, tok))
+            actual = stock((model, tok))
     else:
-        found, path = scores((model, tok), edit="scale:weight=1" if "edited" in way else None)
+        actual, path = scores((model, tok), edit="scale:weight=1" if "edited" in way else None)
         assert path == "tuned"
-    assert np.abs(found - exact).mean() < 2 * own
+    assert np.abs(actual - exact).mean() < 2 * stock_error
 
 
 class Largest(TorchDispatchMode):
@@ -114,9 +114,9 @@ def small_bounds(monkeypatch):
 def test_a_long_prompt_is_scored_without_a_whole_matrix(family, edit, small_bounds):
     model, texts = tiny(family), ["lazy dog " * (LONG // 9) + ":"]
     with Largest() as largest:
-        found, _ = scores(model, texts, edit=edit)
+        actual, _ = scores(model, texts, edit=edit)
     assert largest.most < LONG**2 / 2
-    assert found == pytest.approx(stock(model, texts), abs=1e-3)
+    assert actual == pytest.approx(stock(model, texts), abs=1e-3)
 
 
 def test_an_edited_pass_over_a_long_prompt_keeps_no_whole_matrix_for_its_gradient(small_bounds):

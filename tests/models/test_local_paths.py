@@ -1,4 +1,4 @@
-"""The tuned path against the plain one, and both against the stock model."""
+"""The fast path against the reference path, and both against the stock model."""
 
 import math
 
@@ -14,7 +14,7 @@ from primacy.models.backends import open_model
 from primacy.models.local.packing import Request, Search, Trie, packs, shared_prefix
 from primacy.tasks.prompt import TIE_TOLERANCE, Prompt
 
-NEED_PLAIN = {"bloom", "bart"}
+NEED_REFERENCE_PATH = {"bloom", "bart"}
 
 
 def run(model, template=TEMPLATE, count=8, **settings):
@@ -30,14 +30,14 @@ def expected(model, record, count=8):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_scores_as_the_stock_model_does(family):
     model = tiny(family)
-    tuned, path = run(model, scores="all")
-    plain, _ = run(model, scores="all", plain=True, out="plain")
+    fast, path = run(model, scores="all")
+    reference, _ = run(model, scores="all", plain=True, out="plain")
     searched, _ = run(model)
-    assert path == ("plain" if family in NEED_PLAIN else "tuned")
-    for one, other in zip(tuned, plain, strict=True):
-        assert one["logprobs"] == pytest.approx(other["logprobs"], abs=1e-3)
-    assert tuned[0]["logprobs"] == pytest.approx(expected(model, tuned[0]), abs=1e-3)
-    assert [r["choice"] for r in searched] == [r["choice"] for r in plain] == [r["choice"] for r in tuned]
+    assert path == ("plain" if family in NEED_REFERENCE_PATH else "tuned")
+    for ours, theirs in zip(fast, reference, strict=True):
+        assert ours["logprobs"] == pytest.approx(theirs["logprobs"], abs=1e-3)
+    assert fast[0]["logprobs"] == pytest.approx(expected(model, fast[0]), abs=1e-3)
+    assert [r["choice"] for r in searched] == [r["choice"] for r in reference] == [r["choice"] for r in fast]
 
 
 @pytest.mark.parametrize("family", ["gpt2", "mistral", "gemma3_text", "t5"])
@@ -61,7 +61,7 @@ def test_scores_hold_without_the_cpu_kernels(monkeypatch):
     assert records[3]["logprobs"] == pytest.approx(expected(model, records[3]), abs=1e-3)
 
 
-def test_bfloat16_takes_the_tuned_path_within_its_rounding():
+def test_bfloat16_takes_the_fast_path_within_its_rounding():
     model = tiny()
     exact, _ = run(model, scores="all")
     rounded, path = run((model[0].bfloat16(), model[1]), scores="all")
@@ -84,11 +84,11 @@ def test_generated_replies_equal_stock_greedy_ones(family):
     model = tiny(family)
     model[0].generation_config.repetition_penalty = 5.0
     prompts = [Prompt(text=f"Go on: {row['text']}", options=(), answers=()) for row in rows(8)]
-    tuned, plain = (
+    fast, reference = (
         dict(open_model(model, {"generate": True, "max_tokens": 6, "plain": plain}).answer(prompts))
         for plain in (False, True)
     )
-    assert tuned == plain
+    assert fast == reference
 
 
 def test_the_callers_model_is_left_as_it_was():
@@ -172,7 +172,7 @@ def test_best_first_search_finds_the_winner_and_its_ties(sequences, rng, eager):
         return logprob[node] + total(trie.parent[node]) if node else 0.0
 
     exact = [total(end) for end in trie.ends]
-    assert all(found in (truth, -math.inf) for found, truth in zip(search.scores(), exact, strict=True))
+    assert all(score in (truth, -math.inf) for score, truth in zip(search.scores(), exact, strict=True))
     winners = [index for index, score in enumerate(exact) if score >= max(exact) - TIE_TOLERANCE]
     assert [search.scores()[index] for index in winners] == [exact[index] for index in winners]
 
@@ -194,7 +194,9 @@ def test_a_list_is_computed_once_an_order():
 
     model = open_model(tiny(), {})
     lists = ["x" * 200, "y" * 200]
-    prompts = [Prompt(text=f"{one}{n}", options=("a", "b"), answers=("a", "b")) for one in lists for n in range(10)]
+    prompts = [
+        Prompt(text=f"{listed}{n}", options=("a", "b"), answers=("a", "b")) for listed in lists for n in range(10)
+    ]
     before = model.engine.tokens
     assert len(list(model.answer(prompts))) == 20
     assert model.engine.tokens - before <= 2 * 201 + 20 * 4

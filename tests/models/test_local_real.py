@@ -1,4 +1,6 @@
-"""Real models: the tuned path against the plain one and the stock model, and their tokenizers' traps."""
+"""Real models: the fast path against the reference path and the stock model, and their tokenizers' traps."""
+
+import re
 
 import pytest
 import torch
@@ -18,19 +20,21 @@ GPT2, PYTHIA = "openai-community/gpt2", "EleutherAI/pythia-160m"
 
 
 @pytest.mark.parametrize("name", [GPT2, SMOL, PYTHIA, T5])
-def test_tuned_and_plain_paths_agree(name):
+def test_fast_and_reference_paths_agree(name):
     data = [{"text": item.text, "label": item.options[item.gold]} for item in demo_dataset().items]
     settings = {"labels": demo_dataset().labels, "limit": 4}
-    tuned = primacy.audit(data, name, scores="all", out="tuned", **settings)
-    plain = trials(primacy.audit(data, name, scores="all", plain=True, out="plain", **settings).folder)
+    fast = primacy.audit(data, name, scores="all", out="tuned", **settings)
+    reference = trials(primacy.audit(data, name, scores="all", plain=True, out="plain", **settings).folder)
     searched = trials(primacy.audit(data, name, **settings).folder)
-    assert tuned._run.config.observed["path"] == "tuned"
-    pairs = zip(trials(tuned.folder), plain, strict=True)
-    worst = max(abs(a - b) for one, other in pairs for a, b in zip(one["logprobs"], other["logprobs"], strict=True))
-    print(f"{name}: largest difference {worst:.1e} over {len(plain) * 12} scores")
+    assert fast._run.config.observed["path"] == "tuned"
+    pairs = zip(trials(fast.folder), reference, strict=True)
+    worst = max(abs(a - b) for x, y in pairs for a, b in zip(x["logprobs"], y["logprobs"], strict=True))
+    print(f"{name}: largest difference {worst:.1e} over {len(reference) * 12} scores")
     assert worst < 1e-3
     assert (
-        [r["choice"] for r in searched] == [r["choice"] for r in plain] == [r["choice"] for r in trials(tuned.folder)]
+        [r["choice"] for r in searched]
+        == [r["choice"] for r in reference]
+        == [r["choice"] for r in trials(fast.folder)]
     )
 
 
@@ -72,4 +76,5 @@ def test_the_demo_ends_with_a_report():
     result = primacy.demo()
     assert result.statuses["ok"] >= 0.99 * 2 * len(demo_dataset().items)
     assert result.accuracy.low > 1 / 12
-    assert "<svg" in result.report.read_text()
+    page = result.report.read_text(encoding="utf-8")
+    assert "SmolLM2" in page and re.search(r"(?s)<svg.*?<text.*?</svg>", page)

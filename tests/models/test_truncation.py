@@ -124,8 +124,8 @@ def test_a_check_that_fails_is_made_again_on_the_next_prompt():
 def test_a_gateway_that_drops_the_middle_of_equal_passages_gets_no_verdict():
     def reply(text):
         read = CUTS["middle"](text) if len(text) > WINDOW else text
-        found = re.search(r"is (\d{4})", read)
-        return completion(found[1] if found else "unknown", usage={"prompt_tokens": 8 + len(read) // 4})
+        match = re.search(r"is (\d{4})", read)
+        return completion(match[1] if match else "unknown", usage={"prompt_tokens": 8 + len(read) // 4})
 
     def question(number):
         texts = [f"The code of {number} is {1000 + number}.", *(f"Passage {other:02}." for other in range(19))]

@@ -19,7 +19,7 @@ def test_false_alarms_and_coverage(options, items, design):
     assert np.mean(alarms) <= 0.1
     assert max(alarms) <= 0.25
     for keys in calibration.COVERED.values():
-        covered = [each[key] for each in rates.values() for key in keys]
+        covered = [by_chooser[key] for by_chooser in rates.values() for key in keys]
         assert np.mean(covered) >= 0.92
         assert min(covered) >= 0.75
 
@@ -35,7 +35,7 @@ def test_the_benchmark_measures_what_a_summary_reports(options):
     rng = np.random.default_rng(0)
     plan = choosers.plan(options, 100, "balanced", 0, rng)
     choice = choosers.item_and_order(plan, rng).choice
-    square = {order: number for number, each in enumerate(plan.sharing or ()) for order in each.orders.tolist()}
+    square = {order: number for number, drawn in enumerate(plan.sharing or ()) for order in drawn.orders.tolist()}
     summary = summary_of(
         [
             record(f"{item:03}", plan.rows[order].tolist(), chosen, square=square.get(order))
@@ -53,12 +53,12 @@ def test_the_detectable_share_is_found_about_four_times_in_five(options, items, 
     share = detectable_first_third(options, items, orders)
     if options == 2:
         share *= 2 / 3  # the first third is two thirds of the first slot
-    rng, found = np.random.default_rng(0), []
+    rng, detected = np.random.default_rng(0), []
     for seed in range(120):
         plan = choosers.plan(options, items, "balanced", seed, rng, orders)
         trials = plan.trials(choosers.first_third(plan, rng, share).choice)
-        found.append(measure_bias(Picks(trials, plan.sharing), seed).p_value <= 0.05)
-    assert np.mean(found) == pytest.approx(0.8, abs=0.1)
+        detected.append(measure_bias(Picks(trials, plan.sharing), seed).p_value <= 0.05)
+    assert np.mean(detected) == pytest.approx(0.8, abs=0.1)
 
 
 def test_a_tiny_run_can_detect_nothing():

@@ -70,8 +70,10 @@ def test_squares_are_redrawn_as_the_design_draws_them():
     row, choice = np.arange(4), np.array([0, 0, 1, 2])
     square = square_of(dict(enumerate(latin_square(4, rng))))
     ours = redraw_orders(trials_of(row, row, choice), 4, [square], 4000, rng)
-    slots = ([order.index(each) for order, each in zip(latin_square(4, rng), choice, strict=True)] for _ in range(4000))
-    designs = [np.bincount(each, minlength=4) for each in slots]
+    slots = (
+        [order.index(option) for order, option in zip(latin_square(4, rng), choice, strict=True)] for _ in range(4000)
+    )
+    designs = [np.bincount(picked, minlength=4) for picked in slots]
     first, second = (Counter(map(tuple, np.asarray(draws).tolist())) for draws in (ours, designs))
     assert set(first) == set(second)
     assert stats.chi2_contingency([[first[key], second[key]] for key in first]).pvalue > 0.001
@@ -82,5 +84,5 @@ def test_squares_are_found_among_other_orders(options, seed):
     rng = np.random.default_rng(seed)
     squares = [latin_square(options, rng) for _ in range(3)]
     orders = [*itertools.chain(*squares), tuple(rng.permutation(options).tolist())]
-    found = find_squares(dict(zip(rng.permutation(len(orders)).tolist(), orders, strict=True)))
-    assert {frozenset(map(tuple, square.rows.tolist())) for square in found} == set(map(frozenset, squares))
+    recovered = find_squares(dict(zip(rng.permutation(len(orders)).tolist(), orders, strict=True)))
+    assert {frozenset(map(tuple, square.rows.tolist())) for square in recovered} == set(map(frozenset, squares))

@@ -26,18 +26,18 @@ def test_a_two_by_two_table_gives_the_odds_ratio_with_a_half_added(table):
 @pytest.mark.parametrize("split", [True, False])
 def test_estimates_intervals_and_tests_match_firthmodels(seed, split):
     rng = np.random.default_rng(seed)
-    given = columns(size=rng.uniform(8, 11, 40), accuracy=rng.random(40), family=rng.random(40) < 0.4)
-    outcome = given["size"][:, 0] + (0 if split else rng.logistic(size=40)) > 9.5
-    design = design_of(given, 40)
+    predictors = columns(size=rng.uniform(8, 11, 40), accuracy=rng.random(40), family=rng.random(40) < 0.4)
+    outcome = predictors["size"][:, 0] + (0 if split else rng.logistic(size=40)) > 9.5
+    design = design_of(predictors, 40)
     ours = firth(design, outcome)
     theirs = FirthLogisticRegression(fit_intercept=False, max_iter=500).fit(design, outcome).lrt()
-    assert [one.interval.value for one in ours] == pytest.approx(theirs.coef_, abs=1e-3)
-    assert [one.p_value for one in ours] == pytest.approx(theirs.lrt_pvalues_, abs=1e-4)
+    assert [coefficient.interval.value for coefficient in ours] == pytest.approx(theirs.coef_, abs=1e-3)
+    assert [coefficient.p_value for coefficient in ours] == pytest.approx(theirs.lrt_pvalues_, abs=1e-4)
     ends = theirs.conf_int(method="pl", max_iter=500)
     # Under separation the profile has several peaks far out, and neither is sure of the highest. These two are inner.
     sure = ([0, 1], [1, 0]) if split else ...
-    assert np.array([one.interval[1:] for one in ours])[sure] == pytest.approx(ends[sure], rel=2e-3, abs=2e-3)
-    assert separation(given, outcome) == ((True, [("size",)]) if split else None)
+    assert np.array([fit.interval[1:] for fit in ours])[sure] == pytest.approx(ends[sure], rel=2e-3, abs=2e-3)
+    assert separation(predictors, outcome) == ((True, [("size",)]) if split else None)
 
 
 def test_separation_names_the_fewest_predictors_and_tells_its_two_kinds():

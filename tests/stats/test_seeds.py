@@ -33,6 +33,6 @@ def test_three_seeds_on_two_sets_cover_the_truth(by_seed, by_trials):
     for _ in range(200):
         truths = np.array([[0.2, 0.6], [0.5, 1.5]])[:, None] + rng.normal(0, by_seed, (2, 3, 1))
         after, before = (truths + rng.normal(0, by_trials, (2, 3, 2))).reshape(2, -1)
-        if found := removed(pairs(after, before, 1.96 * by_trials), partial(over_seeds_and_sets, sets=2)):
-            covered.append(found.low <= 0.6 <= found.high)
+        if share := removed(pairs(after, before, 1.96 * by_trials), partial(over_seeds_and_sets, sets=2)):
+            covered.append(share.low <= 0.6 <= share.high)
     assert len(covered) > 190 and np.mean(covered) >= 0.92

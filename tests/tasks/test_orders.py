@@ -45,7 +45,7 @@ def test_neighbours_are_not_kept_together():
 def test_an_items_orders_agree_in_a_slot_as_often_as_random_ones_do(options):
     items = [item for seed in range(60) for item in draw(50, options, seed=seed)]
     chance = (math.factorial(options - 1) - 1) / (math.factorial(options) - 1)
-    assert sum(one[0] == other[0] for one, other in items) / len(items) == pytest.approx(chance, abs=0.025)
+    assert sum(first[0] == second[0] for first, second in items) / len(items) == pytest.approx(chance, abs=0.025)
 
 
 def test_many_items_share_few_orders_only_in_the_balanced_design():

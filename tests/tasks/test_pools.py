@@ -14,15 +14,15 @@ def orders(size, count, text="text", *, seed=0, draw=0, shared=True):
 
 @given(st.integers(2, 40), st.text(max_size=9), st.integers(0, 99), st.integers(0, 2), st.booleans())
 def test_a_full_set_puts_each_option_in_each_slot_once(size, text, seed, draw, shared):
-    found = orders(size, size, text, seed=seed, draw=draw, shared=shared)
-    assert all(sorted(line) == list(range(size)) for line in [*found, *zip(*found, strict=True)])
+    drawn = orders(size, size, text, seed=seed, draw=draw, shared=shared)
+    assert all(sorted(line) == list(range(size)) for line in [*drawn, *zip(*drawn, strict=True)])
 
 
 @given(st.integers(2, 90), st.integers(1, POOL), st.text(max_size=9), st.booleans())
 def test_fewer_orders_are_the_start_of_more_so_fixes_share_calls(size, count, text, shared):
-    found = orders(size, count, text, shared=shared)
-    assert found == orders(size, POOL, text, shared=shared)[:count]
-    assert len(set(found)) == min(count, size)
+    drawn = orders(size, count, text, shared=shared)
+    assert drawn == orders(size, POOL, text, shared=shared)[:count]
+    assert len(set(drawn)) == min(count, size)
 
 
 @given(st.integers(2, 5), st.text(max_size=9), st.booleans())

@@ -61,11 +61,16 @@ def test_a_part_of_the_item_in_single_braces_is_refused(template, remedy):
 
 
 @pytest.mark.parametrize(
-    "ending", ["{{ text }} Reply as {answer}", '{{ question }} {"text": 1} {text}', "{{ text }} {{ '{the passage}' }}"]
+    ("ending", "shown"),
+    [
+        ("{{ text }} Reply as {answer}", "Reply as {answer}"),
+        ('{{ question }} {"text": 1} {text}', '{"text": 1} {text}'),
+        ("{{ text }} {{ '{the passage}' }}", "{the passage}"),
+    ],
 )
-def test_braces_that_are_meant_to_be_shown_stay(ending):
+def test_braces_that_are_meant_to_be_shown_stay(ending, shown):
     (prompter := Prompter(LIST + ending)).check(QUESTION, has_text=True)
-    assert prompter(QUESTION, (0, 1)).text.count("{") >= 1
+    assert prompter(QUESTION, (0, 1)).text == f"Ann|Bo Who? {shown}"
 
 
 def test_an_audit_with_text_in_single_braces_makes_no_call():

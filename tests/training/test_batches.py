@@ -97,8 +97,8 @@ def test_held_out_text_is_not_trained_on_and_a_special_token_stays_text():
 def test_blocks_lose_no_text(tmp_path_factory, texts):
     path = tmp_path_factory.mktemp("corpus") / "texts.jsonl"
     path.write_text("".join(json.dumps({"text": text * 9}) + "\n" for text in texts))
-    found = "".join(text + "|" * last for text, last in blocks([str(path)]))
-    assert found == "".join(f"{(text * 9).strip()}|" for text in texts if text.strip())
+    joined = "".join(text + "|" * last for text, last in blocks([str(path)]))
+    assert joined == "".join(f"{(text * 9).strip()}|" for text in texts if text.strip())
 
 
 def test_a_corpus_is_the_same_however_it_was_saved():

@@ -37,7 +37,7 @@ def weights(folder):
 
 def test_the_softmax_twin_learns_as_stock_llama_does():
     start = trained("untrained", "start", tied=False)
-    found = trained("softmax", "end", tied=False, micro_batch=3, recompute=True)
+    end = trained("softmax", "end", tied=False, micro_batch=3, recompute=True)
     settings = json.loads(Path("end/model/config.json").read_text()) | {"hidden_act": "silu", "model_type": "llama"}
     stock = transformers.LlamaForCausalLM(transformers.LlamaConfig(**settings))
     stock.load_state_dict(start)
@@ -54,7 +54,7 @@ def test_the_softmax_twin_learns_as_stock_llama_does():
             group["lr"] = 2e-3 * share
         optimiser.step()
         optimiser.zero_grad()
-    torch.testing.assert_close(found, dict(stock.state_dict()), atol=1e-4, rtol=0)
+    torch.testing.assert_close(end, dict(stock.state_dict()), atol=1e-4, rtol=0)
 
 
 def test_twins_share_their_hashes_and_other_recipes_do_not():
@@ -82,8 +82,8 @@ def test_an_interrupted_run_resumes_exactly(monkeypatch):
         trained("learned-key", "run")
     assert {path.suffix for path in Path("run").glob("*/*")} == {".safetensors", ".json"}
     torch.testing.assert_close(trained("learned-key", "run"), whole, atol=0, rtol=0)
-    one, other = (read_training(Path(name)).model_dump(exclude={"seconds"}) for name in ("run", "whole"))
-    assert steps[6:] == [4, 5] and one == other and not list(Path("run").glob("checkpoint*"))
+    resumed, unbroken = (read_training(Path(name)).model_dump(exclude={"seconds"}) for name in ("run", "whole"))
+    assert steps[6:] == [4, 5] and resumed == unbroken and not list(Path("run").glob("checkpoint*"))
 
 
 @pytest.mark.slow
@@ -92,7 +92,7 @@ def test_bfloat16_as_on_a_gpu_stays_near_float32(name, monkeypatch):
     trained(name, "exact")
     monkeypatch.setattr(Learner, "_autocast", lambda _: torch.autocast("cpu", torch.bfloat16))
     trained(name, "rounded")
-    exact, rounded = ([point.loss.value for point in read_training(Path(one)).track] for one in ("exact", "rounded"))
+    exact, rounded = ([point.loss.value for point in read_training(Path(run)).track] for run in ("exact", "rounded"))
     assert exact != rounded == pytest.approx(exact, abs=0.01)
 
 

@@ -38,16 +38,16 @@ def by_hand(model, attention, turned=4):
 
     states, seen = model.model.embed_tokens(TOKENS), torch.ones(19, 19).tril()
     for layer in model.model.layers:
-        own, normed = layer.self_attn, layer.input_layernorm(states)
-        q, k, v = (p(normed).unflatten(2, (-1, 8)).transpose(1, 2) for p in (own.q_proj, own.k_proj, own.v_proj))
+        attn, normed = layer.self_attn, layer.input_layernorm(states)
+        q, k, v = (p(normed).unflatten(2, (-1, 8)).transpose(1, 2) for p in (attn.q_proj, attn.k_proj, attn.v_proj))
         q, k, v = rotated(q), rotated(k).repeat_interleave(2, 1), v.repeat_interleave(2, 1)
         scores = q @ k.mT / math.sqrt(8) - math.log(400) * (attention == "sigmoid-biased")
         weights = seen * (scores.sigmoid() if attention.startswith("sigmoid") else scores.exp())
-        idle = (q @ own.idle_key[..., None] / math.sqrt(8)).exp() if attention == "learned-key" else 0
+        idle = (q @ attn.idle_key[..., None] / math.sqrt(8)).exp() if attention == "learned-key" else 0
         if attention not in ("sigmoid", "sigmoid-biased"):
             weights = weights / (weights.sum(-1, keepdim=True) + idle)
-        gate = own.head_gate(normed).sigmoid()[..., None] if attention == "gated" else 1
-        states = states + own.o_proj(((weights @ v).transpose(1, 2) * gate).flatten(2))
+        gate = attn.head_gate(normed).sigmoid()[..., None] if attention == "gated" else 1
+        states = states + attn.o_proj(((weights @ v).transpose(1, 2) * gate).flatten(2))
         states = states + layer.mlp(layer.post_attention_layernorm(states))
     return model.lm_head(model.model.norm(states))
 
@@ -56,9 +56,9 @@ def by_hand(model, attention, turned=4):
 def test_logits_and_gradients_are_the_formulas_on_every_path(attention, monkeypatch):
     monkeypatch.setattr("primacy.attention.kernel.SIGMOID_SCORES", {"cpu": 600})
     model, _ = saved(attention)
-    expected, found = by_hand(model, attention), model(TOKENS).logits
-    torch.testing.assert_close(found, expected, atol=2e-4, rtol=0)
-    ours, theirs = (torch.autograd.grad(one.square().mean(), [*model.parameters()]) for one in (found, expected))
+    expected, actual = by_hand(model, attention), model(TOKENS).logits
+    torch.testing.assert_close(actual, expected, atol=2e-4, rtol=0)
+    ours, theirs = (torch.autograd.grad(logits.square().mean(), [*model.parameters()]) for logits in (actual, expected))
     torch.testing.assert_close(ours, theirs, atol=2e-4, rtol=1e-3)
     with torch.no_grad():
         with primacy.edited(model, "scale:weight=1"):
@@ -79,13 +79,13 @@ def test_positions_survive_saving(positions, turned):
 
 
 @pytest.mark.parametrize("attention", ["sigmoid", "sigmoid-normalised", "learned-key", "gated"])
-def test_an_audit_takes_the_tuned_path_and_it_equals_the_plain(attention):
+def test_an_audit_takes_the_fast_path_and_it_equals_the_reference(attention):
     saved(attention)
     how = {"labels": LABELS, "scores": "all", "edit": "temperature:value=2,layers=1", "progress": False}
-    tuned, plain = (trials(primacy.audit(rows(3), "twin", plain=p, out=str(p), **how).folder) for p in (False, True))
+    fast, reference = (trials(primacy.audit(rows(3), "twin", plain=p, out=str(p), **how).folder) for p in (False, True))
     assert json.loads(Path("False/config.json").read_text())["observed"]["path"] == "tuned"
-    for one, other in zip(tuned, plain, strict=True):
-        assert one["logprobs"] == pytest.approx(other["logprobs"], abs=1e-3)
+    for ours, theirs in zip(fast, reference, strict=True):
+        assert ours["logprobs"] == pytest.approx(theirs["logprobs"], abs=1e-3)
 
 
 def test_sigmoid_attention_never_holds_the_whole_matrix():

@@ -74,11 +74,11 @@ def chunked_by_hand(twin, tokens):
 def assert_on_every_path(model, expected):
     padded, mask = (torch.nn.functional.pad(part, (3, 0)) for part in (TOKENS, torch.ones_like(TOKENS)))
     places = (mask.cumsum(1) - 1).clamp(min=0)
-    found = [model(TOKENS).logits, model(padded, mask, places).logits[:, 3:]]
+    by_path = [model(TOKENS).logits, model(padded, mask, places).logits[:, 3:]]
     for edit in ("scale:weight=1", "scale:weight=1,layers=0"):
         with primacy.edited(model, edit):
-            found += [model(TOKENS).logits, model(padded, mask, places).logits[:, 3:]]
-    for logits in found:
+            by_path += [model(TOKENS).logits, model(padded, mask, places).logits[:, 3:]]
+    for logits in by_path:
         torch.testing.assert_close(logits, expected, atol=5e-4, rtol=0)
     written = model.generate(padded[:, :-6], attention_mask=mask[:, :-6], max_new_tokens=6, min_new_tokens=6)[:, 3:]
     assert torch.equal(model(written).logits[:, -7:-1, 2:].argmax(-1) + 2, written[:, -6:])
@@ -88,7 +88,7 @@ def assert_on_every_path(model, expected):
 @torch.no_grad()
 def test_a_graph_is_the_stock_model_under_that_mask(graph):
     twin = saved(graph=graph)
-    masks = [torch.from_numpy(one.rows(torch.arange(29).numpy(), 29)) for one in parse_graph(graph).patterns()]
+    masks = [torch.from_numpy(pattern.rows(torch.arange(29).numpy(), 29)) for pattern in parse_graph(graph).patterns()]
     assert_on_every_path(twin, masked_by_hand(twin, masks))
 
 
@@ -152,13 +152,13 @@ def test_no_token_sees_a_later_one(variant):
 
 
 @pytest.mark.parametrize("variant", [{"graph": GRAPHS[3]}, {"graph": "fs", "attention": "sigmoid"}], ids=str)
-def test_the_tuned_path_keeps_a_twins_graph(variant):
+def test_the_fast_path_keeps_a_twins_graph(variant):
     saved(**variant)
     how = {"labels": LABELS, "scores": "all", "edit": "temperature:value=2,layers=1", "progress": False}
-    tuned, plain = (trials(primacy.audit(rows(6), "twin", plain=p, out=str(p), **how).folder) for p in (False, True))
+    fast, reference = (trials(primacy.audit(rows(6), "twin", plain=p, out=str(p), **how).folder) for p in (False, True))
     assert json.loads(Path("False/config.json").read_text())["observed"]["path"] == "tuned"
-    for one, other in zip(tuned, plain, strict=True):
-        assert one["logprobs"] == pytest.approx(other["logprobs"], abs=2e-3)
+    for ours, theirs in zip(fast, reference, strict=True):
+        assert ours["logprobs"] == pytest.approx(theirs["logprobs"], abs=2e-3)
 
 
 @pytest.mark.parametrize(
@@ -178,7 +178,7 @@ def test_a_bad_variant_is_refused(variants, message):
 
 
 def test_a_graph_too_large_for_the_model_is_named_and_the_presets_have_none():
-    found = cautions("own", Variant(graph="gemma3:size=4"), layers=3, context=96)
-    assert "first 3 of its 6 layers" in found[0] and "only 10 of 96" in found[1]
+    said = cautions("own", Variant(graph="gemma3:size=4"), layers=3, context=96)
+    assert "first 3 of its 6 layers" in said[0] and "only 10 of 96" in said[1]
     recipe = recipe_of("cures", {})
-    assert not any(cautions(name, one, recipe.layers, recipe.context) for name, one in recipe.variants.items())
+    assert not any(cautions(name, variant, recipe.layers, recipe.context) for name, variant in recipe.variants.items())
