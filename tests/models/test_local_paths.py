@@ -11,7 +11,7 @@ from tiny_models import FAMILIES, stock_score, tiny
 
 import primacy
 from primacy.models.backends import open_model
-from primacy.models.local.packing import Request, Search, Trie, packs, shared_prefix
+from primacy.models.local.packing import BestFirstSearch, Request, Trie, packs, shared_prefix
 from primacy.tasks.prompt import TIE_TOLERANCE, Prompt
 
 NEED_REFERENCE_PATH = {"bloom", "bart"}
@@ -162,7 +162,7 @@ answers = st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=5).map(tuple
 def test_best_first_search_finds_the_winner_and_its_ties(sequences, rng, eager):
     trie = Trie(sequences)
     logprob = [-rng.choice([0.0, 0.5, 1.0, 4.0]) for _ in trie.parent]
-    search, wanted = Search(trie), [0]
+    search, wanted = BestFirstSearch(trie), [0]
     while wanted:
         for node in wanted:
             search.opened(node, [logprob[child] for child in trie.children[node].values()])

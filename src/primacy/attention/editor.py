@@ -16,9 +16,9 @@ from primacy.attention.edits import (
     Edit,
     Graph,
     Marks,
-    OfScores,
     PartialRope,
     Scale,
+    ScoreEdit,
     Temperature,
     Window,
 )
@@ -29,7 +29,7 @@ from primacy.stats.sinks import THRESHOLD
 
 _SHARPENING = (-0.037, 0.481, -2.3, 4.917, -1.791)  # a polynomial in the entropy (Velickovic et al. 2025)
 
-E = TypeVar("E", bound=OfScores)
+E = TypeVar("E", bound=ScoreEdit)
 
 MOST_SCORES = 2**22  # written out at once: an edit holds several copies of them
 
@@ -66,11 +66,11 @@ def check(edits: Sequence[Edit], config: Any) -> None:
             raise NotApplicableError("position=end is an encoder's end token. For a decoder, give a number.")
         if isinstance(edit, Graph) and body.encoder_layers:
             raise NotApplicableError("A graph's edges run forward, and an encoder reads both ways. Try a window edit.")
-        if isinstance(edit, OfScores):
+        if isinstance(edit, ScoreEdit):
             _chosen(edit, body, lambda: torch.zeros(body.layers, body.heads))
 
 
-def _chosen(edit: OfScores, body: Anatomy, sinks: Callable[[], Tensor]) -> Tensor:
+def _chosen(edit: ScoreEdit, body: Anatomy, sinks: Callable[[], Tensor]) -> Tensor:
     """[layers, heads]: where the edit applies."""
 
     def span(text: str, count: int, noun: str) -> slice:
@@ -97,7 +97,7 @@ class Editor:
     """Some edits, for one model. `sinks` measures [layers, heads] of attention to the sink, if an edit asks."""
 
     def __init__(self, edits: Sequence[Edit], model: Any, sinks: Callable[[], Tensor] | None = None) -> None:
-        self.edits = tuple(edit for edit in edits if isinstance(edit, OfScores))
+        self.edits = tuple(edit for edit in edits if isinstance(edit, ScoreEdit))
         self.body, self._model = anatomy(model.config), model
         self._graphs = {edit: edit.patterns() for edit in self.edits if isinstance(edit, Graph)}
         measured = cache(sinks or _unmeasured)
@@ -149,7 +149,7 @@ class Editor:
         """
         if (hidden := self.hidden(site)) is not None:
             scores = scores.masked_fill(hidden, HIDDEN)
-        for edit, rows in self.edits_at(OfScores, site):
+        for edit, rows in self.edits_at(ScoreEdit, site):
             if isinstance(edit, Scale):
                 first = site.at(edit.position)
                 keys = (site.keys >= first) & (site.keys < first + edit.count)

@@ -13,7 +13,7 @@ MAX_INSERTED = 100_000
 
 Place = Whole | Literal["list", "after-list"]
 Share = Annotated[float, Field(ge=0, le=1)]
-Heat = Annotated[float, Field(ge=1e-3, le=1e3)]
+TemperatureValue = Annotated[float, Field(ge=1e-3, le=1e3)]
 
 _RANGE = r"[0-9]{1,6}(-[0-9]{1,6})?"
 _HEAD = rf"([0-9]{{1,6}}\.)?{_RANGE}"
@@ -58,7 +58,7 @@ class Edit(BaseModel):
         return f"{self.name}:" + ",".join(f"{key}={value}" for key, value in settings)
 
 
-class OfScores(Edit):
+class ScoreEdit(Edit):
     """An edit inside the attention function, for some layers, heads and queries."""
 
     layers: Layers = "all"
@@ -67,7 +67,7 @@ class OfScores(Edit):
     until: Place | None = None
 
 
-class Scale(OfScores):
+class Scale(ScoreEdit):
     """Multiply some positions' weight. The row is normalised afterwards, so the rest share what those lose."""
 
     name = "scale"
@@ -76,40 +76,40 @@ class Scale(OfScores):
     weight: Annotated[float, Field(ge=0)]
 
 
-class Dropout(OfScores):
+class Dropout(ScoreEdit):
     name = "dropout"
     layers: Layers = "sink"
     rate: Annotated[float, Field(ge=0, lt=1)]
     seed: Whole = 0
 
 
-class AdaptiveTemperature(OfScores):
+class AdaptiveTemperature(ScoreEdit):
     name = "adaptive-temperature"
 
 
-class Temperature(OfScores):
+class Temperature(ScoreEdit):
     """Divide the scores by `value`, which moves evenly to `last` over the layers or the first `span` positions."""
 
     name = "temperature"
-    value: Heat = 1
-    last: Heat | None = None
+    value: TemperatureValue = 1
+    last: TemperatureValue | None = None
     by: Literal["layer", "position"] = "layer"
     span: Count = 512
 
 
-class PartialRope(OfScores):
+class PartialRope(ScoreEdit):
     name = "p-rope"
     share: Share
 
 
-class Window(OfScores):
+class Window(ScoreEdit):
     name = "window"
     size: Count
     keep: Whole = 0  # the first tokens, which stay in view
     positions: Literal["text", "cache"] = "text"
 
 
-class Graph(OfScores, GraphSpec):
+class Graph(ScoreEdit, GraphSpec):
     """A query sees only its sources in a graph. A schedule counts the model's layers from the first."""
 
     name = "graph"

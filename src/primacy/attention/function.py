@@ -180,14 +180,14 @@ class PaddedBatch:
     ) -> tuple[Tensor, Tensor | None]:
         """Tensors are [prompts, heads, tokens, width]. Weights that are written out are computed in `exact`."""
         causal, layer = bool(module.is_causal), int(module.layer_idx)  # type: ignore[arg-type]
-        view = _View(self, query, keys.key.shape[2], causal, settings)
+        visibility = _Visibility(self, query, keys.key.shape[2], causal, settings)
         editor, recorder = self.editor, self.recorder
         if self.read is not None and causal:  # T5's attention to its own answer is neither edited nor recorded
             editor, recorder = editor.idle(), None
         elif self.read is not None:
             layer += editor.body.encoder_layers
         if not (editor.touches(layer) or recorder or self.returns_weights) and settings.fit_stock_kernel:
-            return _fused(query, keys, view, bias, settings), None
+            return _fused(query, keys, visibility, bias, settings), None
 
         if recorder:
             recorder.see(layer, query, keys.key)
@@ -196,12 +196,15 @@ class PaddedBatch:
         wide = Keys(*(part.to(exact) for part in keys))
 
         def attend_rows(rows: slice) -> tuple[Tensor, Tensor, Site, Tensor]:
-            sees, columns = view.sees(rows), torch.arange(total, device=query.device)
+            sees, columns = visibility.sees(rows), torch.arange(total, device=query.device)
             if causal:  # leave out the keys that none of these queries sees, which makes a window cheap
-                hidden = editor.hidden(view.site(layer, rows, columns))
+                hidden = editor.hidden(visibility.site(layer, rows, columns))
                 columns = columns[(sees if hidden is None else sees & ~hidden).flatten(0, 2).any(0)]
             seen = wide if len(columns) == total else Keys(*(part[:, :, columns] for part in wide))
-            site, added = view.site(layer, rows, columns), None if bias is None else bias[:, :, rows][..., columns]
+            site, added = (
+                visibility.site(layer, rows, columns),
+                None if bias is None else bias[:, :, rows][..., columns],
+            )
             asked = query[:, :, rows].to(exact)
             return *attend_densely(asked, [seen], sees[..., columns], added, site, settings, editor), site, columns
 
@@ -216,7 +219,7 @@ class PaddedBatch:
         return outputs, torch.cat(matrix, 2).to(query.dtype) if matrix else None
 
 
-class _View:
+class _Visibility:
     """Who sees whom in one layer. The model's own masks go by index; edits go by position, which skips padding."""
 
     def __init__(self, batch: PaddedBatch, query: Tensor, keys: int, causal: bool, settings: LayerSettings) -> None:
@@ -253,15 +256,17 @@ class _View:
         return site_of(layer, self._queries[:, rows], self._keys[:, columns], [self._marks], self._lengths)
 
 
-def _fused(query: Tensor, keys: Keys, view: _View, bias: Tensor | None, settings: LayerSettings) -> Tensor:
+def _fused(query: Tensor, keys: Keys, visibility: _Visibility, bias: Tensor | None, settings: LayerSettings) -> Tensor:
     """A layer that nothing looks into goes to the stock kernel."""
     key, value = (part.repeat_interleave(query.shape[1] // part.shape[1], dim=1) for part in keys)
     attend = partial(nn.functional.scaled_dot_product_attention, key=key, value=value, scale=settings.scale)
-    if not view.needs_mask and bias is None:
-        return attend(query, is_causal=view.causal and query.shape[2] > 1)
+    if not visibility.needs_mask and bias is None:
+        return attend(query, is_causal=visibility.causal and query.shape[2] > 1)
 
     def attend_rows(rows: slice) -> Tensor:
-        mask = view.sees(rows) if bias is None else torch.where(view.sees(rows), bias[:, :, rows], -torch.inf)
+        mask = (
+            visibility.sees(rows) if bias is None else torch.where(visibility.sees(rows), bias[:, :, rows], -torch.inf)
+        )
         return attend(query[:, :, rows], attn_mask=mask)
 
     slices = pieces(query[:, :1] if bias is None else query, key.shape[2])  # heads share a mask, but not a bias

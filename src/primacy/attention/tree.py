@@ -96,7 +96,7 @@ class TreePass:
         for branch, rows in members.items():
             size = (len(rows) // SMALL_QUERIES).bit_length(), (_extent(nodes[rows[-1]]) // SMALL_BRANCH).bit_length()
             by_size.setdefault(size, {})[branch] = rows
-        self._groups = [_Group(tree, nodes, group) for group in by_size.values()]
+        self._groups = [_BranchGroup(tree, nodes, group) for group in by_size.values()]
         self._unsort = torch.cat([group.tokens for group in self._groups]).argsort()
 
     def attend(self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, settings: LayerSettings) -> Tensor:
@@ -122,7 +122,7 @@ class TreePass:
         return Part(*(piece[0].unflatten(1, (-1, fold)).transpose(0, 1).flatten(1, 2) for piece in part))
 
 
-class _Group:
+class _BranchGroup:
     """Some branches' new tokens, padded into one batch."""
 
     def __init__(self, tree: TokenTree, nodes: Sequence[Node], members: dict[int, list[int]]) -> None:

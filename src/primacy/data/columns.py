@@ -26,7 +26,7 @@ from primacy.data.rows import (
     column_key,
     find_column,
 )
-from primacy.data.tables import Table
+from primacy.data.tables import DataTable
 from primacy.errors import InputError
 
 _OPTION_FAMILIES = ("option", "choice", "answer", "ending", "opt", "op", "ans", "mcanswer", "sol", "hypothesis", "")
@@ -53,7 +53,7 @@ class Columns:
 
 
 def choose_columns(
-    table: Table, asked: Columns, *, has_labels: bool, judge: bool, need_text: bool, repeated_ids: bool
+    table: DataTable, asked: Columns, *, has_labels: bool, judge: bool, need_text: bool, repeated_ids: bool
 ) -> Columns:
     """The columns asked for, as the table spells them, and the obvious ones for the other roles.
 
@@ -82,7 +82,7 @@ def choose_columns(
     return replace(columns, id=columns.id or _find_id(table, columns.taken(), repeated_ids))
 
 
-def listed(table: Table) -> str:
+def describe_columns(table: DataTable) -> str:
     """A sentence for messages."""
     if table.columns == [str(number + 1) for number in range(len(table.columns))]:
         return f"It has no header, so its columns go by number, from 1 to {len(table.columns)}."
@@ -90,22 +90,22 @@ def listed(table: Table) -> str:
     return f"Its columns are: {', '.join(name[:40] for name in table.columns[:20])}{more}."
 
 
-def _split_names(table: Table, names: Sequence[str]) -> list[str]:
+def _split_names(table: DataTable, names: Sequence[str]) -> list[str]:
     if len(names) == 1 and find_column(table.columns, names[0]) is None:
         return [name.strip() for name in names[0].split(",") if name.strip()]
     return list(names)
 
 
-def _require(table: Table, name: str, flag: str) -> str:
+def _require(table: DataTable, name: str, flag: str) -> str:
     column = find_column(table.columns, name)
     if column is None and (media := find_column(table.media, name)):
         raise InputError(f"{table.where}: {flag} names {media!r}, which holds no text. A prompt can show only text.")
     if column is None and not any(look_up(row.values, name) is not None for row in table.rows):
-        raise InputError(f"{table.where} has no column {name!r}, which {flag} names. {listed(table)}")
+        raise InputError(f"{table.where} has no column {name!r}, which {flag} names. {describe_columns(table)}")
     return column or name
 
 
-def _find(table: Table, names: Iterable[str], taken: list[str], *, filled: bool = True) -> str | None:
+def _find(table: DataTable, names: Iterable[str], taken: list[str], *, filled: bool = True) -> str | None:
     """The first of the names that is a free column and, if `filled`, holds anything."""
     free = [column for column in table.columns if column not in taken]
     for name in names:
@@ -116,11 +116,11 @@ def _find(table: Table, names: Iterable[str], taken: list[str], *, filled: bool 
     return None
 
 
-def _first_cell(table: Table, column: str) -> Any:
+def _first_cell(table: DataTable, column: str) -> Any:
     return next((cell for row in table.rows if (cell := look_up(row.values, column)) not in (None, "", [])), None)
 
 
-def _find_text(table: Table, taken: list[str], need_text: bool) -> str | None:
+def _find_text(table: DataTable, taken: list[str], need_text: bool) -> str | None:
     if column := _find(table, TEXT_NAMES, taken):
         nested = isinstance(_first_cell(table, column), dict) and _find(table, [f"{column}.full_text"], taken)
         return nested or column
@@ -133,7 +133,7 @@ def _find_text(table: Table, taken: list[str], need_text: bool) -> str | None:
     return _find(table, OTHER_TEXT_NAMES, taken) if need_text else None
 
 
-def _find_gold(table: Table, columns: Columns, has_labels: bool, judge: bool) -> str | None:
+def _find_gold(table: DataTable, columns: Columns, has_labels: bool, judge: bool) -> str | None:
     taken = columns.taken()
     if columns.options:
         first = columns.options[0]
@@ -154,19 +154,19 @@ def _find_gold(table: Table, columns: Columns, has_labels: bool, judge: bool) ->
     return gold or (classes[0] if len(classes) == 1 and not has_labels else None)
 
 
-def _marks_its_gold(table: Table, column: str) -> bool:
+def _marks_its_gold(table: DataTable, column: str) -> bool:
     first = next((row for row in table.rows if isinstance(unpack(look_up(row.values, column)), list | dict)), None)
     return first is not None and read_options(first.values, [column], table.at(first)).right is not None
 
 
-def _lists_its_options(table: Table, columns: Columns) -> bool:
+def _lists_its_options(table: DataTable, columns: Columns) -> bool:
     """Whether every text ends in its own options, as in BIG-Bench Hard."""
     cells = [look_up(row.values, part) for part in columns.parts[-1:] for row in table.rows[:100]]
     listing = sum(isinstance(cell, str) and bool(split_question(cell)[1]) for cell in cells)
     return listing > 0.9 * len(cells) and not _find(table, set(CLASS_NAMES) - set(ANSWER_NAMES), [])
 
 
-def _find_id(table: Table, taken: list[str], repeated_ids: bool) -> str | None:
+def _find_id(table: DataTable, taken: list[str], repeated_ids: bool) -> str | None:
     """A column called id must be one. Those with vaguer names, such as item, may well repeat for good reason."""
     column = _find(table, ID_NAMES, taken, filled=False)
     return (
@@ -174,16 +174,16 @@ def _find_id(table: Table, taken: list[str], repeated_ids: bool) -> str | None:
     )
 
 
-def _cells(table: Table, column: str) -> list[str]:
+def _cells(table: DataTable, column: str) -> list[str]:
     return [cell_text(row.values.get(column)) for row in table.rows]
 
 
-def _is_unique(table: Table, column: str) -> bool:
+def _is_unique(table: DataTable, column: str) -> bool:
     cells = _cells(table, column)
     return all(cells) and len(set(cells)) == len(cells)
 
 
-def _find_options(table: Table, columns: Columns, judge: bool) -> tuple[str, ...]:
+def _find_options(table: DataTable, columns: Columns, judge: bool) -> tuple[str, ...]:
     taken = columns.taken()
     families = _families([name for name in table.columns if name not in taken])
     for prefix in _JUDGE_FAMILIES + _OPTION_FAMILIES if judge else _OPTION_FAMILIES:
@@ -206,7 +206,7 @@ def _find_options(table: Table, columns: Columns, judge: bool) -> tuple[str, ...
     return ()
 
 
-def _right_and_wrong(table: Table, taken: list[str], judge: bool) -> tuple[str, ...]:
+def _right_and_wrong(table: DataTable, taken: list[str], judge: bool) -> tuple[str, ...]:
     """The column of the right answer, followed by those of the wrong ones."""
     free = [name for name in table.columns if name not in taken]
     wrong = [name for name in free if WRONG_ANSWER.fullmatch(column_key(name))]
@@ -237,7 +237,7 @@ def _families(names: list[str]) -> dict[str, tuple[str, ...]]:
     return families
 
 
-def _by_layout(table: Table, columns: Columns, *, has_labels: bool, judge: bool) -> Columns:
+def _by_layout(table: DataTable, columns: Columns, *, has_labels: bool, judge: bool) -> Columns:
     """Roles in a table with no header: text and label, or a question, its options and gold; an id may come too."""
     free = [name for name in table.columns if name not in columns.taken()]
     if columns.id is None and len(free) > 1 and _is_id(table, free[0], has_labels or len(free) > 2):
@@ -255,19 +255,19 @@ def _by_layout(table: Table, columns: Columns, *, has_labels: bool, judge: bool)
     return replace(columns, gold=free[0]) if columns.gold is None and len(free) == 1 else columns
 
 
-def _is_id(table: Table, column: str, expected: bool) -> bool:
+def _is_id(table: DataTable, column: str, expected: bool) -> bool:
     return (
         expected and _is_unique(table, column) and all(re.fullmatch(r"[\w.-]*\d\w*", c) for c in _cells(table, column))
     )
 
 
-def _wordiness(table: Table, column: str) -> tuple[int, int]:
+def _wordiness(table: DataTable, column: str) -> tuple[int, int]:
     """Texts differ from row to row where labels repeat; failing that, they are the longer."""
     cells = _cells(table, column)
     return round(2 * len(set(cells)) / len(cells)), sum(len(cell) + 10 * cell.count(" ") for cell in cells)
 
 
-def _is_gold(table: Table, column: str, options: list[str]) -> bool:
+def _is_gold(table: DataTable, column: str, options: list[str]) -> bool:
     marked = [row.values for row in table.rows if cell_text(row.values.get(column))]
     return all(_GOLD_CODE.fullmatch(cell_text(values[column])) for values in marked) or all(
         values[column] in [values.get(option) for option in options] for values in marked

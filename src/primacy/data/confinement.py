@@ -23,7 +23,7 @@ T = TypeVar("T")
 _LEAN = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
-def confined(decode: Callable[[Path], Iterator[T]], path: Path, *, causes: str) -> Iterator[T]:
+def decode_in_subprocess(decode: Callable[[Path], Iterator[T]], path: Path, *, causes: str) -> Iterator[T]:
     """What `decode(path)` yields, which is never None. `causes` ends the message for a file that needs too much."""
     start = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import _serve; _serve()"
     with subprocess.Popen(

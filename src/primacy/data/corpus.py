@@ -71,7 +71,7 @@ def blocks(sources: Sequence[str]) -> Iterator[tuple[str, bool]]:
     The text comes in short pieces, each with whether it ends a document. No source means the shipped essays.
     """
     if not sources:
-        yield from _cut([shipped_corpus().texts["0"]])
+        yield from _in_blocks([shipped_corpus().texts["0"]])
     for source in sources:
         if source.startswith("hf:"):
             yield from _from_rows(_hub_rows(source), source)
@@ -79,8 +79,8 @@ def blocks(sources: Sequence[str]) -> Iterator[tuple[str, bool]]:
         for path in _files(source):
             with reading(path):
                 if encoding := prose_encoding(path, []):
-                    with open_lines(path, encoding, cut=True) as lines:
-                        yield from _cut(lines)
+                    with open_lines(path, encoding, split_long=True) as lines:
+                        yield from _in_blocks(lines)
                 else:
                     yield from _from_rows((row.values for row in stream_rows(path)), str(path))
 
@@ -157,10 +157,10 @@ def _from_rows(rows: Iterable[Mapping[str, Any]], where: str) -> Iterator[tuple[
         column = find_column(row, *TEXT_NAMES)
         if column is None or isinstance(row[column], dict | list):
             raise InputError(f"{where}, record {number}, has no text. Put it in a field named `text`.")
-        yield from _cut([encodable(cell_text(row[column]))])
+        yield from _in_blocks([encodable(cell_text(row[column]))])
 
 
-def _cut(lines: Iterable[str]) -> Iterator[tuple[str, bool]]:
+def _in_blocks(lines: Iterable[str]) -> Iterator[tuple[str, bool]]:
     held = ""
     for line in lines:
         held, start = held + line if held else line.lstrip(), 0

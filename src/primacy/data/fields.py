@@ -172,7 +172,7 @@ def _message(role: Any, content: Any, what: str) -> Message:
     return Message(_ROLES.get(role, role), "\n".join(texts))
 
 
-def written(messages: Sequence[Message]) -> str:
+def transcript(messages: Sequence[Message]) -> str:
     if len(messages) == 1:
         return messages[0].text
     return "\n\n".join(f"{role.capitalize()}: {text}" for role, text in messages)
@@ -189,10 +189,10 @@ def split_conversations(
         conversations = [_first_turns(messages, int(turn)) for messages in conversations]
     earlier = zip(*(messages[:-1] for messages in conversations), strict=False)
     shared = sum(1 for _ in takewhile(lambda same: len(set(same)) == 1, earlier))
-    opening = written(conversations[0][:shared])
+    opening = transcript(conversations[0][:shared])
     is_repeated = question in opening or messages_in(question, at) or unpack(question) != question
     request = opening if opening and is_repeated else f"{question}\n\n{opening}".strip()
-    return request, [written(messages[shared:]) for messages in conversations]
+    return request, [transcript(messages[shared:]) for messages in conversations]
 
 
 def _conversation(values: Mapping[str, Any], column: str, question: str, what: str) -> list[Message]:

@@ -38,7 +38,7 @@ _SHARED = ("task_prefix", "instruction", "instructions", "passage", "article", "
 
 def is_json(path: Path, encoding: str) -> bool:
     """Go by the content, since extensions are often wrong."""
-    with open_lines(path, encoding, cut=True) as lines:
+    with open_lines(path, encoding, split_long=True) as lines:
         start = "".join(text[:2000] for _, text in islice(_content(lines), 3)).lstrip()
     by_name = suffix_of(path) in _SUFFIXES and (start.startswith(("[", "{")) or _TEXT_LINE.match(start))
     return bool(by_name or _OPENING.match(start))
@@ -48,7 +48,7 @@ def read_json(
     path: Path, encoding: str, names: Collection[str], notes: list[str], split: str | None = None
 ) -> Iterator[Row]:
     """JSON Lines is streamed; any other JSON is read whole."""
-    with open_lines(path, encoding, cut=True) as lines:
+    with open_lines(path, encoding, split_long=True) as lines:
         content = _content(lines)
         head = list(islice(content, 2))
         if len(head) == 2 and _is_whole(head[0][1]):
@@ -92,7 +92,7 @@ def _cells(value: object, where: str, line: int) -> list[str]:
 
 def read_document(path: Path, encoding: str) -> Any:
     """The file's JSON value; several in a row make a list."""
-    with open_lines(path, encoding, cut=True) as lines:
+    with open_lines(path, encoding, split_long=True) as lines:
         text = "".join(_blocks(lines, path))
     return _parse(text, path, 1)
 

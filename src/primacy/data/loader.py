@@ -14,7 +14,7 @@ from primacy.data.public_sets import NAMED, demo_dataset, hub_object_table, hub_
 from primacy.data.question_text import has_relations, with_relation_text
 from primacy.data.rows import cell_text, column_key, find_column
 from primacy.data.table_items import ColumnChoices, build_dataset
-from primacy.data.tables import Table, file_table, object_table
+from primacy.data.tables import DataTable, file_table, object_table
 from primacy.errors import InputError
 
 __all__ = ["GoldAs", "fingerprint", "is_named", "load_dataset", "load_table", "sample"]
@@ -84,7 +84,7 @@ def _load(source: Any, request: ColumnChoices, data_dir: Path | None, split: str
     return build_dataset(table, request)
 
 
-def load_table(source: Any, names: list[str], split: str | None = None, *, graded: bool = True) -> Table:
+def load_table(source: Any, names: list[str], split: str | None = None, *, graded: bool = True) -> DataTable:
     """`names` are the columns that the user asked for. If `graded`, a Hub split that hides its gold is passed over."""
     if is_hub_object(source):
         return hub_object_table(source, split, graded=graded)
@@ -106,7 +106,7 @@ def load_table(source: Any, names: list[str], split: str | None = None, *, grade
     )
 
 
-def _keep_split(table: Table, split: str | None) -> Table:
+def _keep_split(table: DataTable, split: str | None) -> DataTable:
     if split is None:
         return table
     column = find_column(table.columns, "split", "partition")

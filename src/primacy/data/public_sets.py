@@ -14,7 +14,7 @@ from primacy.data.labels import read_labels
 from primacy.data.question_text import has_relations, with_relation_text
 from primacy.data.rows import ANSWER_NAMES, CLASS_NAMES, VERDICT_NAMES, Row, Schema, cell_text, column_key, find_column
 from primacy.data.table_items import ColumnChoices, build_dataset
-from primacy.data.tables import Table, class_names, file_table, holds_any, media_columns, tidy_table
+from primacy.data.tables import DataTable, class_names, file_table, holds_any, media_columns, tidy_table
 from primacy.data.text_files import reading
 from primacy.errors import InputError, require
 
@@ -24,11 +24,11 @@ _PREFERRED_SPLITS = ("test", "validation", "dev", "train")
 _INSIDE = (".", "data", "json", "data/json", "banking_data", "1.*/data", "ARC-Challenge", "ARC-V1*/ARC-Challenge")
 
 
-def read_banking77(folder: Path, split: str) -> Table:
+def read_banking77(folder: Path, split: str) -> DataTable:
     return file_table(_find(folder, "banking77", f"{split}.csv")[0])
 
 
-def read_goemotions(folder: Path, split: str) -> Table:
+def read_goemotions(folder: Path, split: str) -> DataTable:
     table = _headerless(_find(folder, "goemotions", f"{_dev(split)}.tsv")[0], width=3)
     rows = [
         Row({"text": values["1"], "labels": values["2"].split(","), "id": values["3"]}, line)
@@ -37,7 +37,7 @@ def read_goemotions(folder: Path, split: str) -> Table:
     return replace(table, rows=rows)
 
 
-def read_massive(folder: Path, split: str) -> Table:
+def read_massive(folder: Path, split: str) -> DataTable:
     table = file_table(_find(folder, "massive", "en-US.jsonl")[0])
     rows = [row for row in table.rows if row.values.get("partition") == _dev(split)]
     if not rows:
@@ -45,11 +45,11 @@ def read_massive(folder: Path, split: str) -> Table:
     return replace(table, rows=rows)
 
 
-def read_tacred(folder: Path, split: str) -> Table:
+def read_tacred(folder: Path, split: str) -> DataTable:
     return file_table(_find(folder, "tacred", f"{_dev(split)}.json")[0])
 
 
-def read_retacred(folder: Path, split: str) -> Table:
+def read_retacred(folder: Path, split: str) -> DataTable:
     """Re-TACRED is published as a patch to TACRED, {id: relation}, which drops the ids that it lacks."""
     name = f"{_dev(split)}.json"
     patches = _search(folder, "retacred", f"{_dev(split)}_id2label.json")
@@ -69,7 +69,7 @@ def read_retacred(folder: Path, split: str) -> Table:
     return replace(table, rows=rows, notes=[f"{patches[0].name} keeps {len(rows)} of TACRED's {len(ids)} rows"])
 
 
-def read_mmlu(folder: Path, split: str) -> Table:
+def read_mmlu(folder: Path, split: str) -> DataTable:
     split = "val" if split == "validation" else split
     paths = _find(folder, "mmlu", f"*_{split}.csv", inside=(".", split, f"data/{split}"))
     rows = []
@@ -78,10 +78,10 @@ def read_mmlu(folder: Path, split: str) -> Table:
             question, *choices, answer = values.values()
             subject = path.stem.removesuffix(f"_{split}")
             rows.append(Row({"question": question, "subject": subject, "choices": choices, "answer": answer}, line))
-    return Table(name="mmlu", where=str(paths[0].parent), rows=rows, notes=[f"read {len(paths)} subjects"])
+    return DataTable(name="mmlu", where=str(paths[0].parent), rows=rows, notes=[f"read {len(paths)} subjects"])
 
 
-def read_arc(folder: Path, split: str) -> Table:
+def read_arc(folder: Path, split: str) -> DataTable:
     return file_table(_find(folder, "arc", f"ARC-Challenge-{_dev(split).title()}.jsonl")[0])
 
 
@@ -89,7 +89,7 @@ def _dev(split: str) -> str:
     return "dev" if split == "validation" else split
 
 
-def _headerless(path: Path, *, width: int) -> Table:
+def _headerless(path: Path, *, width: int) -> DataTable:
     table = file_table(path, names=["1"])
     if table.columns != [str(number + 1) for number in range(width)]:
         raise InputError(f"{path} should have {width} columns and no header, as published. Or give its path as DATA.")
@@ -118,7 +118,7 @@ class NamedSet:
     subject: str
     target: str
     credit: str
-    read: Callable[[Path, str], Table]  # from the publisher's files: folder, split
+    read: Callable[[Path, str], DataTable]  # from the publisher's files: folder, split
     repository: str | None = None  # on the Hub
     config: str | None = None
     keywords: Mapping[str, Any] = field(default_factory=dict)
@@ -195,7 +195,7 @@ def load_named(name: str, request: ColumnChoices, data_dir: Path | None, split: 
     return replace(dataset, name=name, subject=named.subject, target=named.target, credit=named.credit)
 
 
-def _read(name: str, named: NamedSet, data_dir: Path | None, split: str) -> Table:
+def _read(name: str, named: NamedSet, data_dir: Path | None, split: str) -> DataTable:
     if not re.fullmatch(r"\w+", split):
         raise InputError(f"--split {split!r} is not the name of a split. Try test, validation or train.")
     if data_dir is not None:
@@ -229,7 +229,7 @@ def is_hub_object(source: object) -> bool:
 
 def hub_table(
     repository: str, config: str | None, split: str | None, *, remedy: str, graded: bool = True, **keywords: str
-) -> Table:
+) -> DataTable:
     """Download a data set. `remedy` tells the user how to do without the Hub."""
     datasets = require("datasets", extra="data", purpose=f"Reading {repository} from the Hub")
     try:
@@ -242,7 +242,7 @@ def hub_table(
 
 def hub_object_table(
     source: Any, split: str | None, *, graded: bool = True, name: str = "data", where: str = "The data"
-) -> Table:
+) -> DataTable:
     """A table from a Dataset, or from one split of a DatasetDict: if `graded`, from one that has its gold."""
     notes = []
     if isinstance(source, Mapping):

@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from primacy.data.fields import look_up, messages_in, text_of, unpack, written
+from primacy.data.fields import look_up, messages_in, text_of, transcript, unpack
 from primacy.data.rows import NUMBER, PART_NAMES, VAGUE_PART_NAMES, Row, cell_text, column_key, find_column
-from primacy.data.tables import Table
+from primacy.data.tables import DataTable
 from primacy.errors import InputError
 
 _SAMPLE = 100  # rows in which a column is looked at
@@ -29,7 +29,7 @@ _TACRED_COLUMNS = ("token", "subj_start", "subj_end", "obj_start", "obj_end")
 _BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 
 
-def find_parts(table: Table, text: str | None, options: Sequence[str], taken: Sequence[str]) -> tuple[str, ...]:
+def find_parts(table: DataTable, text: str | None, options: Sequence[str], taken: Sequence[str]) -> tuple[str, ...]:
     """The columns of the question, in the order to show them. `text` is the main one, where there is one."""
     known = _known_parts(table, [*taken, *filter(None, [text])])
     if _is_complete(text, options):
@@ -51,7 +51,7 @@ def find_parts(table: Table, text: str | None, options: Sequence[str], taken: Se
 
 
 def refuse_doubtful(
-    table: Table, text: str | None, parts: Sequence[str], options: Sequence[str], taken: Sequence[str]
+    table: DataTable, text: str | None, parts: Sequence[str], options: Sequence[str], taken: Sequence[str]
 ) -> None:
     """Ask about a column of long text that has no known name, and refuse a question that comes with a picture."""
     if _is_complete(text, options):
@@ -99,7 +99,7 @@ def _text(value: Any, what: str) -> str:
     if not isinstance(value, list):
         return cell_text(value)
     messages = messages_in(value, what)
-    return written(messages) if messages else "\n".join(_text(member, what) for member in value)
+    return transcript(messages) if messages else "\n".join(_text(member, what) for member in value)
 
 
 def _is_complete(text: str | None, options: Sequence[str]) -> bool:
@@ -110,7 +110,7 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", name.casefold())
 
 
-def _known_parts(table: Table, taken: Sequence[str]) -> list[str]:
+def _known_parts(table: DataTable, taken: Sequence[str]) -> list[str]:
     free = [column for column in table.columns if column not in taken]
     first = table.rows[0].values
     names = [name if "." in name and look_up(first, name) else find_column(free, name) for name in PART_NAMES]
@@ -123,7 +123,7 @@ def _place(column: str) -> int:
     return keys.index(column_key(column) if column_key(column) in keys else "question")
 
 
-def _cells(table: Table, column: str) -> list[tuple[Mapping[str, Any], str]]:
+def _cells(table: DataTable, column: str) -> list[tuple[Mapping[str, Any], str]]:
     """The first rows that have text in the column, each with that text."""
     cells = ((row.values, _plain(look_up(row.values, column))) for row in table.rows)
     return list(islice(((values, cell) for values, cell in cells if cell), _SAMPLE))
@@ -167,11 +167,11 @@ def _is_copy(cell: str, values: Mapping[str, Any], parts: Sequence[str], options
 # Give rows in TACRED's layout a text that names the subject and the object.
 
 
-def has_relations(table: Table) -> bool:
+def has_relations(table: DataTable) -> bool:
     return all(find_column(table.columns, name) for name in _TACRED_COLUMNS)
 
 
-def with_relation_text(table: Table) -> Table:
+def with_relation_text(table: DataTable) -> DataTable:
     """The table with `sentence`, `subject`, `object` and `text` added, which a template may use too."""
     return replace(
         table, rows=[Row({**row.values, **_describe(row.values, table.at(row))}, row.line) for row in table.rows]

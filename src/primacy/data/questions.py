@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from primacy.data.fields import look_up, text_of, unpack
 from primacy.data.loader import load_table
 from primacy.data.rows import ID_NAMES, Row, cell_text, column_key, find_column
-from primacy.data.tables import Table
+from primacy.data.tables import DataTable
 from primacy.data.words import holds, is_answer, words
 from primacy.errors import InputError
 
@@ -138,7 +138,7 @@ def gives_away(text: str, answers: Sequence[str]) -> bool:
     return holds(text, answers) and holds(text, [answer for answer in answers if not is_answer(answer, YES_OR_NO)])
 
 
-def _passage_columns(table: Table) -> list[str]:
+def _passage_columns(table: DataTable) -> list[str]:
     numbered = {int(match[1]): name for name in table.columns if (match := _NUMBERED.fullmatch(column_key(name)))}
     if numbered:
         return [numbered[number] for number in sorted(numbered)]
@@ -150,7 +150,7 @@ def _passage_columns(table: Table) -> list[str]:
     )
 
 
-def _column(table: Table, asked: str | None, role: str, *usual: str) -> str:
+def _column(table: DataTable, asked: str | None, role: str, *usual: str) -> str:
     if asked and any(look_up(row.values, asked) is not None for row in table.rows):
         return asked
     if not asked and (column := find_column(table.columns, *usual)):
@@ -160,7 +160,7 @@ def _column(table: Table, asked: str | None, role: str, *usual: str) -> str:
     raise InputError(f"{table.where} has no column {asked or usual[0]!r:.60}. It has: {have}. Name one with --{flag}.")
 
 
-def _from_pairs(table: Table, row: Row, name: str) -> Question:
+def _from_pairs(table: DataTable, row: Row, name: str) -> Question:
     pairs, key = unpack(row.values.get(_PAIRS)), cell_text(row.values.get("key"))
     if not isinstance(pairs, list) or not all(isinstance(both, list) and len(both) == 2 for both in pairs):
         raise InputError(f"{table.at(row)}: {_PAIRS} must be a list of [key, value] pairs. Mend it.")
@@ -174,7 +174,7 @@ def _from_pairs(table: Table, row: Row, name: str) -> Question:
 class _QuestionReader:
     """Makes a question of each row, and counts what it leaves out."""
 
-    def __init__(self, table: Table, columns: Mapping[str, str], listed: Sequence[str]) -> None:
+    def __init__(self, table: DataTable, columns: Mapping[str, str], listed: Sequence[str]) -> None:
         self._table, self._columns, self._listed = table, columns, listed
         cells = (unpack(look_up(row.values, listed[0]) or "") for row in table.rows)
         self.single = len(listed) == 1 and all(isinstance(cell, str) and cell[:1] != "[" for cell in cells)

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from primacy.data.columns import Columns, choose_columns, listed
+from primacy.data.columns import Columns, choose_columns, describe_columns
 from primacy.data.fields import look_up, split_conversations, text_of, unpack
 from primacy.data.gold import GoldAs, GoldRow, letter, read_gold
 from primacy.data.items import Dataset, Gold, Item
@@ -26,7 +26,7 @@ from primacy.data.options import (
 )
 from primacy.data.question_text import find_parts, question_text, refuse_doubtful
 from primacy.data.rows import NUMBER, MemoryBudget, Row, cell_text, column_key, find_column
-from primacy.data.tables import Table
+from primacy.data.tables import DataTable
 from primacy.errors import InputError
 
 _Values = Mapping[str, Any]
@@ -61,7 +61,7 @@ class _GoldCells(NamedTuple):
     meaning: str | None = None  # set where the layout tells which option is right; `read` then gives letters
 
 
-def build_dataset(table: Table, request: ColumnChoices) -> Dataset:
+def build_dataset(table: DataTable, request: ColumnChoices) -> Dataset:
     columns, beside = _columns(table, request)
     cells = _gold_cells(table, columns, labels=request.labels, judge=request.judge)
     drafts, skipped = _draft_rows(table, columns, request, cells)
@@ -89,7 +89,7 @@ def build_dataset(table: Table, request: ColumnChoices) -> Dataset:
     )
 
 
-def _columns(table: Table, request: ColumnChoices) -> tuple[Columns, tuple[str, ...]]:
+def _columns(table: DataTable, request: ColumnChoices) -> tuple[Columns, tuple[str, ...]]:
     """The columns to read, and the question's further columns where it falls to a template to show them."""
     columns = choose_columns(
         table,
@@ -112,27 +112,27 @@ def _columns(table: Table, request: ColumnChoices) -> tuple[Columns, tuple[str, 
     return columns if request.graded else replace(columns, gold=None), beside
 
 
-def _check_roles(table: Table, columns: Columns, request: ColumnChoices) -> None:
+def _check_roles(table: DataTable, columns: Columns, request: ColumnChoices) -> None:
     first = table.rows[0]
     is_conversation = request.judge and split_conversations(first.values, columns.options, "", table.at(first))
     if request.need_text and not columns.parts and not is_conversation:
         raise InputError(
-            f"{table.where}: cannot tell which column holds the text. Name it with --text. {listed(table)}"
+            f"{table.where}: cannot tell which column holds the text. Name it with --text. {describe_columns(table)}"
         )
     if request.judge and not columns.options:
         raise InputError(
             f"{table.where}: cannot tell which columns hold the answers to judge. Name them with --options, as in "
-            f"--options first,second. {listed(table)}"
+            f"--options first,second. {describe_columns(table)}"
         )
     if not columns.options and request.labels is None and (columns.gold is None or not request.graded):
         raise InputError(
             f"{table.where}: found no options to choose from. Give --labels FILE, --options COLUMNS, or --gold COLUMN "
-            f"to use that column's values. {listed(table)}"
+            f"to use that column's values. {describe_columns(table)}"
         )
 
 
 def _draft_rows(
-    table: Table, columns: Columns, request: ColumnChoices, cells: _GoldCells
+    table: DataTable, columns: Columns, request: ColumnChoices, cells: _GoldCells
 ) -> tuple[list[_Draft], Counter[str]]:
     drafts: list[_Draft] = []
     skipped: Counter[str] = Counter()
@@ -157,7 +157,9 @@ def _draft_rows(
             drafts.append(draft)
     if not drafts:
         reasons = ", ".join(f"{reason}: {count}" for reason, count in skipped.items())
-        raise InputError(f"{table.where}: every row was skipped ({reasons}). Check the columns. {listed(table)}")
+        raise InputError(
+            f"{table.where}: every row was skipped ({reasons}). Check the columns. {describe_columns(table)}"
+        )
     return drafts, skipped
 
 
@@ -195,7 +197,7 @@ def _question_and_options(
     return text, read_options(row.values, columns.options, at, keep_empty=2 if request.judge else 0)
 
 
-def _is_lettered(table: Table, columns: Columns, request: ColumnChoices) -> bool:
+def _is_lettered(table: DataTable, columns: Columns, request: ColumnChoices) -> bool:
     """Whether the options of most rows carry letters."""
     if not columns.options or request.judge:
         return False
@@ -234,7 +236,12 @@ def _is_total(draft: _Draft) -> bool:
 
 
 def _labels_and_golds(
-    table: Table, drafts: list[_Draft], columns: Columns, request: ColumnChoices, cells: _GoldCells, notes: list[str]
+    table: DataTable,
+    drafts: list[_Draft],
+    columns: Columns,
+    request: ColumnChoices,
+    cells: _GoldCells,
+    notes: list[str],
 ) -> tuple[tuple[str, ...] | None, list[Gold]]:
     """The labels that the items share, unless each has its own options, and every item's gold."""
     classes = Classes([draft.gold for draft in drafts], request.labels, request.gold_as)
@@ -269,7 +276,7 @@ def _candidates(columns: Columns, drafts: list[_Draft]) -> tuple[str, ...]:
 # Take the gold from a row, in the shapes that data sets give it.
 
 
-def _gold_cells(table: Table, columns: Columns, *, labels: tuple[str, ...] | None, judge: bool) -> _GoldCells:
+def _gold_cells(table: DataTable, columns: Columns, *, labels: tuple[str, ...] | None, judge: bool) -> _GoldCells:
     column = columns.gold
     if column is None:
         return _GoldCells(lambda values, options: [])

@@ -12,7 +12,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from primacy.data.confinement import confined
+from primacy.data.confinement import decode_in_subprocess
 from primacy.data.fields import tidy
 from primacy.data.grids import MAX_TITLE_ROWS, Cells, count_names, name_cells
 from primacy.data.json_files import as_rows, is_json, read_json
@@ -42,7 +42,7 @@ _MEDIA = ("Image", "Audio", "Video", "Pdf", "Nifti")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table:
+class DataTable:
     name: str  # short, for titles
     where: str  # for messages: the file's path, or what stands for it
     rows: list[Row]
@@ -64,7 +64,7 @@ class Table:
         return f"{self.where}, row {row.line}"
 
 
-def file_table(path: Path, names: Collection[str] = (), split: str | None = None) -> Table:
+def file_table(path: Path, names: Collection[str] = (), split: str | None = None) -> DataTable:
     notes: list[str] = []
     schema = Schema({}, [])
     rows = stream_rows(path, names=names, notes=notes, split=split, schema=schema)
@@ -72,7 +72,7 @@ def file_table(path: Path, names: Collection[str] = (), split: str | None = None
     return tidy_table(rows, name=name, where=str(path), notes=notes, schema=schema)
 
 
-def object_table(source: Any, names: Collection[str] = ()) -> Table:
+def object_table(source: Any, names: Collection[str] = ()) -> DataTable:
     """A table from a list of dicts or texts, a dict of columns, or a pandas, polars or Arrow frame."""
     notes: list[str] = []
     records = (dict(record) if isinstance(record, Mapping) else record for record in _records(source))
@@ -80,7 +80,9 @@ def object_table(source: Any, names: Collection[str] = ()) -> Table:
     return tidy_table(rows, name="data", where="The data", notes=notes)
 
 
-def tidy_table(rows: Iterable[Row], *, name: str, where: str, notes: list[str], schema: Schema | None = None) -> Table:
+def tidy_table(
+    rows: Iterable[Row], *, name: str, where: str, notes: list[str], schema: Schema | None = None
+) -> DataTable:
     """A table of the rows that hold anything, tidied."""
     kept: list[Row] = []
     budget, names = MemoryBudget(where), dict[str, str]()
@@ -97,7 +99,7 @@ def tidy_table(rows: Iterable[Row], *, name: str, where: str, notes: list[str], 
     if not kept:
         raise InputError(f"{where} has no rows of data. Check that it was saved or exported in full.")
     classes, media = schema or Schema({}, [])
-    return Table(name=name, where=where, rows=kept, notes=notes, classes=classes, media=media, size=budget.spent)
+    return DataTable(name=name, where=where, rows=kept, notes=notes, classes=classes, media=media, size=budget.spent)
 
 
 def stream_rows(
@@ -261,7 +263,7 @@ def _fit(sample: list[str], separator: str, names: Collection[str]) -> tuple[int
 def _read_parquet(path: Path, schema: Schema) -> Iterator[Row]:
     """`schema` is filled in, for a file that the `datasets` library wrote."""
     causes = "A few of its rows swell to that when they are unpacked. Remove or shorten the largest cells."
-    pieces = confined(_decode, path, causes=causes)
+    pieces = decode_in_subprocess(_decode, path, causes=causes)
     schema.classes.update(next(pieces))
     line = 0
     for records, media in pieces:

@@ -125,20 +125,20 @@ def _refuse_mixed(path: Path, sample: bytes) -> None:
 
 
 @contextmanager
-def open_lines(path: Path, encoding: str, *, cut: bool = False) -> Iterator[Iterator[str]]:
+def open_lines(path: Path, encoding: str, *, split_long: bool = False) -> Iterator[Iterator[str]]:
     """The file's lines, each ending in a plain newline. A code fence around them becomes two empty lines.
 
-    A line that is too long is refused, or with `cut` comes in pieces.
+    A line that is too long is refused, or with `split_long` comes in pieces.
     """
     with io.TextIOWrapper(open_bytes(path), encoding=encoding) as file:
-        lines = _lines(file, path, cut=cut)
+        lines = _lines(file, path, split_long=split_long)
         first = next(lines, "").lstrip("\ufeff")
         yield _without_closing_fence(lines) if _FENCE.fullmatch(first) else chain([first], lines)
 
 
-def _lines(file: io.TextIOBase, path: Path, *, cut: bool = False) -> Iterator[str]:
+def _lines(file: io.TextIOBase, path: Path, *, split_long: bool = False) -> Iterator[str]:
     for number, line in enumerate(iter(partial(file.readline, MAX_LINE + 1), ""), 1):
-        if len(line) > MAX_LINE and not cut and not line.endswith("\n"):
+        if len(line) > MAX_LINE and not split_long and not line.endswith("\n"):
             raise too_long(f"{path}, line {number}: the line")
         yield line
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from primacy.data.confinement import confined
+from primacy.data.confinement import decode_in_subprocess
 from primacy.data.grids import MAX_TITLE_ROWS, Cells, count_names, filled, name_cells
 from primacy.data.rows import MemoryBudget, Row, cell_text, check_swelling, find_column
 from primacy.data.text_files import open_bytes
@@ -74,7 +74,7 @@ def read_sheets(path: Path) -> dict[str, Grid]:
         "Either it is that large, or a sheet has a stray cell far from its table, which Ctrl+End shows. Delete such "
         "cells, or save the sheet as CSV."
     )
-    rows, budget = confined(_decode, path, causes=causes), MemoryBudget(str(path))
+    rows, budget = decode_in_subprocess(_decode, path, causes=causes), MemoryBudget(str(path))
     sheets: dict[str, Grid] = {}
     for title, sheet_rows in groupby(rows, itemgetter(0)):
         for _, line, cells in sheet_rows:
@@ -97,7 +97,7 @@ def _decode(path: Path) -> Iterator[tuple[str, int, Cells]]:
                 f"{path} cannot be read as a workbook ({error}). If it is a zip archive, unpack it; if it has a "
                 "password or is damaged, save it again as xlsx or CSV."
             ) from error
-        shown, merged = _looks(path, archive)
+        shown, merged = _formatting(path, archive)
     for about in book.sheets_metadata:
         if about.visible != calamine.SheetVisibleEnum.Visible or about.typ != calamine.SheetTypeEnum.WorkSheet:
             continue
@@ -119,12 +119,12 @@ def _fill_down(grid: list[list[Any]], merged: list[_Merged]) -> None:
                 values[column] = grid[top][column]
 
 
-def _looks(path: Path, archive: zipfile.ZipFile | None) -> tuple[_Shown, dict[str, list[_Merged]]]:
+def _formatting(path: Path, archive: zipfile.ZipFile | None) -> tuple[_Shown, dict[str, list[_Merged]]]:
     """What calamine does not tell: how formatted numbers are shown, and the merged cells of an ods file."""
     if archive is None:
         return _xls_numbers(path), {}
     if "content.xml" in archive.namelist():
-        return _ods_looks(archive)
+        return _ods_formatting(archive)
     styles = archive.read("xl/styles.xml") if "xl/styles.xml" in archive.namelist() else b""
     # openpyxl is ten times as slow as calamine, and most workbooks of data format no number.
     return _xlsx_numbers(path) if re.search(rb'xf [^<>]*numFmtId="[1-9]', styles) else {}, {}
@@ -161,7 +161,7 @@ def _xls_numbers(path: Path) -> _Shown:
     }
 
 
-def _ods_looks(archive: zipfile.ZipFile) -> tuple[_Shown, dict[str, list[_Merged]]]:
+def _ods_formatting(archive: zipfile.ZipFile) -> tuple[_Shown, dict[str, list[_Merged]]]:
     """An ods file keeps each number's text beside its value."""
     table, office = (f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("table", "office"))
     shown: _Shown = {}

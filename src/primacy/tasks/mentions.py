@@ -78,7 +78,7 @@ def _trie(names: frozenset[str]) -> dict[str | None, Any]:
     return root
 
 
-class Names:
+class OptionNames:
     """What a prompt's options may be called."""
 
     def __init__(self, prompt: Prompt) -> None:

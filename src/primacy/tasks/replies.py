@@ -10,7 +10,7 @@ from pydantic import JsonValue
 from primacy.errors import InputError
 from primacy.fingerprint import fingerprint, name_of
 from primacy.tasks.cues import ANY_DOUBT, FIELDS
-from primacy.tasks.mentions import TIE, Mention, Names
+from primacy.tasks.mentions import TIE, Mention, OptionNames
 from primacy.tasks.prompt import Answer, Prompt, Status
 from primacy.tasks.reply_choice import Reading, choose
 
@@ -50,7 +50,7 @@ class Reader:
         """
         if not prompt.answers:
             return Answer(status="cut_off" if truncated or after_thinking(reply) is None else "ok", reply=reply)
-        names = Names(prompt)
+        names = OptionNames(prompt)
         text = reply if names.exactly(reply) is not None else after_thinking(reply)
         if text is None:
             return Answer(status="cut_off", reply=reply)
@@ -104,7 +104,7 @@ class _UserPattern:
 def named_at(answer: Answer, prompt: Prompt) -> int | None:
     """Where in its reply an answer was given, if that is certain."""
     reply, option = answer.reply or "", TIE if answer.choice is None else answer.choice
-    span, names = answer_span(reply), Names(prompt)
+    span, names = answer_span(reply), OptionNames(prompt)
     if span is None or len(text := reply[span]) > LONGEST_READ:
         return None
     offset: int = span.start
@@ -124,7 +124,7 @@ def shortened(text: str) -> str:
     return f"{head[:end]}\n{tail[start:]}"
 
 
-def _match(extracted: str, text: str, names: Names, truncated: bool) -> Reading | None:
+def _match(extracted: str, text: str, names: OptionNames, truncated: bool) -> Reading | None:
     """The option that the user's rule found, unless the reply broke off in what may be a longer name."""
     reading = _read(extracted, names, truncated=False)
     if reading is None or (
@@ -139,12 +139,12 @@ def _in_field(reading: Reading) -> Reading:
     return Reading(reading.option, "inferred" if reading.read == "inferred" else "exact")
 
 
-def _disagree(matches: list[str], option: int, names: Names) -> bool:
+def _disagree(matches: list[str], option: int, names: OptionNames) -> bool:
     readings = (_read(other, names, truncated=False) for other in set(matches) - {matches[-1]})
     return any(reading and reading.option != option for reading in readings)
 
 
-def _read(text: str, names: Names, truncated: bool) -> Reading | None:
+def _read(text: str, names: OptionNames, truncated: bool) -> Reading | None:
     if not truncated and (option := names.exactly(text)) is not None:
         return Reading(option, "exact")
     if (fields := _json_fields(text)) is not None:
@@ -169,7 +169,7 @@ def _json_fields(text: str) -> dict[str, object] | None:
     return {" ".join(re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\\W_]+", key)).lower(): fields[key] for key in fields}
 
 
-def _read_fields(fields: dict[str, object], names: Names) -> Reading | None:
+def _read_fields(fields: dict[str, object], names: OptionNames) -> Reading | None:
     """The fields that are named as the answer, or else those that hold an option's name alone. They have to agree."""
     for answer_fields in (["final answer"], [*FIELDS, "option", "result"]):
         if readings := [_read_value(fields[field], names) for field in answer_fields if field in fields]:
@@ -184,7 +184,7 @@ def _read_fields(fields: dict[str, object], names: Names) -> Reading | None:
     return ordered[0] if ordered and ordered[0].option == ordered[-1].option else None
 
 
-def _read_value(value: object, names: Names, *, alone: bool = False) -> Reading | None:
+def _read_value(value: object, names: OptionNames, *, alone: bool = False) -> Reading | None:
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     if not isinstance(value, str | int):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from primacy.tasks import cues
 from primacy.tasks.cues import Cue
-from primacy.tasks.mentions import TIE, Mention, Names
+from primacy.tasks.mentions import TIE, Mention, OptionNames
 from primacy.tasks.prompt import Prompt, Read
 
 _ITEM_HEADINGS = ("question", "q", "text", "input")
@@ -137,7 +137,7 @@ class _Claim(NamedTuple):
         return self.place.mention.option
 
 
-def choose(text: str, names: Names, *, truncated: bool) -> Reading | None:
+def choose(text: str, names: OptionNames, *, truncated: bool) -> Reading | None:
     words = names.find(text)
     if end := _next_item(words):
         reading = _read(Outline(words[:end], names.prompt), truncated=False)

@@ -69,7 +69,7 @@ class LogNotes:
             self.notes.append(text)
 
 
-def plain(name: str) -> str:
+def name_key(name: str) -> str:
     """A name less its letter case and the `.0` that a column with gaps gains when it is saved."""
     whole, point, zeros = name.partition(".")
     return whole if point and whole.lstrip("-").isdigit() and not zeros.strip("0") else name.casefold()
@@ -161,7 +161,7 @@ def select(rows: Rows, where: Mapping[str, str], columns: list[str], name: str) 
 def _holds(cell: object, value: str) -> bool:
     if isinstance(cell, list | tuple):  # as MT-Bench's judge, which is a model and a prompt
         return value in map(cell_text, cell)
-    return isinstance(cell, bool | int | float) and plain(cell_text(cell)) == plain(value)
+    return isinstance(cell, bool | int | float) and name_key(cell_text(cell)) == name_key(value)
 
 
 def sources_of(source: Any, where: Mapping[str, str]) -> list[Source]:
@@ -229,7 +229,7 @@ class Pooling:
             if len(seen) < 2 or column_key(column) in allowed:
                 continue
             names = sorted(seen)
-            if column_key(column) in map(column_key, _RUN_COLUMNS) and all(plain(name).isdigit() for name in names):
+            if column_key(column) in map(column_key, _RUN_COLUMNS) and all(name_key(name).isdigit() for name in names):
                 findings.note(f"The numbered runs in {column!r} were read as repeats of one model.")
                 continue
             raise InputError(

@@ -19,7 +19,7 @@ from primacy.experiments.analyze.sources import (
     Pooling,
     Source,
     Values,
-    plain,
+    name_key,
     quoted,
 )
 from primacy.tasks.prompt import Status
@@ -131,7 +131,7 @@ def read_long(source: Source, findings: LogNotes, failures: Failures, pooling: P
             except TypeError:
                 raise ValueError(f"the order is {raw!r:.80}. Give a list of the options' names, or a|b|c.") from None
             failure = failures.of(values, named)
-            if not failure and named not in slots and plain(named) not in map(plain, shown):
+            if not failure and named not in slots and name_key(named) not in map(name_key, shown):
                 failure = failure_named(named)
             choice = None if failure else _slot(named, slots, "choice")
             gold = _slot(values.get(gold_key), slots, "gold")
@@ -189,8 +189,8 @@ def _slot(cell: object, slots: dict[str, int], role: str) -> Gold:
     name = cell_text(cell)
     if not name or name in slots:
         return slots.get(name)
-    wanted = plain(name)
-    alike = [slot for option, slot in slots.items() if plain(option) == wanted]
+    wanted = name_key(name)
+    alike = [slot for option, slot in slots.items() if name_key(option) == wanted]
     # Beside an option `Tie`, a lower-case `tie` could be either: only the option's exact name picks it.
     if name == "tie" or (wanted == "tie" and not alike):
         return "tie"

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from primacy.data.items import Gold
 from primacy.data.rows import cell_text
 from primacy.errors import InputError
-from primacy.experiments.analyze.sources import LoggedTrial, LogNotes, Pooling, Source, Values, plain, quoted
+from primacy.experiments.analyze.sources import LoggedTrial, LogNotes, Pooling, Source, Values, name_key, quoted
 from primacy.experiments.analyze.trial_tables import GOLD, ITEM, TEXT, Failures, failure_named
 from primacy.tasks.prompt import Status
 
@@ -76,7 +76,7 @@ def read_verdicts(
     pairs = list(_pairs(source, findings, pooling, answered, prefix))
     pooling.check(source, findings)
     names, gold_words = _candidates(source, pairs, first)
-    words = tuple(map(plain, names))
+    words = tuple(map(name_key, names))
     by_slot = (reading or _reading_of(source, pairs, names, gold_words)) == "slot"
     won = "whichever candidate was then shown first" if by_slot else "the candidate that was then shown second"
     findings.note(
@@ -90,7 +90,7 @@ def read_verdicts(
     findings.original, backwards = names, names[::-1]
     in_original, in_swapped = _slots(words), _slots(words if by_slot else words[::-1])
     gold_in_original, gold_in_swapped = _slots(gold_words), _slots(gold_words[::-1])
-    word = functools.cache(plain)
+    word = functools.cache(name_key)
     for pair in pairs:
         gold = word(pair.gold)
         yield _trial(pair, names, in_original[word(pair.original)], gold_in_original[gold], pair.failures[0])
@@ -180,7 +180,7 @@ def _candidates(
             "Use the same two names throughout, 'tie' for a tie, and an empty cell for an unparsed reply.",
         )
     if first is not None and len(spelt) < 2:
-        spelt.setdefault(plain(first), (0, first))
+        spelt.setdefault(name_key(first), (0, first))
     in_order = _usual(spelt)
     if first is None and not in_order:
         raise InputError(
@@ -188,24 +188,24 @@ def _candidates(
             "original order showed first, so the first slot cannot be told from the last. Say so with --first NAME."
         )
     names = _as_spelt(in_order or (*spelt, f"not {first}")[:2], spelt)
-    if first is not None and plain(first) != plain(names[0]):
-        if plain(first) != plain(names[1]):
+    if first is not None and name_key(first) != name_key(names[0]):
+        if name_key(first) != name_key(names[1]):
             raise InputError(f"--first {first!r} is not a candidate of {source.name}. Give one of {quoted(names)}.")
         names = names[::-1]
-    return names, tuple(map(plain, names))
+    return names, tuple(map(name_key, names))
 
 
 def _reading_of(
     source: Source, pairs: Sequence[_JudgedPair], names: Sequence[str], gold_words: Sequence[str]
 ) -> Reading:
     """What the table itself shows its verdicts to name. The wrong reading turns every flip into agreement."""
-    words = tuple(map(plain, names))
+    words = tuple(map(name_key, names))
     if words in _SLOT_WORDS or words[::-1] in _SLOT_WORDS:
         return "slot"
     mark = _MARK.fullmatch(words[0])
     if not (mark or words[0].isdigit()) or any(pair.by_model for pair in pairs):
         return "candidate"
-    if not any(plain(pair.swapped) in words for pair in pairs):  # the readings differ in nothing
+    if not any(name_key(pair.swapped) in words for pair in pairs):  # the readings differ in nothing
         return "candidate"
     if not (mark and mark[2].isalpha()) and _bears_out_numbers(pairs, words, gold_words):
         return "candidate"
@@ -224,7 +224,7 @@ def _bears_out_numbers(pairs: Sequence[_JudgedPair], words: Sequence[str], gold_
     candidates, and go opposite ways if they name slots. Where a judge hardly looks at the content they do neither, and
     even golds must tell: the wrong reading takes its favourite slot for a candidate that nearly always wins.
     """
-    counts = Counter((plain(pair.original), plain(pair.swapped)) for pair in pairs)
+    counts = Counter((name_key(pair.original), name_key(pair.swapped)) for pair in pairs)
     both, only_original, only_swapped, neither = (counts[original, swapped] for original in words for swapped in words)
     total = both + only_original + only_swapped + neither
     in_original, in_swapped = both + only_original, both + only_swapped
@@ -232,7 +232,7 @@ def _bears_out_numbers(pairs: Sequence[_JudgedPair], words: Sequence[str], gold_
         together = (both * neither - only_original * only_swapped) * (total / spread) ** 0.5  # a z-score
         if abs(together) > _CLEAR:
             return bool(together > 0)
-    golds = [gold == gold_words[0] for pair in pairs if (gold := plain(pair.gold)) in gold_words]
+    golds = [gold == gold_words[0] for pair in pairs if (gold := name_key(pair.gold)) in gold_words]
     if not total or not golds or not 0.4 <= (deserved := sum(golds) / len(golds)) <= 0.6:
         return False
     by_candidate, by_slot = (in_original + in_swapped) / (2 * total), (in_original + total - in_swapped) / (2 * total)
@@ -244,7 +244,7 @@ def _names(cells: Iterable[tuple[int, str]]) -> _Spelt:
     spelt: _Spelt = {}
     checked = {""}
     for line, cell in cells:
-        if cell not in checked and (word := plain(cell)) not in TIES:
+        if cell not in checked and (word := name_key(cell)) not in TIES:
             spelt.setdefault(word, (line, word if word.isdigit() else cell))
             if len(spelt) > 2:
                 break

@@ -12,7 +12,7 @@ from primacy.attention.editor import Editing, Editor
 from primacy.attention.function import UnsupportedAttentionError, using_layouts
 from primacy.attention.segments import DecoderPass, EncoderMemory, EncoderPass
 from primacy.attention.tree import KeyValuePool, ListPass, Node, Prefix, TokenTree, TreePass
-from primacy.models.local.packing import Request, Scored, Search, Tokens, common_length, shared_prefix, trie_of
+from primacy.models.local.packing import BestFirstSearch, Request, Scored, Tokens, common_length, shared_prefix, trie_of
 from primacy.models.local.reference import Kernels
 
 Forward = Callable[[TokenTree, Sequence[Node], Tensor, Tensor], Tensor]
@@ -191,7 +191,7 @@ class FastPath:
 
     def score(self, requests: Sequence[Request], *, every: bool, editor: Editor | None = None) -> list[Scored]:
         """Unless `every`, an answer that cannot win or tie may get minus infinity."""
-        searches = [Search(trie_of(request.answers)) for request in requests]
+        searches = [BestFirstSearch(trie_of(request.answers)) for request in requests]
         with self._pack(requests, editor) as pack:
             placed = [{0: root} for root in pack.roots]  # for each prompt: trie node -> its place in the tree
             queued = [(search, 0) for search in searches]
@@ -201,7 +201,7 @@ class FastPath:
                     for node in nodes:
                         places[node] = pack.add(places[search.trie.parent[node]], search.trie.token[node])
                         queued.append((search, node))
-                _open(pack, queued)
+                _run_queued(pack, queued)
                 eager = len({search for search, _ in queued}) <= FEW_PROMPTS
                 queued, wanted = [], [search.next_nodes(eager=eager) for search in searches]
         return [Scored(search.scores(), search.tokens, search.partial) for search in searches]
@@ -228,7 +228,7 @@ class FastPath:
             yield self.packer.pack(requests, editor)
 
 
-def _open(pack: Pack, queued: Sequence[tuple[Search, int]]) -> None:
+def _run_queued(pack: Pack, queued: Sequence[tuple[BestFirstSearch, int]]) -> None:
     """Run the queued nodes, and give each search the log-probabilities of its nodes' children."""
     done = 0
     for logits in pack.run():

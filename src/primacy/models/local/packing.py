@@ -106,7 +106,7 @@ def trie_of(answers: tuple[Tokens, ...]) -> Trie:
     return Trie(answers)
 
 
-class Search:
+class BestFirstSearch:
     """One prompt's search. Opening a node means running its token, which scores its children.
 
     A partial score only falls as tokens are added. So once a whole answer is scored, any node more than the tie
