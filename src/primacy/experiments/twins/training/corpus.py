@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from primacy.data.corpus import blocks
 from primacy.errors import InputError
 from primacy.experiments.twins.episodes import Piece, Rng, copying, episode, picking, recalling
 from primacy.experiments.twins.recipes import Recipe
+from primacy.runs.files import replace_file
 from primacy.stats.trials import Floats, Ints
 
 log = logging.getLogger("primacy")
@@ -72,24 +73,27 @@ def tokenise(recipe: Recipe, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / TOKENIZER).write_text(tokenizer.to_str(), "utf-8")
     _literal(tokenizer)
+    replace_file(folder / TOKENS, _token_bytes(recipe, tokenizer, folder / HELD_OUT))
+
+
+def _token_bytes(recipe: Recipe, tokenizer: Tokenizer, held_out: Path) -> Iterator[bytes]:
+    """The tokens to train on. The blocks that are left out of them are written to `held_out` at the end."""
     held, count, end = list[str](), 0, [tokenizer.token_to_id(END)]
-    numbered, draft = enumerate(blocks(recipe.corpus)), folder / f".{TOKENS}.tmp"
-    with draft.open("wb") as file:
-        while count < max(ENOUGH * recipe.tokens, FEWEST_KEPT) and (batch := list(itertools.islice(numbered, 4096))):
-            kept = []
-            for number, block in batch:
-                if number % HELD_EVERY == 1 and len(held) < MOST_HELD:
-                    held.append(block[0].strip())
-                else:
-                    kept.append(block)
-            encoded = tokenizer.encode_batch([text for text, _ in kept], add_special_tokens=False)
-            tokens = [token for text, (_, last) in zip(encoded, kept, strict=True) for token in text.ids + end * last]
-            file.write(np.array(tokens, dtype=_dtype(tokenizer)).tobytes())
-            count += len(tokens)
+    numbered = enumerate(blocks(recipe.corpus))
+    while count < max(ENOUGH * recipe.tokens, FEWEST_KEPT) and (batch := list(itertools.islice(numbered, 4096))):
+        kept = []
+        for number, block in batch:
+            if number % HELD_EVERY == 1 and len(held) < MOST_HELD:
+                held.append(block[0].strip())
+            else:
+                kept.append(block)
+        encoded = tokenizer.encode_batch([text for text, _ in kept], add_special_tokens=False)
+        tokens = [token for text, (_, last) in zip(encoded, kept, strict=True) for token in text.ids + end * last]
+        yield np.array(tokens, dtype=_dtype(tokenizer)).tobytes()
+        count += len(tokens)
     if count <= 2 * recipe.context:
         raise InputError(f"The corpus has {count:,} tokens, under two contexts. Give more text, or lower `context`.")
-    (folder / HELD_OUT).write_text("\n\n".join(held), "utf-8")
-    draft.replace(folder / TOKENS)
+    held_out.write_text("\n\n".join(held), "utf-8")
 
 
 def _named(name: str) -> Tokenizer:
