@@ -28,7 +28,7 @@ class ModelChangedError(ModelError):
     """Further answers would not be from the model that gave the run's earlier ones, so the run is at its end."""
 
 
-class PromptCutError(ModelChangedError):
+class PromptTruncatedError(ModelChangedError):
     """The server answers prompts that it has not read whole, so the run's answers cannot be built on."""
 
 

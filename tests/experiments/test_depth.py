@@ -54,7 +54,7 @@ def test_a_reader_that_misses_the_middle_gives_the_u_and_each_tactic_does_what_i
     assert plain.first_less_middle.low > 0 and plain.first_less_middle.value == pytest.approx(1 / 3)
     assert (result.gold_alone.value, result.no_passages.value) == (1, 0)
     assert [one.gain.value for one in (both, echo, running, edges)] == pytest.approx([0, 0.2, 0.2, 0.2])
-    assert primacy.report(result.folder).summary == result.summary and len(result.to_frame()) == 50
+    assert primacy.report(result.folder).summary == result.summary and len(result.to_frame()) == result.trials
 
 
 @pytest.mark.parametrize(

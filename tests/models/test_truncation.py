@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from mock_server import MockServer, completion, error
 
 import primacy
-from primacy.errors import InputError, PromptCutError
-from primacy.models.hosted.truncation import ContextWindow, CutDetector
+from primacy.errors import InputError, PromptTruncatedError
+from primacy.models.hosted.truncation import ContextWindow, TruncationDetector
 
 WINDOW = 4000  # characters
 TOKENIZERS = {
@@ -49,7 +49,7 @@ def passages(characters, seed=0):
 def run_checks(count, texts):
     """The calls that the checks made."""
     calls = []
-    detector = CutDetector(lambda text: calls.append(text) or count(text), ContextWindow(), None)
+    detector = TruncationDetector(lambda text: calls.append(text) or count(text), ContextWindow(), None)
     for text in texts:
         detector.check(text, count(text))
     return calls
@@ -62,12 +62,12 @@ def cutting(cut, tokenizer):
 @pytest.mark.parametrize("cut", CUTS)
 @given(tokenizer=st.sampled_from(sorted(TOKENIZERS)), length=st.integers(WINDOW + 400, 6 * WINDOW), after=st.booleans())
 def test_the_first_prompt_that_is_cut_stops_the_run(cut, tokenizer, length, after):
-    with pytest.raises(PromptCutError):
+    with pytest.raises(PromptTruncatedError):
         run_checks(cutting(cut, tokenizer), [passages(WINDOW - 10)] * after + [passages(length)])
 
 
 def test_a_deep_cut_is_caught_in_a_prompt_barely_longer_than_one_read_whole():
-    with pytest.raises(PromptCutError):
+    with pytest.raises(PromptTruncatedError):
         run_checks(cutting("to half the window", "characters"), [passages(WINDOW - 10), passages(WINDOW + 10)])
 
 
@@ -105,7 +105,7 @@ def test_honest_servers_raise_no_alarm(unit, count, checks):
 
 
 def test_a_system_message_that_fills_the_window():
-    with counting(lambda text: 2048) as server, pytest.raises(PromptCutError):
+    with counting(lambda text: 2048) as server, pytest.raises(PromptTruncatedError):
         list(model(server, system="rule " * 3000).answer(prompts(2)))
 
 
@@ -117,22 +117,22 @@ def test_a_check_that_fails_is_made_again_on_the_next_prompt():
     with MockServer(reply) as server:
         answers = model(server, concurrency=1, retries=0).answer(prompts([passages(2 * WINDOW)] * 2))
         assert next(answers)[1].status == "ok"
-        with pytest.raises(PromptCutError):
+        with pytest.raises(PromptTruncatedError):
             next(answers)
 
 
 def test_a_gateway_that_drops_the_middle_of_equal_passages_gets_no_verdict():
     def reply(text):
         read = CUTS["middle"](text) if len(text) > WINDOW else text
-        found = re.search(r"is (\d{4})", read)
-        return completion(found[1] if found else "unknown", usage={"prompt_tokens": 8 + len(read) // 4})
+        match = re.search(r"is (\d{4})", read)
+        return completion(match[1] if match else "unknown", usage={"prompt_tokens": 8 + len(read) // 4})
 
     def question(number):
         texts = [f"The code of {number} is {1000 + number}.", *(f"Passage {other:02}." for other in range(19))]
         texts = [f"{text} {'and so on ' * 40}"[:400] for text in texts]
         return {"question": f"Code of {number}?", "answers": [str(1000 + number)], "passages": texts}
 
-    with MockServer(reply) as server, pytest.raises(PromptCutError, match="cuts prompts"):
+    with MockServer(reply) as server, pytest.raises(PromptTruncatedError, match="cuts prompts"):
         primacy.depth([question(n) for n in range(10, 40)], "openai:m", base_url=server.openai_url, out="run")
     assert not Path("run/summary.json").exists()
 
@@ -149,7 +149,7 @@ def test_answers_from_a_server_that_cut_prompts_are_never_added_to():
     data[4]["text"] += " and more" * 900
     with MockServer(reply) as server:
         server.cuts = True
-        with pytest.raises(PromptCutError):
+        with pytest.raises(PromptTruncatedError):
             audit()
         (folder,) = Path("runs").iterdir()
         kept, server.cuts = trials(folder), False

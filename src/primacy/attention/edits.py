@@ -1,21 +1,19 @@
-"""Edits to a model's attention, as they are written: `NAME:KEY=VALUE,KEY=VALUE`. `attention` carries them out."""
+"""Edits to a model's attention, as they are written: `NAME:KEY=VALUE,KEY=VALUE`. `editor` carries them out."""
 
 import re
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from primacy.errors import InputError
-from primacy.graphs.spec import GraphSpec
+from primacy.graphs.spec import Count, GraphSpec, Whole
 
 MAX_INSERTED = 100_000
 
-Position = Annotated[int, Field(ge=0, lt=2**31)]
-Place = Position | Literal["list", "after-list"]
-Count = Annotated[int, Field(ge=1, lt=2**31)]
+Place = Whole | Literal["list", "after-list"]
 Share = Annotated[float, Field(ge=0, le=1)]
-Heat = Annotated[float, Field(ge=1e-3, le=1e3)]
+TemperatureValue = Annotated[float, Field(ge=1e-3, le=1e3)]
 
 _RANGE = r"[0-9]{1,6}(-[0-9]{1,6})?"
 _HEAD = rf"([0-9]{{1,6}}\.)?{_RANGE}"
@@ -28,6 +26,8 @@ _FORMS = {
     "position": "Give a position from 0, list, after-list, or for an encoder end",
     **dict.fromkeys(("from", "until", "at"), "Give a position from 0, list or after-list"),
 }
+
+FILLER = "This sentence only takes up room, and it has nothing to do with anything else that is written here."
 
 
 class Marks(NamedTuple):
@@ -58,7 +58,7 @@ class Edit(BaseModel):
         return f"{self.name}:" + ",".join(f"{key}={value}" for key, value in settings)
 
 
-class OfScores(Edit):
+class ScoreEdit(Edit):
     """An edit inside the attention function, for some layers, heads and queries."""
 
     layers: Layers = "all"
@@ -67,7 +67,7 @@ class OfScores(Edit):
     until: Place | None = None
 
 
-class Scale(OfScores):
+class Scale(ScoreEdit):
     """Multiply some positions' weight. The row is normalised afterwards, so the rest share what those lose."""
 
     name = "scale"
@@ -76,40 +76,40 @@ class Scale(OfScores):
     weight: Annotated[float, Field(ge=0)]
 
 
-class Dropout(OfScores):
+class Dropout(ScoreEdit):
     name = "dropout"
     layers: Layers = "sink"
     rate: Annotated[float, Field(ge=0, lt=1)]
-    seed: Position = 0
+    seed: Whole = 0
 
 
-class AdaptiveTemperature(OfScores):
+class AdaptiveTemperature(ScoreEdit):
     name = "adaptive-temperature"
 
 
-class Temperature(OfScores):
+class Temperature(ScoreEdit):
     """Divide the scores by `value`, which moves evenly to `last` over the layers or the first `span` positions."""
 
     name = "temperature"
-    value: Heat = 1
-    last: Heat | None = None
+    value: TemperatureValue = 1
+    last: TemperatureValue | None = None
     by: Literal["layer", "position"] = "layer"
     span: Count = 512
 
 
-class PartialRope(OfScores):
+class PartialRope(ScoreEdit):
     name = "p-rope"
     share: Share
 
 
-class Window(OfScores):
+class Window(ScoreEdit):
     name = "window"
     size: Count
-    keep: NonNegativeInt = Field(0, lt=2**31)  # the first tokens, which stay in view
+    keep: Whole = 0  # the first tokens, which stay in view
     positions: Literal["text", "cache"] = "text"
 
 
-class Graph(OfScores, GraphSpec):
+class Graph(ScoreEdit, GraphSpec):
     """A query sees only its sources in a graph. A schedule counts the model's layers from the first."""
 
     name = "graph"
@@ -131,8 +131,6 @@ class SinkTokens(Insertion):
 class Filler(Insertion):
     name = "filler"
 
-
-FILLER = "This sentence only takes up room, and it has nothing to do with anything else that is written here."
 
 _KINDS: dict[str, type[Edit]] = {
     kind.name: kind
@@ -163,7 +161,7 @@ def _parse(written: object) -> Edit:
     try:
         return kind.model_validate(settings)
     except ValidationError as error:
-        problem = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
+        problem = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
         if not problem["loc"]:
             cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
             raise InputError(f"The edit {written!r:.120} cannot be read: {cause}.") from None

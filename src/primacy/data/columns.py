@@ -26,13 +26,13 @@ from primacy.data.rows import (
     column_key,
     find_column,
 )
-from primacy.data.tables import Table
+from primacy.data.tables import DataTable
 from primacy.errors import InputError
 
 _OPTION_FAMILIES = ("option", "choice", "answer", "ending", "opt", "op", "ans", "mcanswer", "sol", "hypothesis", "")
 _JUDGE_FAMILIES = ("output", "response", "candidate", "completion", "assistant", "summary", "conversation", "humanref")
 _OTHER_LISTS = (*SCORE_NAMES, "multiple_choice_targets", "choice", "answer_choices", "summaries", "completions")
-_OWN_VERDICTS = {"humanrefa": "labels", "summaries": "choice"}  # by the first column of options
+_VERDICT_COLUMNS = {"humanrefa": "labels", "summaries": "choice"}  # by the first column of options
 _GOLD_CODE = re.compile(r"\(?[A-Za-z]\)?|\d|model_[a-z]|tie.*|draw|equal", re.IGNORECASE)
 
 
@@ -53,7 +53,7 @@ class Columns:
 
 
 def choose_columns(
-    table: Table, asked: Columns, *, has_labels: bool, judge: bool, need_text: bool, repeated_ids: bool
+    table: DataTable, asked: Columns, *, has_labels: bool, judge: bool, need_text: bool, repeated_ids: bool
 ) -> Columns:
     """The columns asked for, as the table spells them, and the obvious ones for the other roles.
 
@@ -82,7 +82,7 @@ def choose_columns(
     return replace(columns, id=columns.id or _find_id(table, columns.taken(), repeated_ids))
 
 
-def listed(table: Table) -> str:
+def describe_columns(table: DataTable) -> str:
     """A sentence for messages."""
     if table.columns == [str(number + 1) for number in range(len(table.columns))]:
         return f"It has no header, so its columns go by number, from 1 to {len(table.columns)}."
@@ -90,40 +90,40 @@ def listed(table: Table) -> str:
     return f"Its columns are: {', '.join(name[:40] for name in table.columns[:20])}{more}."
 
 
-def _split_names(table: Table, names: Sequence[str]) -> list[str]:
+def _split_names(table: DataTable, names: Sequence[str]) -> list[str]:
     if len(names) == 1 and find_column(table.columns, names[0]) is None:
         return [name.strip() for name in names[0].split(",") if name.strip()]
     return list(names)
 
 
-def _require(table: Table, name: str, flag: str) -> str:
-    found = find_column(table.columns, name)
-    if found is None and (media := find_column(table.media, name)):
+def _require(table: DataTable, name: str, flag: str) -> str:
+    column = find_column(table.columns, name)
+    if column is None and (media := find_column(table.media, name)):
         raise InputError(f"{table.where}: {flag} names {media!r}, which holds no text. A prompt can show only text.")
-    if found is None and not any(look_up(row.values, name) is not None for row in table.rows):
-        raise InputError(f"{table.where} has no column {name!r}, which {flag} names. {listed(table)}")
-    return found or name
+    if column is None and not any(look_up(row.values, name) is not None for row in table.rows):
+        raise InputError(f"{table.where} has no column {name!r}, which {flag} names. {describe_columns(table)}")
+    return column or name
 
 
-def _find(table: Table, names: Iterable[str], taken: list[str], *, filled: bool = True) -> str | None:
+def _find(table: DataTable, names: Iterable[str], taken: list[str], *, filled: bool = True) -> str | None:
     """The first of the names that is a free column and, if `filled`, holds anything."""
     free = [column for column in table.columns if column not in taken]
     for name in names:
-        if (found := find_column(free, name)) and (not filled or _first_cell(table, found) is not None):
-            return found
+        if (match := find_column(free, name)) and (not filled or _first_cell(table, match) is not None):
+            return match
         if "." in name and name not in taken and look_up(table.rows[0].values, name) is not None:
             return name
     return None
 
 
-def _first_cell(table: Table, column: str) -> Any:
+def _first_cell(table: DataTable, column: str) -> Any:
     return next((cell for row in table.rows if (cell := look_up(row.values, column)) not in (None, "", [])), None)
 
 
-def _find_text(table: Table, taken: list[str], need_text: bool) -> str | None:
-    if found := _find(table, TEXT_NAMES, taken):
-        nested = isinstance(_first_cell(table, found), dict) and _find(table, [f"{found}.full_text"], taken)
-        return nested or found
+def _find_text(table: DataTable, taken: list[str], need_text: bool) -> str | None:
+    if column := _find(table, TEXT_NAMES, taken):
+        nested = isinstance(_first_cell(table, column), dict) and _find(table, [f"{column}.full_text"], taken)
+        return nested or column
     free = [name for name in table.columns if name not in taken]
     alike = [name for name in free if re.split(r"[\s_-]+", name.casefold())[-1] in TEXT_NAMES]
     if len(alike) == 1 and not (need_text and find_column(alike, "system_prompt", "label_text")):  # "Customer message"
@@ -133,7 +133,7 @@ def _find_text(table: Table, taken: list[str], need_text: bool) -> str | None:
     return _find(table, OTHER_TEXT_NAMES, taken) if need_text else None
 
 
-def _find_gold(table: Table, columns: Columns, has_labels: bool, judge: bool) -> str | None:
+def _find_gold(table: DataTable, columns: Columns, has_labels: bool, judge: bool) -> str | None:
     taken = columns.taken()
     if columns.options:
         first = columns.options[0]
@@ -141,57 +141,59 @@ def _find_gold(table: Table, columns: Columns, has_labels: bool, judge: bool) ->
             return first
         if len(columns.options) == 1 and first not in columns.parts and _marks_its_gold(table, first):
             return first
-        if judge and (own := _OWN_VERDICTS.get(column_key(first))) and (found := _find(table, [own], taken)):
-            return found
+        if judge and (usual := _VERDICT_COLUMNS.get(column_key(first))) and (gold := _find(table, [usual], taken)):
+            return gold
     if judge or columns.options:
         return _find(table, VERDICT_NAMES if judge else ANSWER_NAMES, taken)
     names = CLASS_NAMES + ANSWER_NAMES
-    found = _find(table, names, taken)
-    if has_labels and found != _find(table, names, taken, filled=False):
+    gold = _find(table, names, taken)
+    if has_labels and gold != _find(table, names, taken, filled=False):
         # The data awaits its labels, so a column such as `topic` is about something else.
         return _find(table, ANSWER_NAMES, taken)
     classes = [column for column in table.classes if column in table.columns and column not in taken]
-    return found or (classes[0] if len(classes) == 1 and not has_labels else None)
+    return gold or (classes[0] if len(classes) == 1 and not has_labels else None)
 
 
-def _marks_its_gold(table: Table, column: str) -> bool:
+def _marks_its_gold(table: DataTable, column: str) -> bool:
     first = next((row for row in table.rows if isinstance(unpack(look_up(row.values, column)), list | dict)), None)
     return first is not None and read_options(first.values, [column], table.at(first)).right is not None
 
 
-def _lists_its_options(table: Table, columns: Columns) -> bool:
+def _lists_its_options(table: DataTable, columns: Columns) -> bool:
     """Whether every text ends in its own options, as in BIG-Bench Hard."""
     cells = [look_up(row.values, part) for part in columns.parts[-1:] for row in table.rows[:100]]
     listing = sum(isinstance(cell, str) and bool(split_question(cell)[1]) for cell in cells)
     return listing > 0.9 * len(cells) and not _find(table, set(CLASS_NAMES) - set(ANSWER_NAMES), [])
 
 
-def _find_id(table: Table, taken: list[str], repeated_ids: bool) -> str | None:
+def _find_id(table: DataTable, taken: list[str], repeated_ids: bool) -> str | None:
     """A column called id must be one. Those with vaguer names, such as item, may well repeat for good reason."""
-    found = _find(table, ID_NAMES, taken, filled=False)
-    return found if found and ((column_key(found) == "id" and not repeated_ids) or _is_unique(table, found)) else None
+    column = _find(table, ID_NAMES, taken, filled=False)
+    return (
+        column if column and ((column_key(column) == "id" and not repeated_ids) or _is_unique(table, column)) else None
+    )
 
 
-def _cells(table: Table, column: str) -> list[str]:
+def _cells(table: DataTable, column: str) -> list[str]:
     return [cell_text(row.values.get(column)) for row in table.rows]
 
 
-def _is_unique(table: Table, column: str) -> bool:
+def _is_unique(table: DataTable, column: str) -> bool:
     cells = _cells(table, column)
     return all(cells) and len(set(cells)) == len(cells)
 
 
-def _find_options(table: Table, columns: Columns, judge: bool) -> tuple[str, ...]:
+def _find_options(table: DataTable, columns: Columns, judge: bool) -> tuple[str, ...]:
     taken = columns.taken()
     families = _families([name for name in table.columns if name not in taken])
     for prefix in _JUDGE_FAMILIES + _OPTION_FAMILIES if judge else _OPTION_FAMILIES:
         if prefix in families:
             return families[prefix]
-    if found := _find(table, OPTION_NAMES, taken):
-        return (found,)
-    lists = (found for name in _OTHER_LISTS if (found := _find(table, [name], taken)))
-    if found := next((name for name in lists if isinstance(unpack(_first_cell(table, name)), list | dict)), None):
-        return (found,)
+    if column := _find(table, OPTION_NAMES, taken):
+        return (column,)
+    lists = (column for name in _OTHER_LISTS if (column := _find(table, [name], taken)))
+    if column := next((name for name in lists if isinstance(unpack(_first_cell(table, name)), list | dict)), None):
+        return (column,)
     if paired := _right_and_wrong(table, [name for name in taken if name != columns.gold], judge):
         return paired
     judged = next(iter(families.values()), ()) or _right_and_wrong(table, taken, judge=True)
@@ -204,7 +206,7 @@ def _find_options(table: Table, columns: Columns, judge: bool) -> tuple[str, ...
     return ()
 
 
-def _right_and_wrong(table: Table, taken: list[str], judge: bool) -> tuple[str, ...]:
+def _right_and_wrong(table: DataTable, taken: list[str], judge: bool) -> tuple[str, ...]:
     """The column of the right answer, followed by those of the wrong ones."""
     free = [name for name in table.columns if name not in taken]
     wrong = [name for name in free if WRONG_ANSWER.fullmatch(column_key(name))]
@@ -235,7 +237,7 @@ def _families(names: list[str]) -> dict[str, tuple[str, ...]]:
     return families
 
 
-def _by_layout(table: Table, columns: Columns, *, has_labels: bool, judge: bool) -> Columns:
+def _by_layout(table: DataTable, columns: Columns, *, has_labels: bool, judge: bool) -> Columns:
     """Roles in a table with no header: text and label, or a question, its options and gold; an id may come too."""
     free = [name for name in table.columns if name not in columns.taken()]
     if columns.id is None and len(free) > 1 and _is_id(table, free[0], has_labels or len(free) > 2):
@@ -253,19 +255,19 @@ def _by_layout(table: Table, columns: Columns, *, has_labels: bool, judge: bool)
     return replace(columns, gold=free[0]) if columns.gold is None and len(free) == 1 else columns
 
 
-def _is_id(table: Table, column: str, expected: bool) -> bool:
+def _is_id(table: DataTable, column: str, expected: bool) -> bool:
     return (
         expected and _is_unique(table, column) and all(re.fullmatch(r"[\w.-]*\d\w*", c) for c in _cells(table, column))
     )
 
 
-def _wordiness(table: Table, column: str) -> tuple[int, int]:
+def _wordiness(table: DataTable, column: str) -> tuple[int, int]:
     """Texts differ from row to row where labels repeat; failing that, they are the longer."""
     cells = _cells(table, column)
     return round(2 * len(set(cells)) / len(cells)), sum(len(cell) + 10 * cell.count(" ") for cell in cells)
 
 
-def _is_gold(table: Table, column: str, options: list[str]) -> bool:
+def _is_gold(table: DataTable, column: str, options: list[str]) -> bool:
     marked = [row.values for row in table.rows if cell_text(row.values.get(column))]
     return all(_GOLD_CODE.fullmatch(cell_text(values[column])) for values in marked) or all(
         values[column] in [values.get(option) for option in options] for values in marked

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from primacy.data.items import Gold
-from primacy.data.options import Options
+from primacy.data.options import RowOptions
 from primacy.data.rows import column_key, find_column
 from primacy.errors import InputError
 
@@ -24,11 +24,11 @@ _MARK = re.compile(
 )
 
 
-class Marked(NamedTuple):
+class GoldRow(NamedTuple):
     """One row's gold cell, with its options."""
 
     value: str
-    options: Options
+    options: RowOptions
     line: int
 
 
@@ -39,7 +39,7 @@ def letter(option: int) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _by_text(value: str, options: Options) -> int | None:
+def _by_text(value: str, options: RowOptions) -> int | None:
     if value in options.texts:
         return options.texts.index(value)
     if value in options.written:
@@ -56,12 +56,12 @@ def loosely(text: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", text)).casefold().removesuffix(".")
 
 
-def _by_key(value: str, options: Options) -> int | None:
+def _by_key(value: str, options: RowOptions) -> int | None:
     key = find_column(options.keys, value)
     return None if key is None else options.keys.index(key)
 
 
-def _by_letter(value: str, options: Options) -> int | None:
+def _by_letter(value: str, options: RowOptions) -> int | None:
     match = _MARK.fullmatch(value)
     if not match or not match["letters"]:
         return None
@@ -69,13 +69,13 @@ def _by_letter(value: str, options: Options) -> int | None:
     return number - 1 if number <= len(options.texts) else None
 
 
-def _by_count(value: str, options: Options, first: int) -> int | None:
+def _by_count(value: str, options: RowOptions, first: int) -> int | None:
     match = _MARK.fullmatch(value)
     option = int(match["digits"]) - first if match and match["digits"] else -1
     return option if 0 <= option < len(options.texts) else None
 
 
-_RULES: dict[str, tuple[Callable[[str, Options], int | None], str]] = {
+_RULES: dict[str, tuple[Callable[[str, RowOptions], int | None], str]] = {
     "text": (_by_text, "the option's text"),
     "key": (_by_key, "the option's own label or column name"),
     "letter": (_by_letter, "a letter, A being the first option"),
@@ -85,7 +85,7 @@ _RULES: dict[str, tuple[Callable[[str, Options], int | None], str]] = {
 
 
 def read_gold(
-    rows: Sequence[Marked], gold_as: GoldAs | None, where: str, *, judge: bool
+    rows: Sequence[GoldRow], gold_as: GoldAs | None, where: str, *, judge: bool
 ) -> tuple[list[Gold], str | None]:
     """Each row's right option, and the rule used (None where no row has gold)."""
     hidden = all(row.value in ("", "-1") and row.value not in row.options.texts for row in rows)  # as in a test split
@@ -104,7 +104,7 @@ def read_gold(
     return [next(golds) if row.value else None for row in rows], _RULES[fitting[0]][1]
 
 
-def _read(rule: str, row: Marked, judge: bool) -> Gold:
+def _read(rule: str, row: GoldRow, judge: bool) -> Gold:
     if judge and column_key(row.value) in _TIES:
         named = _by_key(row.value, row.options)
         named = _by_text(row.value, row.options) if named is None else named
@@ -123,7 +123,7 @@ def _with_ties(readings: dict[str, list[Gold]], gold_as: GoldAs | None, where: s
     return {gold_as: ["tie" if gold is None else gold for gold in readings[gold_as]]}
 
 
-def _preferred(fitting: list[str], rows: Sequence[Marked], judge: bool) -> list[str]:
+def _preferred(fitting: list[str], rows: Sequence[GoldRow], judge: bool) -> list[str]:
     """Of the rules that fit, those that the data's own naming does not rule out."""
     options = max((row.options for row in rows), key=lambda options: len(options.texts))
     if "text" in fitting and all(_names_own_place(row.options.texts) for row in rows):
@@ -141,7 +141,7 @@ def _names_own_place(texts: tuple[str, ...]) -> bool:
     return any(texts == tuple(str(first + option) for option in range(len(texts))) for first in (0, 1))
 
 
-def _no_rule_fits(readings: dict[str, list[Gold]], rows: Sequence[Marked], where: str) -> InputError:
+def _no_rule_fits(readings: dict[str, list[Gold]], rows: Sequence[GoldRow], where: str) -> InputError:
     rule = min(readings, key=lambda rule: readings[rule].count(None))
     misses = readings[rule].count(None)
     row = rows[readings[rule].index(None)]
@@ -154,7 +154,7 @@ def _no_rule_fits(readings: dict[str, list[Gold]], rows: Sequence[Marked], where
     )
 
 
-def _rules_disagree(readings: dict[str, list[Gold]], rows: Sequence[Marked], where: str) -> InputError:
+def _rules_disagree(readings: dict[str, list[Gold]], rows: Sequence[GoldRow], where: str) -> InputError:
     at = next(at for at in range(len(rows)) if len({golds[at] for golds in readings.values()}) > 1)
     row = rows[at]
     meanings = "; ".join(

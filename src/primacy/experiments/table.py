@@ -1,6 +1,6 @@
 """The table of commands. The command line, `report` and the manual's reference are all made from it.
 
-A row names the module whose `COMMAND` it is, and that is imported only when it is wanted.
+An entry names the module whose `COMMAND` it is, and that is imported only when it is wanted.
 """
 
 import importlib
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 MEASURE, FIX, RESEARCH = "Measure", "Fix", "Research"
 
 
-class Row(NamedTuple):
+class Entry(NamedTuple):
     group: str
     module: str  # under `primacy.experiments`
     about: str
@@ -23,19 +23,19 @@ class Row(NamedTuple):
 
 
 TABLE = {
-    "demo": Row(MEASURE, "audit.demo", "Audit a small real model on a shipped example."),
-    "audit": Row(MEASURE, "audit", "Measure whether order changes a model's answers."),
-    "analyze": Row(MEASURE, "analyze", "Measure position bias in a log made elsewhere, without a model."),
-    "depth": Row(MEASURE, "depth", "Measure accuracy against the answer's place in a long prompt."),
-    "summaries": Row(MEASURE, "summaries", "Measure whether order changes what a summary covers."),
-    "study": Row(MEASURE, "study", "Compare a grid of models, data sets, prompts and edits."),
-    "report": Row(MEASURE, "report", "Compute a run's summary and page again, or export them."),
-    "fix": Row(FIX, "fix", "Rank the remedies on held-out items, and save the best."),
-    "predict": Row(FIX, "fix.predict", "Apply a saved fix to a file."),
-    "sinks": Row(RESEARCH, "sinks", "Measure a model's attention sinks."),
-    "explain": Row(RESEARCH, "explain", "Test whether an attention sink causes the bias."),
-    "twins": Row(RESEARCH, "twins", "Train matched models with and without a sink, or with a cure."),
-    "probe": Row(RESEARCH, "probe", "Probe what a model loses late, and blurs when long."),
-    "graph": Row(RESEARCH, "graph", "Measure a pattern of attention as a graph."),
-    "graph search": Row(RESEARCH, "graph_search", "Search for a better graph."),
+    "demo": Entry(MEASURE, "audit.demo", "Audit a small real model on a shipped example."),
+    "audit": Entry(MEASURE, "audit", "Measure whether order changes a model's answers."),
+    "analyze": Entry(MEASURE, "analyze", "Measure position bias in a log made elsewhere, without a model."),
+    "depth": Entry(MEASURE, "depth", "Measure accuracy against the answer's place in a long prompt."),
+    "summaries": Entry(MEASURE, "summaries", "Measure whether order changes what a summary covers."),
+    "study": Entry(MEASURE, "study", "Compare a grid of models, data sets, prompts and edits."),
+    "report": Entry(MEASURE, "report", "Compute a run's summary and page again, or export them."),
+    "fix": Entry(FIX, "fix", "Rank the remedies on held-out items, and save the best."),
+    "predict": Entry(FIX, "fix.predict", "Apply a saved fix to a file."),
+    "sinks": Entry(RESEARCH, "sinks", "Measure a model's attention sinks."),
+    "explain": Entry(RESEARCH, "explain", "Test whether an attention sink causes the bias."),
+    "twins": Entry(RESEARCH, "twins", "Train matched models with and without a sink, or with a cure."),
+    "probe": Entry(RESEARCH, "probe", "Probe what a model loses late, and blurs when long."),
+    "graph": Entry(RESEARCH, "graph", "Measure a pattern of attention as a graph."),
+    "graph search": Entry(RESEARCH, "graph_search", "Search for a better graph."),
 }

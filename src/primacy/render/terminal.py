@@ -14,7 +14,7 @@ from primacy.render.text import plain
 GAP = 2  # spaces between columns
 _COLOURS = {"biased": "red", "no_bias_found": "green"}
 Line = tuple[str, str]  # with its style
-Row = tuple[list[str], str]
+StyledRow = tuple[list[str], str]
 
 
 def print_page(page: Page, console: Console, said: Iterable[str] = ()) -> None:
@@ -52,7 +52,7 @@ def _wrap(text: str, width: int) -> list[str]:
     return textwrap.wrap(text, max(width, 1), break_long_words=False, break_on_hyphens=False) or [""]
 
 
-def _rows(table: Table) -> Iterator[Row]:
+def _rows(table: Table) -> Iterator[StyledRow]:
     yield [""] * len(table.headings), ""
     yield list(table.headings), "bold"
     for number, (name, *cells) in enumerate(table.rows):
@@ -60,15 +60,15 @@ def _rows(table: Table) -> Iterator[Row]:
         yield [name.value, *texts], "bold green" if number == table.marked else ""
 
 
-def _widths(rows: Sequence[Row]) -> list[int]:
+def _widths(rows: Sequence[StyledRow]) -> list[int]:
     return [max(map(cell_len, column)) for column in zip(*(texts for texts, _ in rows), strict=True)]
 
 
-def _longest_word(rows: Sequence[Row]) -> int:
+def _longest_word(rows: Sequence[StyledRow]) -> int:
     return max((cell_len(word) for texts, _ in rows for word in texts[0].split()), default=0)
 
 
-def _parts(rows: list[Row], width: int) -> Iterator[list[Row]]:
+def _parts(rows: list[StyledRow], width: int) -> Iterator[list[StyledRow]]:
     """A table that is too wide comes in parts, each with the rows' names."""
     widths, columns = _widths(rows), list[int]()
     room = width - max(min(widths[0], width // 4), _longest_word(rows))
@@ -79,7 +79,7 @@ def _parts(rows: list[Row], width: int) -> Iterator[list[Row]]:
         columns.append(column)
 
 
-def _laid_out(rows: list[Row], width: int) -> Iterator[Line]:
+def _laid_out(rows: list[StyledRow], width: int) -> Iterator[Line]:
     longest, *widths = _widths(rows)
     names = max(min(longest, width - sum(widths) - GAP * len(widths)), _longest_word(rows))
     for (name, *texts), style in rows:

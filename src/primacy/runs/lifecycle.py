@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-from primacy.errors import InputError, ModelChangedError, PromptCutError
+from primacy.errors import InputError, ModelChangedError, PromptTruncatedError
 from primacy.runs.config import RunConfig
 from primacy.runs.folder import FILES, MEASURES, NOT_RUN, SIZES, STUDY, SUMMARY, RunFolder
 
@@ -81,7 +81,7 @@ def open_run(
         try:
             yield
         except BaseException as error:
-            if isinstance(error, PromptCutError):
+            if isinstance(error, PromptTruncatedError):
                 folder.observe({CUT: True})
             if isinstance(error, ModelChangedError):
                 end_run(folder)

@@ -9,6 +9,12 @@ AnswerKind = Literal["text", "letter", "number"]
 ListAttention = Literal["set", "rotor"]
 _COUNTING = ("AB", "ab", "01", "12")  # how a first bullet differs from a second
 
+Status = Literal["ok", "tie", "unparsed", "refused", "cut_off", "error"]
+# How a written reply gave its answer: alone or in a field, after a cue, or only by what it says.
+Read = Literal["exact", "stated", "inferred"]
+
+TIE_TOLERANCE = 1e-4  # nats: above float32's rounding in most models, and far below any real preference
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prompt:
@@ -21,6 +27,10 @@ class Prompt:
     spans: tuple[tuple[int, int], ...] = ()  # by slot: where each option lies in the text, if that was asked for
     common: int = 0  # where known: how many of its first characters other items' prompts have too, for a cache to hold
     controls: tuple[int, ...] = ()  # where the template itself wrote a special token; any other is just text
+
+    @property
+    def answers_and_tie(self) -> tuple[str, ...]:
+        return (*self.answers, self.tie) if self.tie else self.answers
 
     def list_span(self) -> tuple[int, int]:
         """The list's characters, from the first option's bullet or letter to any stop after the last."""
@@ -55,13 +65,6 @@ class Style:
     spaced: bool = False  # built-in prompts write `card_arrival` as `card arrival`, which small models read better
     takes_lead: bool = False  # it is a chat model being scored, so the start of its reply can be written for it
     specials: tuple[str, ...] = ()  # its special tokens
-
-
-Status = Literal["ok", "tie", "unparsed", "refused", "cut_off", "error"]
-# How a written reply gave its answer: alone or in a field, after a cue, or only by what it says.
-Read = Literal["exact", "stated", "inferred"]
-
-TIE_TOLERANCE = 1e-4  # nats: above float32's rounding in most models, and far below any real preference
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

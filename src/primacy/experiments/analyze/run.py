@@ -20,7 +20,7 @@ from primacy.experiments.analyze.judge_logs import (
 )
 from primacy.experiments.analyze.options import AnalyzeOptions, LogOptions
 from primacy.experiments.analyze.quiz_logs import QuestionIds, is_lm_eval, lm_eval_model, read_lm_eval
-from primacy.experiments.analyze.records import Importer, config_beside, is_own, read_own
+from primacy.experiments.analyze.records import Importer, config_beside, is_trials_file, read_trials_file
 from primacy.experiments.analyze.sources import (
     EVERY,
     JUDGE_COLUMNS,
@@ -223,7 +223,7 @@ def _candidates(findings: LogNotes, labels: tuple[str, ...] | None) -> tuple[str
 
 def _own_run(sources: Sequence[Source], findings: LogNotes, data_hash: str, judge: bool) -> Run:
     config = config_beside(sources, findings)
-    items, records = read_own(sources, config.labels if config else None, findings)
+    items, records = read_trials_file(sources, config.labels if config else None, findings)
     if config is None:
         lists = {item.options for item in items.values()}
         config = RunConfig(
@@ -266,7 +266,7 @@ def _common_format(sources: Sequence[Source]) -> Format | Own:
 
 
 def _format(source: Source) -> Format | Own:
-    return _OWN if not inspect_format(source) and is_own(source) else format_of(source)
+    return _OWN if not inspect_format(source) and is_trials_file(source) else format_of(source)
 
 
 def _name(sources: Sequence[Source]) -> str:

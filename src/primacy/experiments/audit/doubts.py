@@ -13,7 +13,7 @@ from primacy.runs.records import Record, Run
 from primacy.stats.bias import ALPHA, follows_slots, measure_bias
 from primacy.stats.estimates import MOST_FAILED, Doubt, Verdict
 from primacy.stats.intervals import Interval
-from primacy.stats.slots import Picks, evening, failure_by_third
+from primacy.stats.slots import Picks, evenest_slots, failure_by_third
 from primacy.stats.trials import MISSING
 from primacy.tasks.prompt import Answer
 from primacy.tasks.replies import Reader
@@ -126,7 +126,7 @@ def _survives(run: Run, arrays: Arrays, read: list[Record], failed: list[Record]
             own = [record for record in failed if len(record.order) == size]
             # A summary is many parts of one trial.
             counts = np.bincount(picked.slot[picked.options == size], minlength=size) * arrays.choices / len(picked)
-            slots = rng.permutation(evening(counts, len(own), by_third=by_third)).tolist()
+            slots = rng.permutation(evenest_slots(counts, len(own), by_third=by_third)).tolist()
             filled += [_picking(record, slot, scored) for record, slot in zip(own, slots, strict=True)]
         if not _biased(run, read + filled):
             return False

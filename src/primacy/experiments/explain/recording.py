@@ -15,7 +15,7 @@ from primacy.stats.trials import Floats
 from primacy.tasks.prompt import Prompt
 
 if TYPE_CHECKING:
-    from primacy.models.local.inspection import Seen
+    from primacy.models.local.inspection import RecordedAttention
     from primacy.models.local.model import LocalModel
 
 
@@ -31,7 +31,7 @@ class _Recorded:
         own, self.own_marks = local.edits.own_tokens(prompt), local.edits.list_marks(prompt)
         self.tokens = local.edits.insertions.spliced(own, self.own_marks)
         self.marks = local.edits.insertions.marks(self.own_marks)
-        self.seen: Seen = local.inspector().attention(np.array([own]), self.own_marks, answer=True)
+        self.seen: RecordedAttention = local.inspector().attention(np.array([own]), self.own_marks, answer=True)
         self.causal = not (encoder := local.anatomy.encoder_layers)
         # T5's decoder has one query here, which would make a sink of whatever it reads.
         self.own_layers, self.answer_layers = slice(encoder or None), slice(encoder, None)

@@ -46,7 +46,7 @@ def split(items: list[Item], held_out: int | None) -> Split:
 
 
 @dataclass
-class _Runner:
+class _Contender:
     fix: Fix
     fitted: dict[int, Fix] = field(default_factory=dict)  # by draw
     decided: list[Decided] = field(default_factory=list)
@@ -76,7 +76,7 @@ class Contest:
         announce: Callable[[str], None],
     ) -> None:
         self._asker, self._parts, self._budget, self._announce = asker, parts, budget, announce
-        self._runners = [_Runner(fix) for fix in fixes]
+        self._runners = [_Contender(fix) for fix in fixes]
         self._none = self._runners[0]
         self._has_gold, self._unused = has_gold, list[Unused]()
 
@@ -131,7 +131,7 @@ class Contest:
         leader = max(rivals, key=self._gain)
         gaps = [(runner, self._lead(leader, runner)) for runner in rivals]
         near = [runner for runner, gap in gaps if not len(gap) or gap.mean() <= standard_error(gap)]
-        return min(near, key=_Runner.tokens).fix.name, None
+        return min(near, key=_Contender.tokens).fix.name, None
 
     def _measure(self) -> None:
         items = self._parts.held_out
@@ -139,22 +139,22 @@ class Contest:
             count = max(DROPPED_ITEMS, len(items) // 10) if runner.dropped else len(items)
             self._run(runner, items[:count], "held_out", draws=(0, 1))
 
-    def _lead(self, runner: _Runner, other: _Runner) -> Floats:
+    def _lead(self, runner: _Contender, other: _Contender) -> Floats:
         """Item by item, where no call of either failed and the plain call gave an answer."""
         decided = zip(runner.selection(), other.selection(), self._none.selection(), strict=True)
         fair = (pair for *pair, plain in decided if plain.answer is not None and not (pair[0].failed or pair[1].failed))
         return np.array([ours.right - theirs.right for ours, theirs in fair], dtype=np.float64)
 
-    def _beats(self, runner: _Runner, other: _Runner) -> bool:
+    def _beats(self, runner: _Contender, other: _Contender) -> bool:
         return len(lead := self._lead(runner, other)) > 0 and clearly_above_zero(lead)
 
-    def _gain(self, runner: _Runner) -> float:
+    def _gain(self, runner: _Contender) -> float:
         return float(lead.mean()) if len(lead := self._lead(runner, self._none)) else 0.0
 
-    def _standing(self) -> list[_Runner]:
+    def _standing(self) -> list[_Contender]:
         return [runner for runner in self._runners if not runner.dropped]
 
-    def _contenders(self) -> list[_Runner]:
+    def _contenders(self) -> list[_Contender]:
         return [runner for runner in self._standing() if not runner.fix.control]
 
     def _drop_losers(self, items: int) -> None:
@@ -171,7 +171,7 @@ class Contest:
                 leader = max(ahead, key=self._gain)
                 runner.dropped = f"it was clearly behind {leader.fix.name} after {items:,} items"
 
-    def _run(self, runner: _Runner, items: list[Item], part: Part, draws: tuple[int, ...]) -> None:
+    def _run(self, runner: _Contender, items: list[Item], part: Part, draws: tuple[int, ...]) -> None:
         fix = runner.fix
         self._announce(f"{fix.name}, {part.replace('_', '-')} items")
         with self._unless_unusable(runner):
@@ -189,7 +189,7 @@ class Contest:
                 raise failure(errors, f"{len(errors):,} of the {calls:,} calls for {fix.name}")
 
     @contextmanager
-    def _unless_unusable(self, runner: _Runner) -> Iterator[None]:
+    def _unless_unusable(self, runner: _Contender) -> Iterator[None]:
         """Only a fix that cannot apply, or whose requests the service refuses, is left out. An outage ends the run."""
         try:
             yield

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from primacy.attention.editor import Editor
 from primacy.attention.hooks import Insertions
-from primacy.attention.recorder import Recorder, Watcher
+from primacy.attention.recorder import MatrixRecorder, Recorder
 from primacy.models.local.engine import running
-from primacy.models.local.inspection import idle_editor, read
+from primacy.models.local.inspection import idle_editor, recorded_pass
 from primacy.stats.trials import Floats, Ints
 
 DIRECTIONS = 8  # along which a gradient is taken
@@ -53,7 +53,7 @@ class States:
         The squared norm is estimated without bias along some random orthonormal directions. With as many as the state
         is wide, it is exact.
         """
-        watcher, own = Watcher(by_layer=True), self.own(len(row))
+        watcher, own = MatrixRecorder(by_layer=True), self.own(len(row))
         with torch.inference_mode(False), torch.enable_grad(), running(self._model, self._budget):
             embedded = self._model.get_input_embeddings()(self._tokens(row)).detach().requires_grad_()
             last = self._read(watcher, inputs_embeds=embedded).last_hidden_state[0, -1]
@@ -74,10 +74,10 @@ class States:
 
     @torch.inference_mode()
     def attended(self, row: Sequence[int]) -> Attended:
-        self._read(watcher := Watcher(by_layer=False), input_ids=self._tokens(row))
+        self._read(watcher := MatrixRecorder(by_layer=False), input_ids=self._tokens(row))
         matrix = _array(watcher.matrices.pop(0))
         matrix /= len(watcher.layers)
-        if self._editor is None or not self._editor.body.rotary:
+        if self._editor is None or not self._editor.anatomy.rotary:
             return Attended(matrix, None)
         lengths = []
         for layer, vectors in sorted(watcher.vectors.items()):
@@ -92,7 +92,7 @@ class States:
 
     def _read(self, recorder: Recorder | None, **inputs: Any) -> Any:
         with running(self._model, self._budget):
-            return read(self._model, self._model.base_model, self._editor, recorder, **inputs)
+            return recorded_pass(self._model, self._model.base_model, self._editor, recorder, **inputs)
 
 
 def _array(tensor: Tensor) -> Floats:

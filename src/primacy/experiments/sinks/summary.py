@@ -121,7 +121,9 @@ def summarise_sinks(
         if some
     ]
     # Format 1 counted only the natural passages.
-    unfinished = len(natural) < (config.planned or 0) or len(passages) + len(streams) < int(str(config.observed.get("measures", 0)))
+    unfinished = len(natural) < (config.planned or 0) or len(passages) + len(streams) < int(
+        str(config.observed.get("measures", 0))
+    )
     return SinksSummary(
         texts=len(natural),
         tokens=tokens,

@@ -52,7 +52,7 @@ class Study(NamedTuple):
     notes: list[str]
 
 
-class _Entry(NamedTuple):
+class _GridEntry(NamedTuple):
     name: str
     own: dict[str, Any]
     settings: dict[str, Any]
@@ -89,7 +89,7 @@ def read_study(source: object, overrides: Mapping[str, Any]) -> Study:
     )
 
 
-def _needless(model: _Entry, data: _Entry, prompt: _Entry, edit: _Entry) -> str | None:
+def _needless(model: _GridEntry, data: _GridEntry, prompt: _GridEntry, edit: _GridEntry) -> str | None:
     """Such a cell would only repeat the plain one under another name."""
     if edit.settings.get("edit") and not backend_of(model.own["model"]).edits:
         return "an edit needs a local model"
@@ -100,7 +100,7 @@ def _needless(model: _Entry, data: _Entry, prompt: _Entry, edit: _Entry) -> str 
     return f"{idle[0]} is no setting of the task {task}" if idle else None
 
 
-def _task(data: _Entry) -> Task:
+def _task(data: _GridEntry) -> Task:
     if (task := data.own.get("task") or "audit") not in list(TASKS):
         raise InputError(f"{data.where}: the task is audit or summaries, not {task!r:.60}.")
     return cast(Task, task)
@@ -112,7 +112,7 @@ def _keyed(given: object, where: str) -> dict[str, Any]:
     return {setting_name(name): value for name, value in given.items()}
 
 
-def _entries(given: object, kind: str, where: str, home: Path) -> list[_Entry]:
+def _entries(given: object, kind: str, where: str, home: Path) -> list[_GridEntry]:
     listed = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
     if not listed and kind in ("models", "data"):
         raise InputError(f"{where} names no {kind}. List them under `{kind}:`, one a line after a dash.")
@@ -122,7 +122,7 @@ def _entries(given: object, kind: str, where: str, home: Path) -> list[_Entry]:
     return found
 
 
-def _entry(given: object, kind: str, where: str, home: Path) -> _Entry:
+def _entry(given: object, kind: str, where: str, home: Path) -> _GridEntry:
     main, own_keys = _LISTS[kind]
     default = {"prompts": PLAIN, "edits": UNEDITED}.get(kind)
     values = _keyed(given, where) if isinstance(given, Mapping) else {main: given}
@@ -136,7 +136,7 @@ def _entry(given: object, kind: str, where: str, home: Path) -> _Entry:
         name = _name(own.get(main, values.get(main))) if main in own or main in values or values else default
     if name is None or not str(name).strip():
         raise InputError(f"{where} needs a `name`, for the report.")
-    return _Entry(str(name), own, _settings(values, where, home) | cleared, where)
+    return _GridEntry(str(name), own, _settings(values, where, home) | cleared, where)
 
 
 def _name(given: object) -> str | None:
@@ -164,7 +164,7 @@ def _settings(given: dict[str, Any], where: str, home: Path) -> dict[str, Any]:
     return given | {name: beside(home, given[name]) for name in given.keys() & _FILES}
 
 
-def _data_of(prompt: _Entry, data: list[_Entry]) -> list[str]:
+def _data_of(prompt: _GridEntry, data: list[_GridEntry]) -> list[str]:
     names = [one.name for one in data]
     wanted = prompt.own.get("data") or names
     wanted = list(map(str, wanted if isinstance(wanted, list | tuple) else [wanted]))
@@ -173,7 +173,9 @@ def _data_of(prompt: _Entry, data: list[_Entry]) -> list[str]:
     return wanted
 
 
-def _cell(entries: tuple[_Entry, ...], shared: dict[str, Any], overrides: Mapping[str, Any], home: Path) -> CellPlan:
+def _cell(
+    entries: tuple[_GridEntry, ...], shared: dict[str, Any], overrides: Mapping[str, Any], home: Path
+) -> CellPlan:
     """A setting that many cells share goes only to those that can use it."""
     model, data, prompt, edit = entries
     task = _task(data)
@@ -207,7 +209,7 @@ def _cell(entries: tuple[_Entry, ...], shared: dict[str, Any], overrides: Mappin
     return CellPlan(listed, beside(home, model.own["model"]), found, settings)
 
 
-def _parameters(model: _Entry) -> int | None:
+def _parameters(model: _GridEntry) -> int | None:
     if (given := model.own.get("parameters")) is None:
         return None
     found = re.fullmatch(r"(\d{1,18}(?:\.\d+)?(?:e\+?\d\d?)?) ?([kmbt]?)", re.sub("[,_]", "", str(given).lower()))

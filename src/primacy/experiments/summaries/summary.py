@@ -48,7 +48,9 @@ class SummariesSummary(Summary):
 def summary_of(folder: RunFolder) -> SummariesSummary:
     run, directed = folder.run, directed_runs(folder)
     summary, wanted = summarise_summaries(run, directed), cast(list[str], run.config.observed.get("directives", []))
-    if len(run.records) == run.config.planned and sum(len(arm.records) for arm in directed.values()) < len(wanted) * len(run.records):
+    if len(run.records) == run.config.planned and sum(len(arm.records) for arm in directed.values()) < len(
+        wanted
+    ) * len(run.records):
         warning = "The run is unfinished, so some directives lack summaries. Run it again to resume."
         return summary.model_copy(update={"warnings": [warning, *summary.warnings]})
     return summary

@@ -42,7 +42,7 @@ Length = Callable[[str], int]
 
 
 @dataclass(frozen=True)
-class Rows:
+class AuditSet:
     rows: list[dict[str, Any]]
     labels: list[str] | None = None  # else each row has its own options
 
@@ -60,7 +60,7 @@ def read_sets(recipe: Recipe, data_dir: str | Path | None) -> dict[str, Dataset]
     return found
 
 
-def episodes(recipe: Recipe, text: str, fitting: int, seed: int, length: Length) -> Rows:
+def episodes(recipe: Recipe, text: str, fitting: int, seed: int, length: Length) -> AuditSet:
     """Each seed gets its own. Those too long for the context are passed over."""
     words, rng, rows = words_of(text), np.random.default_rng([seed, fitting]), list[dict[str, Any]]()
     for _ in range(20 * recipe.limit):
@@ -69,11 +69,11 @@ def episodes(recipe: Recipe, text: str, fitting: int, seed: int, length: Length)
             shown = [options[index] for index in rng.permutation(len(options))]
             rows.append({"text": message, "options": shown} | ({"gold": options[0]} if fitting == 1 else {}))
         if len(rows) == recipe.limit:
-            return Rows(rows)
+            return AuditSet(rows)
     raise InputError(f"A list of {recipe.options} seldom fits a context of {recipe.context}. Lower `options`.")
 
 
-def subset(dataset: Dataset, recipe: Recipe, length: Length) -> Rows:
+def subset(dataset: Dataset, recipe: Recipe, length: Length) -> AuditSet:
     """The commonest labels that fill at most half the context, with equal numbers of items for each.
 
     So guessing one label scores chance. Labels so rare that they would halve the items are left out. The rest are
@@ -97,7 +97,7 @@ def subset(dataset: Dataset, recipe: Recipe, length: Length) -> Rows:
             "each label. Give more or shorter items, or raise `context`."
         )
     kept = sorted(ranked[: max(count for count, size in sizes.items() if size >= most / 2)])
-    return Rows([row for some in zip(*map(by_label.__getitem__, kept), strict=False) for row in some], kept)
+    return AuditSet([row for some in zip(*map(by_label.__getitem__, kept), strict=False) for row in some], kept)
 
 
 def _fits(options: Sequence[str], message: str, recipe: Recipe, length: Length) -> bool:
@@ -126,13 +126,13 @@ class Exam:
         self._subsets = {name: subset(one, self.recipe, self.length) for name, one in self.datasets.items()}
         for name, kept in self._subsets.items():
             log.info(f"{name}: {len(kept.labels or ())} labels and {len(kept.rows):,} items fit the twins")
-        self._seed, self._episodes = -1, dict[str, Rows]()
+        self._seed, self._episodes = -1, dict[str, AuditSet]()
 
     @cached_property
     def names(self) -> list[str]:
         return [*EPISODES, *self._subsets]
 
-    def sets(self, seed: int) -> dict[str, Rows]:
+    def sets(self, seed: int) -> dict[str, AuditSet]:
         if seed != self._seed:
             self._episodes = {
                 n: episodes(self.recipe, self.text, fit, seed, self.length) for n, fit in EPISODES.items()
@@ -169,7 +169,7 @@ class Exam:
             write_model(folder / INSIDE, self._inside(local, seed))
 
     def _inside(self, local: "LocalModel", seed: int) -> TwinMeasures:
-        from primacy.experiments.twins.training.measures import vitals
+        from primacy.experiments.twins.training.measures import losses_and_sinks
         from primacy.models.local.engine import running
         from primacy.models.local.inspection import PASSAGE_TOKENS, passages
 
@@ -181,7 +181,7 @@ class Exam:
         )
         with running(model, local.settings.token_budget):
             # A passage's first token is left out, since a model without a start token cannot predict it.
-            seen, nats = vitals(model, short), vitals(model, long).losses[:, lead:].sum(1)
+            seen, nats = losses_and_sinks(model, short), losses_and_sinks(model, long).losses[:, lead:].sum(1)
             recall = self._recall(model, tokenizer, seed)
         if not np.isfinite(nats).all():
             raise ModelError(f"The loss of {local.checkpoint.name} is not a number (NaN). Try --dtype float32.")

@@ -60,12 +60,12 @@ def run_twins(options: TwinsOptions, runner: Runner) -> Listing[Cost] | DryRun |
 
         costs = list(map(cost, chosen))
         return Listing(costs, text="\n".join(map(str, costs)), stored={"sizes": [size.model_dump() for size in costs]})
-    from primacy.experiments.twins.training.learner import joined
+    from primacy.experiments.twins.training.learner import process_group
     from primacy.models.local.loading import check_placement
 
     check_placement(options.dtype, options.device)
     loading = given_settings(dict(options))
-    with joined(options.device) as ranks:
+    with process_group(options.device) as ranks:
         run = _Comparison(chosen, options, runner, loading, ranks, pairs)
         if options.dry_run:
             return run.planned()

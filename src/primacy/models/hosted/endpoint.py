@@ -13,7 +13,7 @@ from pydantic import JsonValue
 
 from primacy.errors import InputError, ModelError, require
 from primacy.models.base import Mode, Model, checked_concurrency, slide
-from primacy.models.hosted.calls import Caller, Learned
+from primacy.models.hosted.calls import Caller, CallHistory
 from primacy.models.hosted.failures import http_client
 from primacy.models.hosted.service import Service
 from primacy.models.redaction import Address, Redactor, keys_in_environment, server_of
@@ -56,7 +56,7 @@ class EndpointModel(Model):
         self._concurrency, self._timeout = checked_concurrency(concurrency), timeout or DEFAULT_TIMEOUT
         self._retries = DEFAULT_RETRIES if retries is None else retries
         self._reader, self._max_tokens, self._least_tokens = reader, max_tokens, least_tokens
-        self._learned = Learned()
+        self._history = CallHistory()
         server: dict[str, Any] = {
             "base_url": base_url,
             "concurrency": concurrency,
@@ -84,7 +84,7 @@ class EndpointModel(Model):
         return dict(self._identity)
 
     def observed(self) -> dict[str, JsonValue]:
-        return {"deterministic": self._service.parameters.get("temperature") == 0} | self._learned.observed
+        return {"deterministic": self._service.parameters.get("temperature") == 0} | self._history.observed
 
     def variant(self, mode: Mode) -> Model:
         if (same := super().variant(mode)) and mode == Mode():
@@ -131,7 +131,7 @@ class EndpointModel(Model):
             least_tokens=self._least_tokens,
             concurrency=self._concurrency,
             retries=self._retries,
-            learned=self._learned,
+            history=self._history,
         )
 
 
