@@ -124,7 +124,11 @@ def test_both_attentions_in_an_encoder(fix):
 
 @pytest.mark.parametrize(
     ("fix", "family", "reason"),
-    [(RotorAttention(), "gpt2", "rotary"), (SetAttention(), "mistral", "window"), (SetAttention(), "bloom", "tuned")],
+    [
+        (RotorAttention(), "gpt2", "rotary"),
+        (SetAttention(), "mistral", "window"),
+        (SetAttention(), "bloom", "fast path"),
+    ],
 )
 def test_a_model_that_cannot_be_made_invariant_says_why(fix, family, reason):
     with pytest.raises(primacy.NotApplicableError, match=reason):

@@ -135,6 +135,8 @@ def test_a_gateway_that_drops_the_middle_of_equal_passages_gets_no_verdict():
     with MockServer(reply) as server, pytest.raises(PromptTruncatedError, match="cuts prompts"):
         primacy.depth([question(n) for n in range(10, 40)], "openai:m", base_url=server.openai_url, out="run")
     assert not Path("run/summary.json").exists()
+    with pytest.raises(primacy.InputError, match="give no figures"):
+        primacy.report("run")
 
 
 def test_answers_from_a_server_that_cut_prompts_are_never_added_to():

@@ -31,7 +31,7 @@ from primacy.runs.executors import Executor, executing
 from primacy.runs.files import write_file
 from primacy.runs.folder import COMMAND, REPORT, SUMMARY, RunFolder
 from primacy.runs.journal import Progress
-from primacy.runs.lifecycle import check_output, folder_for, old_answers_refused, open_run
+from primacy.runs.lifecycle import check_output, folder_for, old_answers_refused, open_run, refuse_truncated
 from primacy.runs.records import Run
 
 O = TypeVar("O", bound=Options)  # noqa: E741
@@ -120,6 +120,7 @@ class Experiment(Command[R], Generic[R, S]):
 
     def result(self, folder: RunFolder, *, write: bool = True) -> "Result":
         """Compute the summary and the page from the folder's records, and write them there."""
+        refuse_truncated(folder, folder.config())
         summary = self.summary(folder)
         if write:  # the figures come first, so that no fault in drawing can cost them
             folder.write(SUMMARY, [summary.model_dump_json(indent=2), "\n"])

@@ -152,8 +152,8 @@ def colour_by_name(names: list[str], width: int) -> dict[str, Any]:
 def intervals_chart(estimates: Mapping[str, Estimate], x_title: str, width: int) -> "LayerChart":
     """One row a figure, in points. Those whose interval leaves out zero stand out."""
     rows = [
-        {"name": name, "colour": RUST if one.low > 0 or one.high < 0 else GREY, **{k: 100 * v for k, v in one}}
-        for name, one in estimates.items()
+        {"name": name, "colour": RUST if figure.low > 0 or figure.high < 0 else GREY, **{k: 100 * v for k, v in figure}}
+        for name, figure in estimates.items()
     ]
     y = {
         "field": "name",

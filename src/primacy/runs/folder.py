@@ -131,7 +131,8 @@ class RunFolder:
             records = list({(record.key, record.order): record for record in records}.values())
         if (items := self.items(config)) is None:
             items = {
-                one.item: _item({"item": one.item, "options": map(str, sorted(one.order))}, config) for one in records
+                record.item: _item({"item": record.item, "options": map(str, sorted(record.order))}, config)
+                for record in records
             }
         return Run(config=config, items=items, records=[record for record in records if record.item in items])
 

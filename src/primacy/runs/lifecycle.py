@@ -22,7 +22,7 @@ from primacy.runs.folder import FILES, MEASURES, NOT_RUN, SIZES, STUDY, SUMMARY,
 
 log = logging.getLogger("primacy")
 
-CUT = "prompts_cut"
+TRUNCATED = "prompts_cut"
 
 
 def folder_for(config: RunConfig, out: Path | None, *, may_change: bool = False) -> RunFolder:
@@ -66,11 +66,7 @@ def open_run(
     check_run(config, folder)
     with folder.locked():
         if (stored := folder.claim(config)) and folder.has_answers():
-            if stored.observed.get(CUT):
-                raise InputError(
-                    f"The server was found to cut prompts during the run in {folder.path}, so new answers cannot be "
-                    "added to it. Choose another folder with --out."
-                )
+            refuse_truncated(folder, stored)
             config = _resumed(config, stored, ended(folder))
         if config.ended and (may_change or config.may_change):
             folder.reused = config.ended
@@ -82,7 +78,7 @@ def open_run(
             yield
         except BaseException as error:
             if isinstance(error, PromptTruncatedError):
-                folder.observe({CUT: True})
+                folder.observe({TRUNCATED: True})
             if isinstance(error, ModelChangedError):
                 end_run(folder)
             with suppress(Exception):  # it may have too little for a summary, and the first failure is the one to show
@@ -106,6 +102,15 @@ def ended(folder: RunFolder) -> str | None:
     else:
         whole = config.planned is None or len(folder.read().records) >= config.planned
     return _dated(summary.stat().st_mtime) if whole else None
+
+
+def refuse_truncated(folder: RunFolder, config: RunConfig) -> None:
+    """Answers to prompts that were not read whole would look like a bias."""
+    if config.observed.get(TRUNCATED):
+        raise InputError(
+            f"The server was found to cut prompts during the run in {folder.path}, so its answers give no figures, and "
+            "new ones cannot be added to it. Choose another folder with --out."
+        )
 
 
 def refuse_old_answers(out: Path) -> None:

@@ -74,7 +74,7 @@ def to_arrays(records: Sequence[Record], config: RunConfig, items: Mapping[str, 
     choices = len(picked)
     if (scored := column(record.scores is not None for record in records).astype(bool)[position]).any():
         kept = [records[index] for index in position[scored].tolist()]
-        scores, orders = np.array([one.scores for one in kept]), np.array([one.order for one in kept])
+        scores, orders = np.array([record.scores for record in kept]), np.array([record.order for record in kept])
         picked, choices = in_parts(trials.where(scored), scores, orders), len(kept)
     if items and not config.labels and len(alike := originals(items, config, any_order=True)) > len(same):
         picked = _regrouped(picked, [alike.get(item, item) for item in numbers])

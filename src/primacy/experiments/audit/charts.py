@@ -58,8 +58,8 @@ def _by_slot(estimates: Sequence[Estimate | None], x_title: str, width: int, *, 
 def _bars(estimates: Mapping[str, Estimate | None], x_title: str, width: int) -> list[Layer]:
     # Values go under the axis: above a bar they would sit on its interval's end, and be misread as that.
     valued = (width - _MARGINS) / len(estimates) >= _BAR_ROOM
-    named = {f"{name}|{percent(one.value)}" if one and valued else name: one for name, one in estimates.items()}
-    rows = [{"x": name, **one.model_dump()} for name, one in named.items() if one]
+    named = {f"{name}|{percent(share.value)}" if share and valued else name: share for name, share in estimates.items()}
+    rows = [{"x": name, **share.model_dump()} for name, share in named.items() if share]
     x = {
         "field": "x",
         "type": "ordinal",
@@ -76,7 +76,7 @@ def _bars(estimates: Mapping[str, Estimate | None], x_title: str, width: int) ->
 
 def _band(estimates: Sequence[Estimate | None], x_title: str, width: int, joined: bool) -> list[Layer]:
     slots = len(estimates)
-    rows = [{"x": slot, **one.model_dump()} for slot, one in enumerate(estimates, start=1) if one]
+    rows = [{"x": slot, **share.model_dump()} for slot, share in enumerate(estimates, start=1) if share]
     x = {
         "field": "x",
         "type": "quantitative",

@@ -110,7 +110,7 @@ class Answering:
         found = bisect.bisect_right(range(most), length, key=lambda count: self._model.length(prompt(count)))
         # A word cut short can take more tokens than the whole, so the search may end beside an exact fit.
         near = (prompt(count) for count in range(found + 4, max(found - 12, -1), -1))
-        return min(near, key=lambda one: abs(self._model.length(one) - length))
+        return min(near, key=lambda filled: abs(self._model.length(filled) - length))
 
 
 def _checked(model: "LocalModel", prompts: list[Prompt]) -> list[Prompt]:

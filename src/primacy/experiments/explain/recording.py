@@ -44,9 +44,11 @@ def find_sink(local: "LocalModel", prompts: Sequence[Prompt]) -> Sink:
     """The position before the list, or an encoder's end, that most heads attend to; and the runner-up as a control."""
     recorded = [_Recorded(local, prompt) for prompt in prompts]
     first = recorded[0]
-    before = list(range(min(one.marks.start for one in recorded)))
+    before = list(range(min(recording.marks.start for recording in recorded)))
     places: list[int | str] = [*before, *["end"] * (not first.causal)]
-    mean = np.stack([one.seen.mean[0][..., [one.index(place) for place in places]] for one in recorded])
+    mean = np.stack(
+        [recording.seen.mean[0][..., [recording.index(place) for place in places]] for recording in recorded]
+    )
     own = mean[:, first.own_layers]
     ranks = np.lexsort((own.mean((0, 1, 2)), (own > THRESHOLD).mean((0, 1, 2))))[::-1].tolist()
     has_sink = mean[..., ranks[0]].mean(0) > THRESHOLD
@@ -57,26 +59,26 @@ def find_sink(local: "LocalModel", prompts: Sequence[Prompt]) -> Sink:
             "other": next((places[rank] for rank in ranks[1:] if places[rank] != "end"), "after-list"),
             "heads": int(has_sink.sum()),
             "other_heads": np.argwhere(~has_sink).tolist(),
-            "prompt_tokens": int(np.median([len(one.tokens) for one in recorded])),
+            "prompt_tokens": int(np.median([len(recording.tokens) for recording in recorded])),
         }
     )
 
 
 def look(local: "LocalModel", prompt: Prompt, sink: Sink) -> Look:
-    one = _Recorded(local, prompt)
-    index, (start, end) = min(one.index(sink.position), len(one.tokens) - 1), one.marks
-    sinks = sinks_of(one.seen.mean[0, one.own_layers], start, causal=one.causal)
+    recording = _Recorded(local, prompt)
+    index, (start, end) = min(recording.index(sink.position), len(recording.tokens) - 1), recording.marks
+    sinks = sinks_of(recording.seen.mean[0, recording.own_layers], start, causal=recording.causal)
     edges = local.edits.positions(prompt, [edge for span in prompt.spans for edge in span])
     moved = local.edits.insertions.moved
     options = [
-        slice(moved(a, one.own_marks), moved(b - 1, one.own_marks) + 1)
+        slice(moved(a, recording.own_marks), moved(b - 1, recording.own_marks) + 1)
         for a, b in zip(edges[::2], edges[1::2], strict=True)
     ]
 
     def by_slot(weights: Floats) -> Floats:
         return np.array([weights[option].sum() for option in options])
 
-    total, answer = one.seen.total[0].sum((0, 1)), one.seen.last[0, one.answer_layers].sum((0, 1))
+    total, answer = recording.seen.total[0].sum((0, 1)), recording.seen.last[0, recording.answer_layers].sum((0, 1))
     total /= total.sum()
     on_sink, total[index], answer[index] = total[index], 0, 0
     thirds = third_weights(len(options)) @ by_slot(total)
@@ -85,7 +87,7 @@ def look(local: "LocalModel", prompt: Prompt, sink: Sink) -> Look:
         heads=sinks[..., 0].size,
         at_sink=int(sinks[..., index].sum()),
         anywhere=int(sinks.any(-1).sum()),
-        spots=spots_of(local, sinks, one.tokens),
+        spots=spots_of(local, sinks, recording.tokens),
         regions=np.clip(regions, 0, 1).round(6).tolist(),
         slots=(by_slot(answer) / max(by_slot(answer).sum(), 1e-30)).round(6).tolist(),
     )

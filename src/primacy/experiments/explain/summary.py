@@ -180,7 +180,7 @@ def find_obstacles(before: ArmFigures, after: ArmFigures, looks: Sequence[Look])
     elif strongest and left > MOST_KEPT * rate:
         spot = f"position {strongest.position} ({strongest.token!r})"
         where = f"{left:.2f} against {rate:.2f} before, most often at {spot}"
-        others = sum(one.heads for look in looks for one in look.spots) / sum(look.heads for look in looks) - rate
+        others = sum(spot.heads for look in looks for spot in look.spots) / sum(look.heads for look in looks) - rate
         if left > 1.5 * others:
             found["sink_moved"] = f"The sink moved: the sink rate is still {where}."
         else:

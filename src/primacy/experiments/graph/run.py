@@ -37,8 +37,8 @@ def run_graph(options: GraphOptions, runner: Runner) -> None:
         called, every = own_graph(options.model, options.revision, options.trust_remote_code)
         patterns, depth = _one_round(every), min(len(every), 160)
     else:
-        named = [_named(one) for one in (name if isinstance(name, list | tuple) else [name])]
-        called, patterns, depth = "+".join(one for one, _ in named), [p for _, some in named for p in some], DEPTH
+        named = [_named(graph) for graph in (name if isinstance(name, list | tuple) else [name])]
+        called, patterns, depth = "+".join(graph for graph, _ in named), [p for _, some in named for p in some], DEPTH
     if not 0 < len(patterns) <= 6 * MAX_SCHEDULE:
         raise InputError(f"A schedule has from 1 to {6 * MAX_SCHEDULE:,} layers. Give one round of them.")
     files = re.findall(r"([^+]+?\.py):", called)  # of the user's own functions
@@ -54,13 +54,13 @@ def run_graph(options: GraphOptions, runner: Runner) -> None:
         write_model(folder.path / GRAPH, summary)
 
 
-def _named(one: object) -> tuple[str, list[Pattern]]:
-    if isinstance(one, str):
-        spec = parse_graph(one)
+def _named(graph: object) -> tuple[str, list[Pattern]]:
+    if isinstance(graph, str):
+        spec = parse_graph(graph)
         return spec.written, spec.patterns()
-    if not callable(one):
-        raise InputError(f"A graph is a name or a function of a query and a key, not {type(one).__name__}.")
-    return name_of(one), [Function(one, name_of(one))]
+    if not callable(graph):
+        raise InputError(f"A graph is a name or a function of a query and a key, not {type(graph).__name__}.")
+    return name_of(graph), [Function(graph, name_of(graph))]
 
 
 def _one_round(layers: list[Pattern]) -> list[Pattern]:
@@ -72,14 +72,14 @@ def _measured(name: str, patterns: list[Pattern], nodes: int, depth: int) -> Gra
     layers, most = [distinct[pattern] for pattern in patterns], PATIENCE * nodes * len(patterns) + 1000
     time, fidelity = metrics.mixing_time(layers, most), metrics.fidelity(layers, most)
     depths = sorted({*(2**power for power in range(8) if 2**power < depth), depth})[-8:]
-    paths = {one: metrics.log_paths(layers, one) for one in depths}
+    paths = {steps: metrics.log_paths(layers, steps) for steps in depths}
     positions = np.unique(np.linspace(0, nodes - 1, POSITIONS).round().astype(int))
     warnings = []
     if len(ends := np.flatnonzero(metrics.dead_ends(layers))):
         warnings.append(f"No later position sees {len(ends):,} of them, the first at {ends[0]:,}, so fidelity is 0.")
     elif time is None or fidelity is None:
         warnings.append(f"A walk had not settled after {most:,} steps, so its figure is left out.")
-    wide = any(isinstance(one, Band) and nodes <= one.size < Band().size for one in distinct)
+    wide = any(isinstance(pattern, Band) and nodes <= pattern.size < Band().size for pattern in distinct)
     return GraphSummary(
         graph=name,
         nodes=nodes,
@@ -88,11 +88,11 @@ def _measured(name: str, patterns: list[Pattern], nodes: int, depth: int) -> Gra
         edges=round(sum(float(layer.in_degrees.sum()) for layer in layers) / len(layers)),
         max_in_degree=int(max(layer.in_degrees.max() for layer in layers)),
         full_mixing_time=metrics.mixing_time([Band().adjacency(nodes)], most),
-        reached={one: int(np.isfinite(logs).sum()) for one, logs in paths.items()},
+        reached={steps: int(np.isfinite(logs).sum()) for steps, logs in paths.items()},
         positions=positions.tolist(),
         log_paths={
-            one: [round(log, 6) + 0 if np.isfinite(log) else None for log in logs[positions].tolist()]
-            for one, logs in paths.items()
+            steps: [round(log, 6) + 0 if np.isfinite(log) else None for log in logs[positions].tolist()]
+            for steps, logs in paths.items()
         },
         layers=[_layer(layer, layers) for layer in distinct.values()],
         warnings=warnings,
@@ -102,7 +102,7 @@ def _measured(name: str, patterns: list[Pattern], nodes: int, depth: int) -> Gra
 
 def _layer(layer: Adjacency, layers: list[Adjacency]) -> Layer:
     return Layer(
-        numbers=[number for number, one in enumerate(layers) if one is layer],
+        numbers=[number for number, other in enumerate(layers) if other is layer],
         edges=int(layer.in_degrees.sum()),
         max_in_degree=int(layer.in_degrees.max()),
         density=[[float(f"{share:.3g}") for share in row] for row in metrics.density(layer, min(CELLS, layer.nodes))],

@@ -56,10 +56,10 @@ def score(pattern: Pattern, sizes: Sequence[int], bounds: Bounds) -> Score | Non
     slowness, logs = 0.0, 0.0
     for nodes in sorted(sizes):
         steps = bounds.steps(nodes)
-        one = measured(pattern, nodes, int(BEYOND * steps), int(PATIENCE * steps))
-        if one.mixing_time is None or not one.fidelity or one.max_in_degree > bounds.in_degree(nodes):
+        at_size = measured(pattern, nodes, int(BEYOND * steps), int(PATIENCE * steps))
+        if at_size.mixing_time is None or not at_size.fidelity or at_size.max_in_degree > bounds.in_degree(nodes):
             return None
-        slowness, logs = max(slowness, one.mixing_time / steps), logs + math.log(one.fidelity)
+        slowness, logs = max(slowness, at_size.mixing_time / steps), logs + math.log(at_size.fidelity)
     return Score(round(slowness, 6), float(f"{math.exp(logs / len(sizes)):.6g}"))
 
 
@@ -94,7 +94,7 @@ def evolve(
 
 def frontier(scores: Sequence[Score | None]) -> list[int]:
     """The numbers of those that no other beats on both counts, the fastest first."""
-    ranked = sorted((one.slowness, -one.fidelity, number) for number, one in enumerate(scores) if one)
+    ranked = sorted((scored.slowness, -scored.fidelity, number) for number, scored in enumerate(scores) if scored)
     kept, best = [], 0.0
     for _, negative, number in ranked:
         if -negative > best:

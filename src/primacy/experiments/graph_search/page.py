@@ -15,7 +15,7 @@ from primacy.runs.folder import RunFolder
 
 def page_of(folder: RunFolder, summary: SearchSummary) -> Page:
     config = folder.config()
-    known = [one.fidelity for one in summary.sizes if one.fidelity is not None]
+    known = [check.fidelity for check in summary.sizes if check.fidelity is not None]
     headline = "No graph kept within the bounds. Raise --candidates, --max-mixing or --max-degree."
     if summary.best:
         span = f" has a fidelity from {fidelity_text(min(known))} to {fidelity_text(max(known))}, and" if known else ""
@@ -57,14 +57,14 @@ def _search_sections(summary: SearchSummary) -> Iterator[Section]:
         yield Section("Does the best hold at other sizes?", [text, Table(headings, [*map(_row, summary.sizes)], True)])
 
 
-def _row(one: SizeCheck) -> list[Cell]:
+def _row(check: SizeCheck) -> list[Cell]:
     return [
-        Cell(whole(one.nodes) + "*" * (not one.searched)),
-        Cell(whole(one.mixing_time), f"of {int(one.mixing_bound):,}"),
-        Cell(fidelity_text(one.fidelity)),
-        Cell(whole(one.max_in_degree), f"of {int(one.degree_bound):,}"),
-        Cell(whole(one.window_mixing_time), f"size {one.window_size:,}"),
-        Cell(fidelity_text(one.window_fidelity)),
+        Cell(whole(check.nodes) + "*" * (not check.searched)),
+        Cell(whole(check.mixing_time), f"of {int(check.mixing_bound):,}"),
+        Cell(fidelity_text(check.fidelity)),
+        Cell(whole(check.max_in_degree), f"of {int(check.degree_bound):,}"),
+        Cell(whole(check.window_mixing_time), f"size {check.window_size:,}"),
+        Cell(fidelity_text(check.window_fidelity)),
     ]
 
 

@@ -60,5 +60,5 @@ def _checked(best: Fans, sizes: list[int], bounds: Bounds) -> Iterator[SizeCheck
         steps, degree = bounds.steps(nodes), bounds.in_degree(nodes)
         most = math.ceil(PATIENCE * steps) + 4 * nodes
         size = best_window(nodes, bounds)
-        own, window = (measured(one, nodes, most, most) for one in (best, Band(size)))
+        own, window = (measured(pattern, nodes, most, most) for pattern in (best, Band(size)))
         yield SizeCheck.of(own, window, searched=nodes in sizes, mixing_bound=steps, degree_bound=degree)

@@ -72,8 +72,10 @@ class SearchSummary(Frozen):
 
 
 def winner(candidates: Sequence[GraphCandidate]) -> GraphCandidate | None:
-    best = [candidates[number] for number in frontier([one.score for one in candidates])]
-    return next((one for one in reversed(best) if one.score and one.score.slowness <= MARGIN), None)
+    best = [candidates[number] for number in frontier([candidate.score for candidate in candidates])]
+    return next(
+        (candidate for candidate in reversed(best) if candidate.score and candidate.score.slowness <= MARGIN), None
+    )
 
 
 def summary_of(folder: RunFolder) -> SearchSummary:
@@ -81,14 +83,20 @@ def summary_of(folder: RunFolder) -> SearchSummary:
     candidates = [record for record in records if isinstance(record, GraphCandidate)][: config.planned]
     sizes = [record for record in records if isinstance(record, SizeCheck)]
     best = winner(candidates)
-    warnings = [f"At {one.nodes:,} nodes the best graph breaks a bound." for one in sizes if not one.within_bounds]
+    warnings = [
+        f"At {check.nodes:,} nodes the best graph breaks a bound." for check in sizes if not check.within_bounds
+    ]
     if len(candidates) < (config.planned or 0) or (best and not sizes):
         warnings.append("The search is unfinished. Run the same command again to resume.")
-    points = (candidates[number] for number in frontier([one.score for one in candidates]))
+    points = (candidates[number] for number in frontier([candidate.score for candidate in candidates]))
     return SearchSummary(
         best=f"fs:fans={best.fans}" if best else None,
         candidates=len(candidates),
-        frontier=[FrontierPoint(graph=f"fs:fans={one.fans}", **one.score._asdict()) for one in points if one.score],
+        frontier=[
+            FrontierPoint(graph=f"fs:fans={candidate.fans}", **candidate.score._asdict())
+            for candidate in points
+            if candidate.score
+        ],
         sizes=list(sizes),
         warnings=warnings,
         notes=list(config.notes),

@@ -25,20 +25,20 @@ class _Telling(NamedTuple):
 def page_of(folder: RunFolder, summary: ProbeSummary) -> Page:
     config = folder.config()
     told = {name: _TELLINGS[name] for name in summary.probes}
-    found = [(name.capitalize(), one.finding(summary.probes[name])) for name, one in told.items()]
+    found = [(name.capitalize(), telling.finding(summary.probes[name])) for name, telling in told.items()]
     headline = found[0][1] if len(found) == 1 else f"{count(len(found), 'probe')}, each beside its control."
     return Page(
         config=config,
         kind="first-token bias",
-        size=count(max((one.samples for one in summary.probes.values()), default=0), "sample"),
+        size=count(max((figures.samples for figures in summary.probes.values()), default=0), "sample"),
         tone="inconclusive",
         headline=headline,
         points=found if len(found) > 1 else [],
         warnings=summary.warnings,
         notes=summary.notes,
-        sections=[Section(one.title, list(one.parts(summary.probes[name]))) for name, one in told.items()],
+        sections=[Section(telling.title, list(telling.parts(summary.probes[name]))) for name, telling in told.items()],
         method=[
-            *((name.capitalize(), one.method) for name, one in told.items()),
+            *((name.capitalize(), telling.method) for name, telling in told.items()),
             ("Intervals", "All are 95% intervals over the samples, and none is corrected for their number."),
         ],
     )
@@ -72,7 +72,7 @@ def _lines(found: ProbeFigures, names: Mapping[str, str], x: Axis | str, y: Axis
 def _sheet(found: ProbeFigures, corner: str, rows: Mapping[str, str], columns: Mapping[str, str]) -> Iterator[Table]:
     """A figure's name is its row's key and then its column's."""
     cells = {label: [cell(found.figures.get(row + column), _size) for column in columns] for row, label in rows.items()}
-    if kept := [[Cell(label), *row] for label, row in cells.items() if any(one.value for one in row)]:
+    if kept := [[Cell(label), *row] for label, row in cells.items() if any(figure.value for figure in row)]:
         yield Table((corner, *columns.values()), kept)
 
 

@@ -53,7 +53,7 @@ class Prober:
         work: Callable[[Ints, np.random.Generator, Sequence[int]], Found] = getattr(self, f"_{probe}")
         curves, maps = work(row, np.random.default_rng([self._seed, sample]), lengths)
         every = [*(np.array(list(curve.values())) for curve in curves.values()), *maps.values()]
-        if not all(np.isfinite(one).all() for one in every):
+        if not all(np.isfinite(values).all() for values in every):
             raise ModelError(f"The {probe} probe met a value that is not a number (NaN). Try --dtype float32.")
         short = {name: {x: float(f"{y:.6g}") for x, y in curve.items()} for name, curve in curves.items()}
         grids = {name: grid.round(5).tolist() for name, grid in maps.items()}
@@ -108,7 +108,7 @@ class Prober:
         curves, maps = {}, {}
         for name, edits in arms.items():
             local = self._local.variant(Mode(edits=edits))
-            before, after = (_states_of(local).by_layer(one.tolist())[:, CHANGED + 1 :] for one in (row, other))
+            before, after = (_states_of(local).by_layer(tokens.tolist())[:, CHANGED + 1 :] for tokens in (row, other))
             maps[name] = np.linalg.norm(after - before, axis=-1) / np.linalg.norm(before, axis=-1).clip(1e-30)
             curves[name] = _curve(maps[name].mean(1))
             curves[f"{name}_loss"] = {0: float(local.inspector().losses(row)[CHANGED:].mean())}
@@ -146,8 +146,8 @@ class Prober:
         if own is None or blank is None:
             return curves, {}
         use = {"queries": own[0], "keys": own[1], "untrained_queries": blank[0]}
-        maps = {name: one / one.mean(1, keepdims=True).clip(1e-30) for name, one in use.items()}
-        return curves | {name: _curve(one.mean(0)) for name, one in maps.items()}, {"queries": maps["queries"]}
+        maps = {name: lengths / lengths.mean(1, keepdims=True).clip(1e-30) for name, lengths in use.items()}
+        return curves | {name: _curve(lengths.mean(0)) for name, lengths in maps.items()}, {"queries": maps["queries"]}
 
     def _sinks(self, row: Ints) -> int:
         """The first positions that are taken for the sink: any start tokens and those inserted before them, or one."""

@@ -88,7 +88,7 @@ def plan_asks(
             for sample in range(samples)
             for text, truth in [question(task, length, sample, seed)]
         ]
-        if any(model.unfit(one.prompt) for one in some):
+        if any(model.unfit(ask.prompt) for ask in some):
             unfit.append(length)
         else:
             asks += some
@@ -98,7 +98,7 @@ def plan_asks(
 def answered(
     probe: str, model: Model, asks: Sequence[DigitTrial], folder: RunFolder
 ) -> Generator[ProbeAnswer, None, None]:
-    with closing(model.answer(one.prompt for one in asks)) as answers:
+    with closing(model.answer(ask.prompt for ask in asks)) as answers:
         for index, answer in answers:
             folder.check_served(answer)
             ask, (status, given) = asks[index]._asdict(), _read(answer)

@@ -43,11 +43,11 @@ def run_probe(options: ProbeOptions, runner: Runner) -> DryRun | None:
     )
     local = cast("LocalModel", opened) if backend_of(opened).edits else None
     plans, skipped = dict[str, _ProbePlan](), []
-    for one in names:
+    for name in names:
         try:
-            plans[one] = _asking(one, opened, options) if one in TASKS else _looking(one, local, corpus, options)
+            plans[name] = _asking(name, opened, options) if name in TASKS else _looking(name, local, corpus, options)
         except NotApplicableError as error:
-            skipped.append(f"The {one} probe cannot be run: {str(error).rstrip('.')}.")
+            skipped.append(f"The {name} probe cannot be run: {str(error).rstrip('.')}.")
     if skipped and (len(names) < len(PROBES) or not plans):
         raise NotApplicableError(skipped[0])
     config = RunConfig(
@@ -82,7 +82,7 @@ def run_probe(options: ProbeOptions, runner: Runner) -> DryRun | None:
             log.info(f"{name}: {len(plan.keys):,} samples in {folder.path}")
             numbered = {key: number for number, key in enumerate(plan.keys)}
             records += journal.complete(numbered, partial(plan.make, folder), runner.progress("samples"))
-    if all(isinstance(one, ProbeAnswer) and one.status == "error" for one in records):
+    if all(isinstance(record, ProbeAnswer) and record.status == "error" for record in records):
         raise ModelError(f"Every question failed, the first with: {cast(ProbeAnswer, records[0]).error}.")
     return None
 
@@ -92,7 +92,7 @@ def _asking(name: str, model: Model, options: ProbeOptions) -> _ProbePlan:
     asks, unfit = plan_asks(name, model, lengths, options.limit, options.seed)
     notes = _left_out(name, lengths, unfit)
     return _ProbePlan(
-        [(name, one.task, one.length, one.sample) for one in asks],
+        [(name, ask.task, ask.length, ask.sample) for ask in asks],
         lambda folder, numbers: answered(name, model, [asks[number] for number in numbers], folder),
         notes,
         lambda: sum(model.length(ask.prompt) for ask in asks),

@@ -45,7 +45,7 @@ class States:
     def by_layer(self, row: Sequence[int]) -> Floats:
         """[layers, tokens, width]: each layer's output. The last is the final state."""
         states = self._read(None, input_ids=self._tokens(row), output_hidden_states=True).hidden_states
-        return np.stack([_array(one[0]) for one in states[1:]])[:, self.own(len(row))]
+        return np.stack([_array(tensor[0]) for tensor in states[1:]])[:, self.own(len(row))]
 
     def sensitivity(self, row: Sequence[int], seed: int, directions: int = DIRECTIONS) -> tuple[Floats, Floats]:
         """For each token, the Frobenius norm of the last state's Jacobian by its embedding, and its path bound.
@@ -58,8 +58,10 @@ class States:
             embedded = self._model.get_input_embeddings()(self._tokens(row)).detach().requires_grad_()
             last = self._read(watcher, inputs_embeds=embedded).last_hidden_state[0, -1]
             basis = np.linalg.qr(np.random.default_rng(seed).normal(size=(len(last), min(directions, len(last)))))[0].T
-            along = (torch.autograd.grad(last, embedded, last.new_tensor(one), retain_graph=True)[0] for one in basis)
-            squares = np.mean([np.square(_array(one[0])).sum(-1) for one in along], axis=0)
+            along = (
+                torch.autograd.grad(last, embedded, last.new_tensor(tensor), retain_graph=True)[0] for tensor in basis
+            )
+            squares = np.mean([np.square(_array(tensor[0])).sum(-1) for tensor in along], axis=0)
         bound = (np.arange(embedded.shape[1]) == embedded.shape[1] - 1).astype(np.float64)
         for layer in sorted(watcher.matrices, reverse=True):
             bound = (bound @ _array(watcher.matrices[layer]) + bound) / 2
@@ -82,8 +84,8 @@ class States:
         lengths = []
         for layer, vectors in sorted(watcher.vectors.items()):
             half = len(self._editor.frequencies(layer))  # turning a pair leaves its length alone
-            pairs = (one[:, 1:, : 2 * half].float().unflatten(-1, (2, half)) for one in vectors)
-            lengths.append([_array(one.norm(dim=-2).mean((0, 1))) for one in pairs])
+            pairs = (tensor[:, 1:, : 2 * half].float().unflatten(-1, (2, half)) for tensor in vectors)
+            lengths.append([_array(tensor.norm(dim=-2).mean((0, 1))) for tensor in pairs])
         return Attended(matrix, np.array(lengths).swapaxes(0, 1))
 
     def _tokens(self, row: Sequence[int]) -> Tensor:

@@ -44,13 +44,16 @@ def summary_of(folder: RunFolder) -> ProbeSummary:
 def summarise_probes(config: RunConfig, records: Sequence[ProbeAnswer | ProbeSample]) -> ProbeSummary:
     probes, warnings = {}, []
     for name in PROBES:
-        if asked := [one for one in records if isinstance(one, ProbeAnswer) and one.probe == name]:
+        if asked := [record for record in records if isinstance(record, ProbeAnswer) and record.probe == name]:
             probes[name] = _of_answers(name, asked)
-            if (failed := sum(one.status != "ok" for one in asked)) > MOST_FAILED * len(asked):
+            if (failed := sum(record.status != "ok" for record in asked)) > MOST_FAILED * len(asked):
                 warnings.append(f"{failed:,} of {len(asked):,} {name} questions got no number, and are left out.")
             if (control := probes[name].figures.get(_CONTROLS[name][1])) and control.high < 0.5:
                 warnings.append(f"It mostly fails the control of {name} too, so position need not be the cause.")
-        elif len(readings := [one for one in records if isinstance(one, ProbeSample) and one.probe == name]) > 1:
+        elif (
+            len(readings := [record for record in records if isinstance(record, ProbeSample) and record.probe == name])
+            > 1
+        ):
             probes[name] = _of_readings(name, readings)
     if len(records) < (config.planned or 0):
         warnings.append("The run is unfinished. Run the same command again to resume.")
@@ -60,10 +63,10 @@ def summarise_probes(config: RunConfig, records: Sequence[ProbeAnswer | ProbeSam
 def _of_answers(name: str, records: Sequence[ProbeAnswer]) -> ProbeFigures:
     right: dict[str, Cells] = defaultdict(dict)
     errors: dict[str, Cells] = defaultdict(dict)
-    for one in records:
-        if one.given is not None:
-            right[one.task][one.length, one.sample] = float(one.given == one.truth)
-            errors[one.task][one.length, one.sample] = abs(one.given - one.truth)
+    for record in records:
+        if record.given is not None:
+            right[record.task][record.length, record.sample] = float(record.given == record.truth)
+            errors[record.task][record.length, record.sample] = abs(record.given - record.truth)
     curves = {task: _by_length(right[task], item_mean) for task in TASKS[name] if right[task]}
     if name == "count":
         curves |= {f"{task}_error": _by_length(errors[task], mean_size) for task in list(curves)}
@@ -71,11 +74,11 @@ def _of_answers(name: str, records: Sequence[ProbeAnswer]) -> ProbeFigures:
     task, control = _CONTROLS[name]
     gaps = {cell: hit - right[control][cell] for cell, hit in right[task].items() if cell in right[control]}
     return ProbeFigures(
-        samples=len({one.sample for one in records}),
+        samples=len({record.sample for record in records}),
         figures=_known(figures | {f"{task}_less_{control}": _pooled(gaps, (-1, 1))}),
         curves=curves,
         maps={},
-        statuses=Counter(one.status for one in records),
+        statuses=Counter(record.status for record in records),
     )
 
 
@@ -97,8 +100,8 @@ def _pooled(cells: Cells, bounds: tuple[float, float]) -> Interval | None:
 
 def _of_readings(name: str, readings: Sequence[ProbeSample]) -> ProbeFigures:
     first = readings[0]
-    curves = {key: np.array([list(one.curves[key].values()) for one in readings]) for key in first.curves}
-    maps = {key: np.mean([one.maps[key] for one in readings], axis=0) for key in first.maps}
+    curves = {key: np.array([list(reading.curves[key].values()) for reading in readings]) for key in first.curves}
+    maps = {key: np.mean([reading.maps[key] for reading in readings], axis=0) for key in first.maps}
     figures = _FIGURES[name](curves)
     if name == "dispersion" and len(maps) > 1:
         (short, *_, long), even = maps.values(), curves["even"].mean(0)
@@ -172,4 +175,4 @@ _FIGURES = {"collapse": _collapse, "squashing": _squashing, "mixing": _mixing, "
 
 
 def _known(figures: Figures) -> dict[str, Estimate]:
-    return {name: estimate(one) for name, one in figures.items() if one is not None}
+    return {name: estimate(interval) for name, interval in figures.items() if interval is not None}

@@ -76,12 +76,14 @@ def _sections(config: RunConfig, summary: SinksSummary) -> Iterator[Section]:
     caption = "The sink rate at each position, with its 95% interval."
     if not summary.encoder:
         caption += " The last positions have too few queries, and are left out."
-    holders = [[Cell(json.dumps(one.token, ensure_ascii=False)), cell(one.sink_rate)] for one in summary.by_token]
+    holders = [
+        [Cell(json.dumps(holder.token, ensure_ascii=False)), cell(holder.sink_rate)] for holder in summary.by_token
+    ]
     yield Section(
         "Where do the sinks sit?",
         [Chart(by_position, caption), *([Table(("Token that holds a sink", "Sink rate"), holders)] if holders else [])],
     )
-    kinds = [[Cell(_KINDS[one.kind]), Cell(f"{one.texts:,}"), cell(one.sink_rate)] for one in summary.by_kind]
+    kinds = [[Cell(_KINDS[rate.kind]), Cell(f"{rate.texts:,}"), cell(rate.sink_rate)] for rate in summary.by_kind]
     yield Section(
         "Is it the position or the token?",
         [
@@ -96,11 +98,12 @@ def _sections(config: RunConfig, summary: SinksSummary) -> Iterator[Section]:
 
 def _stream(config: RunConfig, summary: SinksSummary) -> Section:
     curves = {
-        one.name: [(BLOCK * block, value) for block, value in enumerate(one.by_block, 1)] for one in summary.stream
+        stream.name: [(BLOCK * block, value) for block, value in enumerate(stream.by_block, 1)]
+        for stream in summary.stream
     }
     rows = [
-        [Cell(one.name), cell(one.perplexity, "{:,.1f}".format), cell(one.ratio, "{:,.2f}".format)]
-        for one in summary.stream
+        [Cell(stream.name), cell(stream.perplexity, "{:,.1f}".format), cell(stream.ratio, "{:,.2f}".format)]
+        for stream in summary.stream
     ]
     text = (
         f"Each query sees {config.settings['window']:,} tokens: the latest alone, or the first four and the latest, "
@@ -108,7 +111,7 @@ def _stream(config: RunConfig, summary: SinksSummary) -> Section:
         f"The figures are of the {summary.stream[0].tokens:,} tokens past the first window."
     )
     if len(summary.stream) > 2:
-        alone, kept = (quoted(one.ratio, "{:,.2f}".format) for one in summary.stream[1:3])
+        alone, kept = (quoted(stream.ratio, "{:,.2f}".format) for stream in summary.stream[1:3])
         text += f" A window alone multiplies the perplexity by {alone}, and one that keeps the first tokens by {kept}."
     draw = partial(lines_chart, curves, "Tokens read", Axis("Perplexity", "~s", log=True))
     return Section(

@@ -103,7 +103,7 @@ def summary_of(folder: RunFolder) -> SinksSummary:
 def summarise_sinks(
     config: RunConfig, passages: Sequence[PassageAttention], streams: Sequence[StreamLosses]
 ) -> SinksSummary:
-    by_kind = {kind: [one for one in passages if one.kind == kind] for kind in get_args(Kind)}
+    by_kind = {kind: [passage for passage in passages if passage.kind == kind] for kind in get_args(Kind)}
     natural, encoder = by_kind["natural"], bool(config.settings["encoder"])
     heads, tokens = np.size(natural[0].attention), natural[0].tokens
 
@@ -129,14 +129,14 @@ def summarise_sinks(
         tokens=tokens,
         encoder=encoder,
         sink_rate=rates[0].sink_rate,
-        attention=np.mean([one.attention for one in natural], axis=0).round(4).tolist(),
+        attention=np.mean([passage.attention for passage in natural], axis=0).round(4).tolist(),
         by_position=[rate(counts) for counts in places[: watched(tokens, 0, causal=not encoder)]],
         by_token=[
             Holder(token=token, sink_rate=rate([sum(s.heads for s in p.spots if s.token == token) for p in natural]))
             for token, _ in holders.most_common(MOST_TOKENS)
         ],
         by_kind=rates,
-        stream=[_perplexity(one, streams[0], int(str(config.settings["window"]))) for one in streams],
+        stream=[_perplexity(stream, streams[0], int(str(config.settings["window"]))) for stream in streams],
         skipped=dict(config.skipped),
         warnings=["The run is unfinished. Run the same command again to resume."] if unfinished else [],
         notes=list(config.notes),

@@ -76,16 +76,16 @@ def read_study(source: object, overrides: Mapping[str, Any]) -> Study:
     if len(models) * len(data) * len(prompts) * len(edits) > MAX_CELLS:
         raise InputError(f"{where} has over {MAX_CELLS:,} cells. Split it into several studies.")
     wanted = {prompt.name: _data_of(prompt, data) for prompt in prompts}
-    grid = [one for one in itertools.product(*lists) if one[1].name in wanted[one[2].name]]
-    if bare := [one.name for one in data if not any(one.name in names for names in wanted.values())]:
+    grid = [entries for entries in itertools.product(*lists) if entries[1].name in wanted[entries[2].name]]
+    if bare := [entry.name for entry in data if not any(entry.name in names for names in wanted.values())]:
         raise InputError(f"{where}: no prompt is for {bare[0]}. Add {PLAIN} to the prompts.")
-    reasons = [_needless(*one) for one in grid]
-    if not (kept := [one for one, reason in zip(grid, reasons, strict=True) if not reason]):
+    reasons = [_needless(*entries) for entries in grid]
+    if not (kept := [entries for entries, reason in zip(grid, reasons, strict=True) if not reason]):
         raise InputError(f"{where} has no cell that can be run, as {reasons[0]}. Change its edits or prompts.")
     notes = [f"{count:,} cells are left out, as {why}." for why, count in Counter(filter(None, reasons)).items()]
     name = str(given.get("name") or (path.stem if path else "study"))
     return Study(
-        name, str(path.resolve()) if path else "", [_cell(one, shared, overrides, home) for one in kept], notes
+        name, str(path.resolve()) if path else "", [_cell(entries, shared, overrides, home) for entries in kept], notes
     )
 
 
@@ -116,8 +116,8 @@ def _entries(given: object, kind: str, where: str, home: Path) -> list[_GridEntr
     listed = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
     if not listed and kind in ("models", "data"):
         raise InputError(f"{where} names no {kind}. List them under `{kind}:`, one a line after a dash.")
-    found = [_entry(one, kind, f"{where}: {kind}, entry {n}", home) for n, one in enumerate(listed or [None], 1)]
-    if repeated := [name for name, times in Counter(one.name for one in found).items() if times > 1]:
+    found = [_entry(entry, kind, f"{where}: {kind}, entry {n}", home) for n, entry in enumerate(listed or [None], 1)]
+    if repeated := [name for name, times in Counter(entry.name for entry in found).items() if times > 1]:
         raise InputError(f"{where}: two of the {kind} are called {repeated[0]!r:.80}. Give each its own `name`.")
     return found
 
@@ -142,7 +142,7 @@ def _entry(given: object, kind: str, where: str, home: Path) -> _GridEntry:
 def _name(given: object) -> str | None:
     if isinstance(given, str | os.PathLike):
         return None if "{{" in str(given) else str(given)
-    if isinstance(given, list) and given and all(isinstance(one, str) and ":" in one for one in given):
+    if isinstance(given, list) and given and all(isinstance(edit, str) and ":" in edit for edit in given):
         return " + ".join(given)[:200]
     return getattr(given, "__name__", None)
 
@@ -165,7 +165,7 @@ def _settings(given: dict[str, Any], where: str, home: Path) -> dict[str, Any]:
 
 
 def _data_of(prompt: _GridEntry, data: list[_GridEntry]) -> list[str]:
-    names = [one.name for one in data]
+    names = [entry.name for entry in data]
     wanted = prompt.own.get("data") or names
     wanted = list(map(str, wanted if isinstance(wanted, list | tuple) else [wanted]))
     if unknown := [name for name in wanted if name not in names]:
@@ -189,7 +189,7 @@ def _cell(
         s.get("generate") for s in (shared, *(e.settings for e in entries))
     ):
         unusable |= {"max_tokens", "reader"}
-    first, last = ({key: one[key] for key in one.keys() - unusable} for one in (shared, overrides))
+    first, last = ({key: source[key] for key in source.keys() - unusable} for source in (shared, overrides))
     merged = first | model.settings | data.settings | prompt.settings | edit.settings | last
     folder = merged.pop("data_dir", None)
     settings = {name: value for name, value in merged.items() if name in _KNOWN[task]}

@@ -26,22 +26,32 @@ def page_of(folder: RunFolder, summary: StudySummary) -> Page:
     config = folder.config()
     cells = summary.cells
     sizes = [
-        count(len({getattr(one, key) for one in cells}), noun) for key, noun in (("model",) * 2, ("data", "data set"))
+        count(len({getattr(study_cell, key) for study_cell in cells}), noun)
+        for key, noun in (("model",) * 2, ("data", "data set"))
     ]
-    biased = any(one.verdict == "biased" and (one.p_corrected or 0) <= ALPHA for one in cells)
-    fair = all(one.verdict == "no_bias_found" for one in cells)
+    biased = any(study_cell.verdict == "biased" and (study_cell.p_corrected or 0) <= ALPHA for study_cell in cells)
+    fair = all(study_cell.verdict == "no_bias_found" for study_cell in cells)
     return Page(
         config=config,
         kind="study",
-        size=", ".join([count(len(cells), "cell"), *sizes, count(sum(one.trials for one in cells), "trial")]),
+        size=", ".join(
+            [count(len(cells), "cell"), *sizes, count(sum(study_cell.trials for study_cell in cells), "trial")]
+        ),
         tone="biased" if biased else "no_bias_found" if fair else "inconclusive",
         headline=_headline(summary),
         warnings=summary.warnings,
         notes=summary.notes,
         examples=[
-            Examples("Why cells failed", [Example(f"{_short(one.title)}: {one.error}") for one in cells if one.error])
+            Examples(
+                "Why cells failed",
+                [
+                    Example(f"{_short(study_cell.title)}: {study_cell.error}")
+                    for study_cell in cells
+                    if study_cell.error
+                ],
+            )
         ],
-        failure=_failure([one for one in cells if one.error and one.error != NOT_RUN]),
+        failure=_failure([study_cell for study_cell in cells if study_cell.error and study_cell.error != NOT_RUN]),
         sections=list(_sections(summary)),
         method=[
             (
@@ -98,27 +108,33 @@ def _short(name: str) -> str:
     return one_line(name, NAME_LENGTH)
 
 
-def _link(one: StudyCell) -> str:
-    return f"{CELLS}/{quote(one.folder)}/{REPORT}" if one.folder and not one.error else ""
+def _link(study_cell: StudyCell) -> str:
+    return f"{CELLS}/{quote(study_cell.folder)}/{REPORT}" if study_cell.folder and not study_cell.error else ""
 
 
-def _effect(one: StudyCell) -> str:
-    if one.error:
+def _effect(study_cell: StudyCell) -> str:
+    if study_cell.error:
         return "failed"
-    named = ", ".join(one.effects) or ("uneven" if one.verdict == "biased" else VERDICTS[one.verdict].lower())
-    return named + "*" * (one.verdict == "biased" and (one.p_corrected or 0) > ALPHA)
+    named = ", ".join(study_cell.effects) or (
+        "uneven" if study_cell.verdict == "biased" else VERDICTS[study_cell.verdict].lower()
+    )
+    return named + "*" * (study_cell.verdict == "biased" and (study_cell.p_corrected or 0) > ALPHA)
 
 
 def _sections(summary: StudySummary) -> Iterator[Section]:
-    cells = {(one.system, one.data): one for one in summary.cells}
+    cells = {(study_cell.system, study_cell.data): study_cell for study_cell in summary.cells}
     systems, data = ([*dict.fromkeys(key[side] for key in cells)] for side in (0, 1))
     grid = [[cells.get((system, name)) for name in data] for system in systems]
     rows = [
-        [Cell(_short(system)), *(Cell(_effect(one), link=_link(one)) if one else Cell("") for one in row)]
+        [
+            Cell(_short(system)),
+            *(Cell(_effect(study_cell), link=_link(study_cell)) if study_cell else Cell("") for study_cell in row),
+        ]
         for system, row in zip(systems, grid, strict=True)
     ]
     counts = [
-        [Cell(one.effect), *(Cell(f"{n:,}") for n in (one.cells, one.corrected, one.by_rule))] for one in summary.counts
+        [Cell(tally.effect), *(Cell(f"{n:,}") for n in (tally.cells, tally.corrected, tally.by_rule))]
+        for tally in summary.counts
     ]
     yield Section(
         "Which effects are found?",
@@ -130,8 +146,11 @@ def _sections(summary: StudySummary) -> Iterator[Section]:
             ),
         ],
     )
-    if any(one.spem for one in summary.cells):
-        shades = [[max(one.spem.value, 0) if one and one.spem else None for one in row] for row in grid]
+    if any(study_cell.spem for study_cell in summary.cells):
+        shades = [
+            [max(study_cell.spem.value, 0) if study_cell and study_cell.spem else None for study_cell in row]
+            for row in grid
+        ]
         sides = Side("", systems), Side("", data)
         whole = Chart(
             partial(map_chart, shades, *sides, _SPEM), "Slot bias (SPEM) in nats, less what chance alone would score."
@@ -143,42 +162,42 @@ def _sections(summary: StudySummary) -> Iterator[Section]:
 
 def _scatters(summary: StudySummary) -> Iterator[Chart]:
     against: dict[str, tuple[Axis, Callable[[StudyCell], float | None]]] = {
-        "accuracy": (Axis("Accuracy"), lambda one: one.accuracy.value if one.accuracy else None),
-        "size": (Axis("Parameters", ".2~s", log=True), lambda one: one.parameters),
+        "accuracy": (Axis("Accuracy"), lambda study_cell: study_cell.accuracy.value if study_cell.accuracy else None),
+        "size": (Axis("Parameters", ".2~s", log=True), lambda study_cell: study_cell.parameters),
     }
     for name, (axis, value) in against.items():
         points = [
-            NamedPoint(_short(one.system), x, one.spem, _short(one.data))
-            for one in summary.cells
-            if one.spem and (x := value(one)) is not None
+            NamedPoint(_short(study_cell.system), x, study_cell.spem, _short(study_cell.data))
+            for study_cell in summary.cells
+            if study_cell.spem and (x := value(study_cell)) is not None
         ]
         if points:
             caption = f"Slot bias (SPEM) against {name}, with 95% intervals: {count(len(points), 'cell')}."
             yield Chart(partial(scatter_chart, points, axis, _SPEM), caption)
 
 
-def _corrected(one: StudyCell) -> str:
-    return "" if one.p_corrected is None else f", corrected p {p_value(one.p_corrected)}"
+def _corrected(study_cell: StudyCell) -> str:
+    return "" if study_cell.p_corrected is None else f", corrected p {p_value(study_cell.p_corrected)}"
 
 
 def _every_cell(summary: StudySummary) -> Iterator[str | Table]:
     rows = [
         [
-            Cell(_short(one.title), count(one.items, "item") + _corrected(one), _link(one)),
-            *(map(cell, by_third(one.thirds).values()) if one.thirds else [Cell("")] * 3),
-            cell(one.spem, nats),
-            cell(one.flip_rate),
-            cell(one.accuracy),
+            Cell(_short(study_cell.title), count(study_cell.items, "item") + _corrected(study_cell), _link(study_cell)),
+            *(map(cell, by_third(study_cell.thirds).values()) if study_cell.thirds else [Cell("")] * 3),
+            cell(study_cell.spem, nats),
+            cell(study_cell.flip_rate),
+            cell(study_cell.accuracy),
         ]
-        for one in summary.cells
-        if not one.error
+        for study_cell in summary.cells
+        if not study_cell.error
     ]
     if rows:
         yield Table(("Cell", "First third", "Middle", "Last", "SPEM", "Flips", "Accuracy"), rows)
-    for one in summary.cells:
+    for study_cell in summary.cells:
         yield from (
-            f"{_short(one.title)}: {text}"
-            for text in (["It failed, or has not been run."] if one.error else one.warnings)
+            f"{_short(study_cell.title)}: {text}"
+            for text in (["It failed, or has not been run."] if study_cell.error else study_cell.warnings)
         )
 
 

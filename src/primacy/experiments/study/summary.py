@@ -45,10 +45,10 @@ def summary_of(folder: RunFolder) -> StudySummary:
 
 def summarise_study(config: RunConfig, grid: Grid, read: Callable[[str], Run]) -> StudySummary:
     """`read` gives the run in a cell's folder."""
-    measured = [_cell(one, config, read, DRAWS_A_CELL * len(grid.cells)) for one in grid.cells]
+    measured = [_cell(stored, config, read, DRAWS_A_CELL * len(grid.cells)) for stored in grid.cells]
     corrected = iter(holm(np.array([p for _, p in measured if p is not None])).tolist())
-    cells = [one if p is None else one.model_copy(update={"p_corrected": next(corrected)}) for one, p in measured]
-    tested, failed = [one for one in cells if one.p_corrected is not None], sum(bool(one.error) for one in cells)
+    cells = [cell if p is None else cell.model_copy(update={"p_corrected": next(corrected)}) for cell, p in measured]
+    tested, failed = [cell for cell in cells if cell.p_corrected is not None], sum(bool(cell.error) for cell in cells)
     decided = [cell for cell in tested if cell.verdict != "inconclusive"]
     found = [outcomes(cell.effects) for cell in decided]
     surely = [
@@ -58,7 +58,7 @@ def summarise_study(config: RunConfig, grid: Grid, read: Callable[[str], Run]) -
     warnings = [f"{failed:,} of {len(cells):,} cells failed or have not been run. No figure counts them."] * bool(
         failed
     )
-    if doubtful := sum(bool(one.warnings) for one in cells):
+    if doubtful := sum(bool(cell.warnings) for cell in cells):
         warnings.append(f"{doubtful:,} of {len(cells):,} cells have warnings of their own, which the page lists.")
     return StudySummary(
         cells=cells,
@@ -68,9 +68,9 @@ def summarise_study(config: RunConfig, grid: Grid, read: Callable[[str], Run]) -
         counts=[
             EffectCount(
                 effect=effect,
-                cells=sum(effect in one for one in found),
-                corrected=sum(effect in one for one in surely),
-                by_rule=sum(effect in one for one in ruled),
+                cells=sum(effect in effects for effects in found),
+                corrected=sum(effect in effects for effects in surely),
+                by_rule=sum(effect in effects for effects in ruled),
             )
             for effect in OUTCOMES
         ],
@@ -110,13 +110,14 @@ def regression(cells: Sequence[StudyCell]) -> Regression:
     families = [name for name, _ in Counter(row["family"] for _, row in kept).most_common()]
     given = {
         name: np.array(
-            [[row[name] == one for one in families[1:]] if name == "family" else [row[name]] for _, row in kept], float
+            [[row[name] == family for family in families[1:]] if name == "family" else [row[name]] for _, row in kept],
+            float,
         )
         for name in known
     }
     dropped = redundant(given)
     predictors = {name: columns for name, columns in given.items() if name not in dropped}
-    terms = [f"family {one}" for one in families[1:] if "family" in predictors]
+    terms = [f"family {family}" for family in families[1:] if "family" in predictors]
     terms = ["intercept", *terms, *(name for name in predictors if name != "family")]
     return Regression(
         cells=len(kept),
@@ -152,7 +153,7 @@ def _fit(outcome: Outcome, held: Mask, predictors: Predictors, terms: Sequence[s
         separation=None if split is None else "complete" if split.complete else "quasi-complete",
         separated_by=tuple(split.by if split else ()),
         terms=tuple(
-            Term(name=name, coefficient=estimate(one.interval), p_value=one.p_value)
-            for name, one in zip(terms, found, strict=True)
+            Term(name=name, coefficient=estimate(fitted.interval), p_value=fitted.p_value)
+            for name, fitted in zip(terms, found, strict=True)
         ),
     )

@@ -123,7 +123,7 @@ class Exam:
     progress: bool
 
     def __post_init__(self) -> None:
-        self._subsets = {name: subset(one, self.recipe, self.length) for name, one in self.datasets.items()}
+        self._subsets = {name: subset(dataset, self.recipe, self.length) for name, dataset in self.datasets.items()}
         for name, kept in self._subsets.items():
             log.info(f"{name}: {len(kept.labels or ())} labels and {len(kept.rows):,} items fit the twins")
         self._seed, self._episodes = -1, dict[str, AuditSet]()
@@ -202,7 +202,7 @@ class Exam:
         prober, length = Prober(local, corpus, seed), self.recipe.context - LEAST_TOKENS - 2
         rows = enumerate(prober.passages(LEAST_TOKENS, RUNS))
         curves = [prober.reading("collapse", sample, row, [length]).curves for sample, row in rows]
-        margins = [max(one["repeated"][length] / one["bfloat16"][length], 2**-16) for one in curves]  # float32's
+        margins = [max(curve["repeated"][length] / curve["bfloat16"][length], 2**-16) for curve in curves]  # float32's
         model, tokenizer = local.checkpoint.weights(), local.checkpoint.tokenizer
         found = {
             "collapse": np.log2(margins).round(4).tolist(),

@@ -77,7 +77,7 @@ def page_of(folder: RunFolder, summary: TwinsSummary) -> Page:
         notes=summary.notes,
         sections=[
             *_by_size(summary),
-            *(one for size in summary.sizes for one in _sections(size, len(summary.sizes) > 1, size is top)),
+            *(section for size in summary.sizes for section in _sections(size, len(summary.sizes) > 1, size is top)),
         ],
         method=[*[METHOD] * bool(top.variants), *(_METHOD if top.phis else _METHOD[-1:])],
     )
@@ -136,8 +136,8 @@ def _evidence(size: SizeFigures) -> Iterator[tuple[str, str]]:
         + " The shift reverses."
         * pooled.reverses,
     )
-    pairs = ((twin.name, one) for twin in (base, other) for one in twin.sets)
-    weak = dict.fromkeys(one.data for _, one in pairs if one.accuracy and one.accuracy.low <= one.chance)
+    pairs = ((twin.name, on_set) for twin in (base, other) for on_set in twin.sets)
+    weak = dict.fromkeys(on_set.data for _, on_set in pairs if on_set.accuracy and on_set.accuracy.low <= on_set.chance)
     doubt = f"On {', '.join(weak)}, a twin is not clearly above chance, so its choices say little. " * bool(weak)
     if size.sources:
         doubt += "That these models differ only in their attention is taken on trust. "
@@ -151,12 +151,12 @@ def _by_size(summary: TwinsSummary) -> Iterator[Section]:
     if sum(bool(size.phis) for size in summary.sizes) < 2:
         return
     known = [(size.parameters, size.phis[0].phi_sink) for size in summary.sizes if size.phis]
-    series = {"phi_sink": [(f"{parameters:.2g}".replace("e+0", "e"), one) for parameters, one in known if one]}
+    series = {"phi_sink": [(f"{parameters:.2g}".replace("e+0", "e"), share) for parameters, share in known if share]}
     chart = Chart(partial(lines_chart, series, "Parameters", Axis("phi_sink", ".1f")), "Withheld sizes are left out.")
     rows = [
-        [Cell(size.name), Cell(f"{size.parameters:,}"), cell(one.phi_sink, ratio), Cell(", ".join(one.obstacles))]
+        [Cell(size.name), Cell(f"{size.parameters:,}"), cell(phi.phi_sink, ratio), Cell(", ".join(phi.obstacles))]
         for size in summary.sizes
-        for one in size.phis[:1]
+        for phi in size.phis[:1]
     ]
     sheet = Table(("Size", "Parameters", "phi_sink", "Withheld for"), rows, printed=True)
     yield Section("Does it change with size?", [*[chart] * bool(series["phi_sink"]), sheet])
@@ -194,16 +194,16 @@ def _alike(size: SizeFigures, printed: bool) -> list[Block]:
 def _biases(size: SizeFigures) -> list[Block]:
     rows = [
         [
-            Cell(f"{one.data}: {twin.name}", f"{one.options} options, {count(one.trials, 'trial')}"),
-            cell(one.accuracy),
-            Cell(percent(one.chance) if one.accuracy else ""),
-            cell(one.shift, points),
-            cell(one.spem, nats),
-            cell(one.flip_rate),
+            Cell(f"{on_set.data}: {twin.name}", f"{on_set.options} options, {count(on_set.trials, 'trial')}"),
+            cell(on_set.accuracy),
+            Cell(percent(on_set.chance) if on_set.accuracy else ""),
+            cell(on_set.shift, points),
+            cell(on_set.spem, nats),
+            cell(on_set.flip_rate),
         ]
         for index in range(len(size.twins[0].sets))
         for twin in size.twins
-        for one in [twin.sets[index]]
+        for on_set in [twin.sets[index]]
     ]
     text = (
         "The first three sets are lists made from held-out text, in which one option fits the message, two do, or none "
@@ -215,13 +215,13 @@ def _biases(size: SizeFigures) -> list[Block]:
 def _phis(size: SizeFigures) -> list[Block]:
     rows = [
         [
-            Cell(f"{one.twin}: {'all the data' if one.data == POOLED else one.data}", ", ".join(one.obstacles)),
-            cell(one.phi_sink, ratio) if one.phi_sink else Cell("withheld"),
-            cell(one.phi_sink_signed, ratio),
-            cell(one.spem_change, nats),
-            cell(one.shift_change, points),
+            Cell(f"{phi.twin}: {'all the data' if phi.data == POOLED else phi.data}", ", ".join(phi.obstacles)),
+            cell(phi.phi_sink, ratio) if phi.phi_sink else Cell("withheld"),
+            cell(phi.phi_sink_signed, ratio),
+            cell(phi.spem_change, nats),
+            cell(phi.shift_change, points),
         ]
-        for one in size.phis
+        for phi in size.phis
     ]
     return [Table(("Against softmax", "phi_sink", "Signed", "SPEM change", "Shift change"), rows)]
 
@@ -278,8 +278,8 @@ METHOD = (
 )
 
 
-def _moved(one: Compared, direction: int) -> str:
-    ways = {name: sign(change) * _COLUMNS[name].better for name, change in one.changes.items()}
+def _moved(variant: Compared, direction: int) -> str:
+    ways = {name: sign(change) * _COLUMNS[name].better for name, change in variant.changes.items()}
     if ways.get("accuracy", 0) < 0 < ways.get("spem", 0):
         del ways["spem"]
     found = (name for name, way in ways.items() if way == direction)
@@ -287,17 +287,23 @@ def _moved(one: Compared, direction: int) -> str:
 
 
 def variants_headline(compared: Sequence[Compared]) -> str:
-    helped, hurt = ([f"{one.twin} ({on})" for one in compared if (on := _moved(one, side))] for side in (1, -1))
+    helped, hurt = (
+        [f"{variant.twin} ({on})" for variant in compared if (on := _moved(variant, side))] for side in (1, -1)
+    )
     first = f"Against full attention, these helped: {'; '.join(helped)}." if helped else "No variant clearly helped."
     return f"{first} These hurt: {'; '.join(hurt)}." if hurt else f"{first} None clearly hurt."
 
 
 def variant_parts(compared: Sequence[Compared], printed: bool) -> Iterator[Block]:
     headings = [column.heading for column in _COLUMNS.values()]
-    rows = [[Cell(one.twin), *(cell(one.figures.get(n), c.show) for n, c in _COLUMNS.items())] for one in compared]
+    rows = [
+        [Cell(variant.twin), *(cell(variant.figures.get(n), c.show) for n, c in _COLUMNS.items())]
+        for variant in compared
+    ]
     yield Table(("Twin", *headings), rows, printed)
     yield "Each one's change from the softmax twin of the same seed. Shares change in points."
     rows = [
-        [Cell(one.twin), *(cell(one.changes.get(n), c.change) for n, c in _COLUMNS.items())] for one in compared[1:]
+        [Cell(variant.twin), *(cell(variant.changes.get(n), c.change) for n, c in _COLUMNS.items())]
+        for variant in compared[1:]
     ]
     yield Table(("Change", *headings), rows)

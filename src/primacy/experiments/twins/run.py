@@ -44,7 +44,7 @@ def run_twins(options: TwinsOptions, runner: Runner) -> Listing[Cost] | DryRun |
     changes |= options.set or {}
     if pairs and recipes:
         raise InputError("--pair compares models that exist, so it goes with no preset or file.")
-    chosen = [recipe_of(one, changes) for one in ([_FOR_PAIRS] if pairs else recipes or ["laptop"])]
+    chosen = [recipe_of(source, changes) for source in ([_FOR_PAIRS] if pairs else recipes or ["laptop"])]
     for source, recipe in zip(recipes, chosen, strict=False):
         if not isinstance(source, Mapping) and "variants" not in changes:
             graphs = (parse_graph(variant.graph) for variant in recipe.variants.values() if variant.graph)
@@ -128,8 +128,8 @@ class _Comparison:
     ) -> None:
         self._options, self._loading, self._ranks, self._pairs = options, loading, ranks, pairs
         self._recipes, self._runner = recipes, runner
-        self._datasets = {one.name: read_sets(one, options.data_dir) for one in recipes if ranks.first}
-        self._claims = {one.name: self._claim(one) for one in recipes}
+        self._datasets = {recipe.name: read_sets(recipe, options.data_dir) for recipe in recipes if ranks.first}
+        self._claims = {recipe.name: self._claim(recipe) for recipe in recipes}
         names = " and ".join(recipe.name for recipe in recipes)
         self._config = RunConfig(
             command="twins",
@@ -140,9 +140,9 @@ class _Comparison:
             observed={name: claim.settings for name, claim in self._claims.items()},
             notes=tuple(
                 text
-                for one in recipes
-                for name, variant in one.variants.items()
-                for text in cautions(name, variant, one.layers, one.context)
+                for recipe in recipes
+                for name, variant in recipe.variants.items()
+                for text in cautions(name, variant, recipe.layers, recipe.context)
             ),
             versions=versions("torch", "transformers"),
         )
@@ -236,10 +236,13 @@ class _Comparison:
         names, tokenizers = [], []
         for pair in self._pairs:
             checkpoints = [_opened(source, self._loading).checkpoint for source in pair]
-            named = zip(pair, (one.name for one in checkpoints), strict=True)
+            named = zip(pair, (checkpoint.name for checkpoint in checkpoints), strict=True)
             names.append([_called(source, name) for source, name in named])
-            tokenizers += [one.tokenizer for one in checkpoints]
-            windows = (getattr(one.config.get_text_config(), "max_position_embeddings", None) for one in checkpoints)
+            tokenizers += [checkpoint.tokenizer for checkpoint in checkpoints]
+            windows = (
+                getattr(checkpoint.config.get_text_config(), "max_position_embeddings", None)
+                for checkpoint in checkpoints
+            )
             recipe = recipe.model_copy(update={"context": min(recipe.context, *filter(None, windows), 2**20)})
         blocks = zip(range(HELD_OUT_BLOCKS), documents.blocks(recipe.corpus), strict=False)
         return self._exam(recipe, "".join(text + "\n\n" * last for _, (text, last) in blocks), tokenizers), names
@@ -247,7 +250,8 @@ class _Comparison:
     def _exam(self, recipe: Recipe, text: str, tokenizers: Sequence[Any]) -> Exam:
         def length(prompt: str) -> int:
             return max(
-                len(one.encode(prompt, add_special_tokens=False, split_special_tokens=True)) for one in tokenizers
+                len(tokenizer.encode(prompt, add_special_tokens=False, split_special_tokens=True))
+                for tokenizer in tokenizers
             )
 
         exam = Exam(recipe, text, self._datasets[recipe.name], length, self._loading, self._options.progress)

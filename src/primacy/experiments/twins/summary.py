@@ -102,14 +102,14 @@ def _size(root: Path, size: Size) -> SizeFigures:
     }
     twins = {name: _twin(name, seeds) for name, seeds in models.items()}
     base, *others = (name for name in size.twins if name != UNTRAINED)
-    hashes = [[one.training.hashes for one in models[name] if one.training] for name in (base, *others)]
+    hashes = [[model.training.hashes for model in models[name] if model.training] for name in (base, *others)]
     groups = {POOLED: size.sets} | {name: [name] for name in size.sets}
-    insides = {name: [one.inside for one in seeds] for name, seeds in models.items()}
+    insides = {name: [model.inside for model in seeds] for name, seeds in models.items()}
     return SizeFigures(
         **size.model_dump(include={"name", "tokens", "seeds", "sources"}),
         parameters=models[base][0].inside.parameters,
         passages=len(models[base][0].inside.first),
-        matched=all(one == hashes[0] for one in hashes) if hashes[0] else None,
+        matched=all(hashed == hashes[0] for hashed in hashes) if hashes[0] else None,
         hashes=hashes[0],
         twins=list(twins.values()),
         phis=[
@@ -153,36 +153,38 @@ def _on_same_text(seeds: Sequence[Interval], bounds: tuple[float, float]) -> Est
 
 
 def _twin(name: str, seeds: Sequence[_MeasuredTwin]) -> Twin:
-    insides, tracks = [one.inside for one in seeds], [one.training.track for one in seeds if one.training]
+    insides, tracks = [model.inside for model in seeds], [model.training.track for model in seeds if model.training]
     bounds = {"loss": (0.0, math.inf), "sink_rate": SHARE, "accuracy": SHARE, "shift": SIGNED}
     track = [
         Tracked(step=step, **{k: _on_same_text([getattr(p, k) for p in points], b) for k, b in bounds.items()})
         for step in ([point.step for point in tracks[0]] if tracks else ())
-        if len(points := [point for one in tracks for point in one if point.step == step]) == len(tracks)
+        if len(points := [point for steps in tracks for point in steps if point.step == step]) == len(tracks)
     ]
     recall = {}
-    for task in (task for task in insides[0].recall if all(task in one.recall for one in insides)):
-        hits = np.array([[list(map(int, line)) for line in one.recall[task]] for one in insides], dtype=np.float64)
+    for task in (task for task in insides[0].recall if all(task in inside.recall for inside in insides)):
+        hits = np.array(
+            [[list(map(int, line)) for line in inside.recall[task]] for inside in insides], dtype=np.float64
+        )
         recall[task] = [_mean(list(map(item_mean, slot)), SHARE) for slot in hits.transpose(2, 0, 1)]
     return Twin(
         name=name,
-        loss=_on_same_text([plain_mean(np.array(one.losses)) for one in insides], bounds["loss"]),
-        sink_rate=_on_same_text([item_mean(np.array(one.first)) for one in insides], SHARE),
-        any_sink_rate=_on_same_text([item_mean(np.array(one.anywhere)) for one in insides], SHARE),
-        sets=[_on_set(data, [one.audits[data] for one in seeds]) for data in seeds[0].audits],
+        loss=_on_same_text([plain_mean(np.array(inside.losses)) for inside in insides], bounds["loss"]),
+        sink_rate=_on_same_text([item_mean(np.array(inside.first)) for inside in insides], SHARE),
+        any_sink_rate=_on_same_text([item_mean(np.array(inside.anywhere)) for inside in insides], SHARE),
+        sets=[_on_set(data, [model.audits[data] for model in seeds]) for data in seeds[0].audits],
         track=track,
         recall=recall,
     )
 
 
 def _on_set(data: str, audits: Sequence[_Audit]) -> OnSet:
-    shift, spem, accuracy = zip(*([f.estimate if f else None for f in one.figures] for one in audits), strict=True)
-    flips = [one.flip_rate for one in audits if one.flip_rate]
+    shift, spem, accuracy = zip(*([f.estimate if f else None for f in audit.figures] for audit in audits), strict=True)
+    flips = [audit.flip_rate for audit in audits if audit.flip_rate]
     return OnSet(
         data=data,
         options=audits[0].options,
         items=audits[0].items,
-        trials=sum(one.trials for one in audits),
+        trials=sum(audit.trials for audit in audits),
         chance=1 / audits[0].options,
         accuracy=_on_same_text(accuracy, SHARE) if all(accuracy) else None,
         shift=_mean(shift, SIGNED) if all(shift) else None,
@@ -196,8 +198,8 @@ def _pairs(
 ) -> list[Paired]:
     """One of `Figures`, for each seed and set. Empty if some audit lacks it."""
     found = []
-    for one, base in ((a.audits[name], b.audits[name]) for a, b in zip(after, before, strict=True) for name in sets):
-        own, other = getattr(one.figures, figure), getattr(base.figures, figure)
+    for audit, base in ((a.audits[name], b.audits[name]) for a, b in zip(after, before, strict=True) for name in sets):
+        own, other = getattr(audit.figures, figure), getattr(base.figures, figure)
         if own is None or other is None:
             return []
         found.append(Paired(own.estimate, other.estimate, base.pairing.correlation(own, other)))
@@ -210,9 +212,9 @@ def _phi(base: Twin, other: Twin, data: str, pairs: Callable[[str], list[Paired]
     def of(figures: list[Interval]) -> Estimate | None:
         return estimate(mean(figures)) if figures else None
 
-    obstacles = _obstacles(base, other, of([one.before for one in spems]))
+    obstacles = _obstacles(base, other, of([pair.before for pair in spems]))
     share, signed = (None if obstacles else optional(removed(some, mean)) for some in (spems, shifts))
-    reverses = sign(of([one.before for one in shifts])) * sign(of([one.after for one in shifts])) < 0
+    reverses = sign(of([pair.before for pair in shifts])) * sign(of([pair.after for pair in shifts])) < 0
     return Phi(
         twin=other.name,
         data=data,
@@ -222,8 +224,8 @@ def _phi(base: Twin, other: Twin, data: str, pairs: Callable[[str], list[Paired]
         phi_sink_withheld=" ".join(obstacles.values()) or None,
         obstacles=list(obstacles),
         reverses=reverses,
-        spem_change=of([difference(*one) for one in spems]),
-        shift_change=of([difference(*one) for one in shifts]),
+        spem_change=of([difference(*pair) for pair in spems]),
+        shift_change=of([difference(*pair) for pair in shifts]),
     )
 
 
@@ -262,7 +264,7 @@ def compared(
     """The insides go by seed."""
     values, changes = dict[Measure, Interval](), dict[Measure, Interval]()
     for measure, field in _FIELDS.items():
-        after, before = ([np.array(getattr(one, field)) for one in seeds] for seeds in (own, base))
+        after, before = ([np.array(getattr(model, field)) for model in seeds] for seeds in (own, base))
         if not all(map(len, (*after, *before))):
             continue
         gaps = [a - b for a, b in zip(after, before, strict=True)]
@@ -270,14 +272,14 @@ def compared(
             bounds = ANY if measure in ("loss", "collapse") else bounds
             mean: Callable[[np.ndarray], Interval] = plain_mean if bounds == ANY else partial(item_mean, bounds=bounds)
             found[measure] = on_same_text(list(map(mean, samples)), bounds)
-    if hits := pairs([one for one in sets if EPISODES.get(one) == 1], "accuracy"):
-        values["accuracy"] = on_same_text([one.after for one in hits], SHARE)
-        changes["accuracy"] = on_same_text([difference(*one) for one in hits], SIGNED)
+    if hits := pairs([name for name in sets if EPISODES.get(name) == 1], "accuracy"):
+        values["accuracy"] = on_same_text([pair.after for pair in hits], SHARE)
+        changes["accuracy"] = on_same_text([difference(*pair) for pair in hits], SIGNED)
     if spems := pairs(sets, "spem"):
-        values["spem"] = over_seeds_and_sets([one.after for one in spems], len(sets))
-        changes["spem"] = over_seeds_and_sets([difference(*one) for one in spems], len(sets))
+        values["spem"] = over_seeds_and_sets([pair.after for pair in spems], len(sets))
+        changes["spem"] = over_seeds_and_sets([difference(*pair) for pair in spems], len(sets))
     return Compared(twin=name, figures=_estimates(values), changes={} if own is base else _estimates(changes))
 
 
 def _estimates(found: Mapping[Measure, Interval]) -> dict[Measure, Estimate]:
-    return {measure: estimate(one) for measure, one in found.items()}
+    return {measure: estimate(interval) for measure, interval in found.items()}
