@@ -118,7 +118,7 @@ def test_the_figures_shown_are_the_summarys():
     expected = [
         ("First third (fair: 33.3%)", summary.thirds.first, f"{counts.choices} choices"),
         ("Last third (fair: 33.3%)", summary.thirds.last, f"{counts.choices} choices"),
-        ("Answer changes with the order", summary.flip_rate, f"{counts.paired_items} items"),
+        ("Changes its answer", summary.flip_rate, f"{counts.paired_items} items"),
         ("Noise between repeats", summary.repeat_flip_rate, f"{counts.repeated_items} items"),
         ("Accuracy", summary.accuracy, f"{counts.graded} trials"),
         ("Right in every order", summary.accuracy_every_order, f"{counts.complete_items} items"),

@@ -90,6 +90,7 @@ class Page:
     headline: str  # what happened, in words that need no paper
     points: Sequence[Paragraph] = ()
     next_steps: Sequence[Paragraph] = ()
+    next_command: str = ""  # to paste; it names the run's folder, so only the terminal shows it
     key_figures: Sequence[Sequence[Cell]] = ()  # each a name, a figure and its sample
     warnings: Sequence[str]
     notes: Sequence[str]

@@ -70,7 +70,7 @@ def _slug(title: str) -> str:
 
 def _columns(table: Table) -> Iterator[list[object]]:
     """An estimate becomes three columns of plain numbers, unrounded. A share goes from 0 to 1."""
-    for number, heading in enumerate(table.headings):
+    for number, heading in enumerate(name.removesuffix(" (95% interval)") for name in table.headings):
         cells = [row[number] for row in table.rows]
         yield [heading, *(cell.estimate.value if cell.estimate else cell.value or None for cell in cells)]
         if any(cell.estimate for cell in cells):

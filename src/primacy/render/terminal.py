@@ -27,6 +27,7 @@ def print_page(page: Page, console: Console, said: Iterable[str] = ()) -> None:
         return plain(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
 
     steps = [line for lead, text in page.next_steps for line in wrapped(f"{lead}. {text}", indent="  ")]
+    steps += [(f"  {safe(page.next_command)}", "bold")] * bool(page.next_command)
     tables = [
         block for section in page.sections for block in section.blocks if isinstance(block, Table) and block.printed
     ]

@@ -185,7 +185,7 @@ def _bias(summary: Summary) -> list[Figure]:
 
 
 def _flip_rate(summary: Summary) -> list[Figure]:
-    return _row("Answer changes with the order", summary.flip_rate, count(summary.counts.paired_items, "item"))
+    return _row("Changes its answer", summary.flip_rate, count(summary.counts.paired_items, "item"))
 
 
 def _noise(summary: Summary) -> list[Figure]:

@@ -1,5 +1,6 @@
 """A contest as a page: its recommendation, and what each fix gained and cost."""
 
+import shlex
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
@@ -64,7 +65,8 @@ def page_of(folder: RunFolder, summary: ContestSummary) -> Page:
         label="Recommendation",
         headline=summary.recommendation,
         points=[("Note", note) for note in summary.notes if note not in config.notes],
-        next_steps=[("Apply it", "primacy predict DATA --fix DIR, where DIR is this run's folder.")],
+        next_steps=[("Apply it", "The recommendation is saved in this run's folder, for primacy predict.")],
+        next_command=f"primacy predict DATA --fix {shlex.quote(str(folder.path))}",
         warnings=summary.warnings,
         notes=config.notes,
         private_notes=reasons,  # one can quote a service's message, and that an item
