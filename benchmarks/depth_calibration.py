@@ -16,9 +16,8 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from primacy.experiments.depth.figures import DepthTrial
 from primacy.experiments.depth.questions import generated, sample
-from primacy.experiments.depth.summary import summarise_depth
+from primacy.experiments.depth.summary import DepthTrial, summarise_depth
 from primacy.experiments.depth.tactics import arranged
 from primacy.runs.config import RunConfig
 from primacy.tasks.grading import Grader

@@ -9,7 +9,7 @@ from tiny_models import CHAT, EDITABLE, stock_score, tiny
 
 import primacy
 from primacy.experiments.audit.options import AuditOptions
-from primacy.experiments.audit.setup import set_up
+from primacy.experiments.audit.run import set_up
 from primacy.tasks.orders import plan
 
 EDITS = [

@@ -11,8 +11,7 @@ from planted import ROWS, SETTINGS, planted
 from tiny_models import CHAT, stock_attention, tiny, tokenizer
 
 import primacy
-from primacy.experiments.explain.figures import Change
-from primacy.experiments.explain.summary import is_rival
+from primacy.experiments.explain.summary import Change, is_rival
 from primacy.models.local.model import LocalModel
 
 

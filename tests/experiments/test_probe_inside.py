@@ -9,9 +9,9 @@ from tiny_models import stock_attention, tiny
 
 import primacy
 from primacy.data.corpus import shipped_corpus
-from primacy.experiments.probe.figures import CHANGED
 from primacy.experiments.probe.prober import Prober
 from primacy.experiments.probe.states import States
+from primacy.experiments.probe.summary import CHANGED
 from primacy.models.backends import open_model
 
 ROW = [2, *np.random.default_rng(0).integers(5, 261, 17).tolist()]

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from primacy.experiments.graph_search.evolution import Score, frontier
 from primacy.graphs import metrics
+from primacy.graphs.evolution import Score, frontier
 from primacy.graphs.patterns import Band, Function
 from primacy.graphs.spec import KINDS, parse_graph
 

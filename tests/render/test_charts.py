@@ -6,7 +6,7 @@ import pytest
 from primacy.experiments.audit import charts
 from primacy.experiments.audit.figures import Curve
 from primacy.render import charts as drawing
-from primacy.stats.estimates import Estimate, Thirds
+from primacy.stats.intervals import Estimate, Thirds
 
 
 def about(value):

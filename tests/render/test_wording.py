@@ -4,7 +4,7 @@ from report_runs import listed, simulate
 from primacy.experiments.audit import wording
 from primacy.experiments.audit.summary import summarise
 from primacy.render.text import percent
-from primacy.stats.estimates import Estimate, Thirds
+from primacy.stats.intervals import Estimate, Thirds
 
 
 def about(value, margin=0.02):

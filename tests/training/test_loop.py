@@ -19,7 +19,7 @@ from primacy.experiments.twins.recipes import recipe_of
 from primacy.experiments.twins.training.corpus import Batches, Tokenised, tokenise
 from primacy.experiments.twins.training.learner import Learner, Ranks
 from primacy.experiments.twins.training.loop import train
-from primacy.render.progress import progress_bar
+from primacy.render.terminal import progress_bar
 
 SHORT = {"steps": 6, "warmup": 2, "batch": 4, "tracks": 1, "checkpoint_every": 2, "schedule": "cosine", "limit": 12}
 TWIN = "sizes/smoke/seed-0/sigmoid"

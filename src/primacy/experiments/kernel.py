@@ -24,8 +24,7 @@ from primacy.options import Options, RunOptions
 from primacy.render.blocks import Page
 from primacy.render.export import paper_files, write_csv
 from primacy.render.html import render_card, render_pages
-from primacy.render.progress import progress_bar
-from primacy.render.terminal import print_page
+from primacy.render.terminal import print_page, progress_bar
 from primacy.runs.config import RunConfig
 from primacy.runs.executors import Executor, executing
 from primacy.runs.files import write_file

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from primacy.errors import PrimacyError
 from primacy.render.text import NAME_LENGTH, one_line, percent
 from primacy.runs.config import RunConfig
-from primacy.stats.estimates import Estimate
+from primacy.stats.intervals import Estimate
 
 if TYPE_CHECKING:
     from altair import LayerChart

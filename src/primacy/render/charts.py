@@ -7,13 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from primacy.render.text import plain
-from primacy.stats.estimates import Estimate
+from primacy.stats.intervals import Estimate
 
 if TYPE_CHECKING:
     from altair import LayerChart
 
-
-# What all charts share: their look, and the way from layers to SVG.
 
 WIDE, NARROW = 800, 320  # pixels, axes included
 BLUE, PALE, INK, GREY, RUST = "#2b5c9e", "#a9c3e6", "#1c2530", "#5b6673", "#b4451f"

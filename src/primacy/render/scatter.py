@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from primacy.render.charts import PALE, Axis, colour_by_name, field, layer_of, layered
-from primacy.stats.estimates import Estimate
+from primacy.stats.intervals import Estimate
 
 if TYPE_CHECKING:
     from altair import LayerChart

@@ -1,15 +1,20 @@
 """A page in the terminal: what happened, what to do next, and then its main tables. No word is ever split."""
 
+import datetime
 import itertools
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 from rich.cells import cell_len
 from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
 from primacy.render.blocks import Page, Table
 from primacy.render.text import plain
+from primacy.runs.calls import Calls
 
 GAP = 2  # spaces between columns
 _COLOURS = {"biased": "red", "no_bias_found": "green"}
@@ -88,3 +93,69 @@ def _laid_out(rows: list[StyledRow], width: int) -> Iterator[Line]:
         figures = (" " * (GAP + room - cell_len(text)) + text for text, room in zip(texts, widths, strict=True))
         yield (first + " " * (names - cell_len(first)) + "".join(figures)).rstrip(), style
         yield from ((f" {line}", style) for line in rest)
+
+
+# Progress on standard error: a bar in a terminal or notebook, and an occasional line in a log.
+
+LINE_EVERY = 20.0  # seconds
+
+
+@contextmanager
+def progress_bar(done: int, total: int, unit: str = "trials", *, show: bool = True) -> Iterator[Callable[[], None]]:
+    if not show:
+        yield lambda: None
+        return
+    console = Console(stderr=True, force_jupyter=False)
+    if not console.is_terminal:
+        yield _lines(console, done, total, unit)
+        return
+    columns = (BarColumn(), MofNCompleteColumn(), f"{unit},", TimeRemainingColumn(), "left")
+    with Progress(*columns, console=console, transient=True, speed_estimate_period=120, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=total, completed=done)
+        yield lambda: bar.advance(task)
+
+
+@contextmanager
+def calls_progress(calls: Calls, *, show: bool) -> Iterator[Callable[[str], None]]:
+    """For a run that cannot know its length: each batch of calls has a bar. Yields a function that names the work."""
+    console, doing, said, made = Console(stderr=True, force_jupyter=False), "", time.monotonic(), 0
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    bar = Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=not (show and console.is_terminal)
+    )
+    task = bar.add_task("", total=None)
+
+    def name(work: str) -> None:
+        nonlocal doing
+        doing = plain(work)
+
+    def advance() -> None:
+        nonlocal said, made
+        made += 1
+        bar.advance(task)
+        if show and bar.disable and time.monotonic() - said >= LINE_EVERY:
+            console.print(f"{made:,} calls made; now {doing}", highlight=False, markup=False)
+            said = time.monotonic()
+
+    before = calls.on_expect, calls.on_add
+    calls.on_expect, calls.on_add = lambda count: bar.reset(task, total=count, description=doing), advance
+    try:
+        with bar if not bar.disable else nullcontext():
+            yield name
+    finally:
+        calls.on_expect, calls.on_add = before
+
+
+def _lines(console: Console, done: int, total: int, unit: str) -> Callable[[], None]:
+    start = said = time.monotonic()
+    made = 0
+
+    def advance() -> None:
+        nonlocal said, made
+        made += 1
+        if (now := time.monotonic()) - said >= LINE_EVERY:
+            left = datetime.timedelta(seconds=round((now - start) / made * (total - done - made)))
+            console.print(f"{done + made:,} of {total:,} {unit}, {left} left", highlight=False)
+            said = now
+
+    return advance

@@ -2,7 +2,7 @@
 
 import re
 
-from primacy.stats.estimates import Estimate, Thirds
+from primacy.stats.intervals import Estimate, Thirds
 
 # Control characters but for tab and newline; marks that reverse the direction of what follows; lone surrogates.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

@@ -14,14 +14,13 @@ from primacy.models.backends import backend_of
 from primacy.models.base import Answers, Model
 from primacy.runs.folder import CALLS, RunFolder
 from primacy.runs.journal import Journal, JournalFormat
-from primacy.runs.unread import watch
+from primacy.runs.trials import watch
 from primacy.tasks.orders import Order
 from primacy.tasks.prompt import Answer, Prompt, Status
 from primacy.tasks.replies import after_thinking
 
 log = logging.getLogger("primacy")
 
-# A run's calls to its model. Each is made once, shared between fixes, and stored as it comes.
 
 T = TypeVar("T")
 

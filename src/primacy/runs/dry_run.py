@@ -11,7 +11,7 @@ from primacy.models.backends import backend_of
 from primacy.models.base import Model
 from primacy.runs.trials import Prompting
 from primacy.stats.bias import detectable_first_third
-from primacy.stats.estimates import Frozen
+from primacy.stats.intervals import Frozen
 from primacy.tasks.orders import Trial
 
 log = logging.getLogger("primacy")

@@ -88,9 +88,6 @@ def _rest_text(values: tuple[object, ...]) -> str:
     return json.dumps(kept)[1:]
 
 
-# A run as it is read back: all that a report needs, and no model.
-
-
 @dataclass(frozen=True, kw_only=True)
 class Run:
     config: RunConfig

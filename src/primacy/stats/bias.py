@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from primacy.stats.estimates import Verdict
-from primacy.stats.intervals import Interval
+from primacy.stats.intervals import Interval, Verdict
 from primacy.stats.redraws import draws_for, permute_slots, redraw_orders
 from primacy.stats.slots import Picks, third_weights
 from primacy.stats.trials import Floats, Ints

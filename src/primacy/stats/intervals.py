@@ -1,16 +1,17 @@
-"""95% intervals for a bounded mean, when trials depend on each other by item and by order.
-
-The variance is two-way cluster-robust (Cameron, Gelbach and Miller 2011). It becomes a Clopper-Pearson interval at the
-effective sample size (Korn and Graubard 1998), which stays inside the bounds and keeps its coverage near them.
-"""
+"""Estimates, as every summary gives them, and their 95% intervals."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict
 from scipy import special
 
 from primacy.stats.trials import Floats, Ints, Mask, Trials, sums
+
+# 95% intervals for a bounded mean, when trials depend on each other by item and by order.
+# The variance is two-way cluster-robust (Cameron, Gelbach and Miller 2011). It becomes a Clopper-Pearson interval at
+# the effective sample size (Korn and Graubard 1998), which stays inside the bounds and keeps its coverage near them.
 
 Z = 1.959963984540054
 
@@ -90,3 +91,56 @@ def _effective_count(group: Ints, weight: Floats) -> float:
 
 def _small_sample(count: float) -> float:
     return count / max(count - 1, 0.5)
+
+
+# The forms in which every summary gives its figures.
+
+Verdict = Literal["biased", "no_bias_found", "inconclusive"]
+Effect = Literal["primacy", "middle", "recency"]
+
+MOST_FAILED = 0.1
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Estimate(Frozen):
+    """A figure with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Spem(Estimate):
+    """The Jensen-Shannon divergence of the slot shares from uniform, in nats, less its sampling floor."""
+
+    raw: float
+
+
+class Thirds(Frozen):
+    first: Estimate
+    middle: Estimate
+    last: Estimate
+
+
+class Doubt(Frozen):
+    """Why a run is inconclusive although its test gave a verdict."""
+
+    kind: str  # pattern, order, inferred, content or failures
+    reason: str  # a clause
+    remedy: str
+
+
+def estimate(interval: Interval) -> Estimate:
+    return Estimate(value=interval.value, low=interval.low, high=interval.high)
+
+
+def optional(interval: Interval | None) -> Estimate | None:
+    return None if interval is None else estimate(interval)
+
+
+def sign(figure: Estimate | None) -> int:
+    """The side of zero on which the whole interval lies, if either."""
+    return 0 if figure is None else (figure.low > 0) - (figure.high < 0)

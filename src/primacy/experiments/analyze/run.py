@@ -41,8 +41,6 @@ from primacy.runs.config import RunConfig, versions
 from primacy.runs.folder import TRIALS, RunFolder
 from primacy.runs.records import Run
 
-# Tell a log's format from its content, and read its files with that format's reader.
-
 Format = Literal[
     "an Inspect log", "an lm-eval log", "an MT-Bench log", "an Arena-Hard log", "in the long format",
     "a verdict table", "an AlpacaEval log",

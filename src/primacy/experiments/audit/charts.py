@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from primacy.experiments.audit.figures import Curve
 from primacy.render.charts import BLUE, GREY, INK, NARROW, PALE, RUST, WIDE, Layer, field, layer_of, layered
 from primacy.render.text import by_third, percent
-from primacy.stats.estimates import Estimate, Thirds
+from primacy.stats.intervals import Estimate, Thirds
 
 if TYPE_CHECKING:
     from altair import LayerChart

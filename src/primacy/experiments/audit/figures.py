@@ -3,7 +3,7 @@
 from typing import Literal
 
 from primacy.runs.config import FORMAT
-from primacy.stats.estimates import Doubt, Effect, Estimate, Frozen, Spem, Thirds, Verdict
+from primacy.stats.intervals import Doubt, Effect, Estimate, Frozen, Spem, Thirds, Verdict
 
 
 class Counts(Frozen):

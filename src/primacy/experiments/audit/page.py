@@ -22,7 +22,7 @@ from primacy.render.text import (
 )
 from primacy.runs.folder import RunFolder
 from primacy.runs.records import Run
-from primacy.stats.estimates import Estimate, sign
+from primacy.stats.intervals import Estimate, sign
 
 MAX_CANDIDATES = 20  # the leaders; summary.json has them all
 Figure = list[Cell]  # a name, an estimate and its sample

@@ -24,14 +24,11 @@ from primacy.stats.agreement import (
     winner,
 )
 from primacy.stats.bias import EFFECT_SHARE, measure_bias, verdict
-from primacy.stats.estimates import MOST_FAILED, Effect, Estimate, Spem, Thirds, estimate, optional
-from primacy.stats.intervals import Clusters, Interval
+from primacy.stats.intervals import MOST_FAILED, Clusters, Effect, Estimate, Interval, Spem, Thirds, estimate, optional
 from primacy.stats.paired import item_mean
 from primacy.stats.slots import Picks
 from primacy.stats.trials import MISSING, TIE, Trials
 from primacy.tasks.orders import ENUMERATE_UP_TO
-
-# Compute a run's summary from its records.
 
 FEWEST_CHOICES = 30  # with fewer, finding no bias says nothing
 _EFFECTS: tuple[Effect, ...] = ("primacy", "middle", "recency")

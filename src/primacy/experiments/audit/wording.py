@@ -10,9 +10,7 @@ from primacy.render.text import (
     percent,
 )
 from primacy.runs.config import RunConfig
-from primacy.stats.estimates import MOST_FAILED, Estimate
-
-# The number formats and the sentences that the terminal and the page share. All ASCII, so any terminal shows them.
+from primacy.stats.intervals import MOST_FAILED, Estimate
 
 MANY_FLIPS = 0.05  # a flip rate surely above this is set against a verdict of no bias
 SHORT_LIST = 5  # up to here a slot is easier to picture than a third
@@ -26,10 +24,6 @@ STATUSES = {
     "error": "Failed with an error",
 }
 _THIRD_OF = {"primacy": "first", "middle": "middle", "recency": "last"}
-
-
-def with_interval(share: Estimate) -> str:
-    return f"{percent(share.value)} {_interval(share)}"
 
 
 def first_of_two(summary: Summary) -> Estimate | None:
@@ -159,7 +153,7 @@ def _flips(summary: Summary, rate: Estimate) -> str:
     )
 
 
-# The page's prose on a run: how it was measured, what to do next, and what it was made with.
+# The method, and what to do next.
 
 
 def method(config: RunConfig, summary: Summary) -> list[Paragraph]:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from primacy.experiments.depth.figures import DepthSummary, DepthTrial, TacticFigures
+from primacy.experiments.depth.summary import DepthSummary, DepthTrial, TacticFigures
 from primacy.experiments.depth.tactics import ECHOED
 from primacy.experiments.kernel import Rows
 from primacy.render.blocks import Block, Cell, Chart, Page, Paragraph, Section, Table, cell, quoted, skipped_notes
 from primacy.render.charts import Axis, Series, Side, lines_chart, map_chart
 from primacy.render.text import count, p_value, points
 from primacy.runs.folder import MEASURES, RunFolder
-from primacy.stats.estimates import Estimate, sign
+from primacy.stats.intervals import Estimate, sign
 
 _DEPTH = Axis("Depth of the gold passage", ".0%")
 _SHAPES = {

@@ -19,13 +19,13 @@ from primacy.experiments.depth.questions import KINDS, Sample, asked_once, fitti
 from primacy.experiments.depth.tactics import TACTICS, DepthPrompter, Tactic
 from primacy.experiments.kernel import Runner
 from primacy.models.backends import backend_of, open_writer, writer_settings
-from primacy.render.progress import calls_progress
+from primacy.render.terminal import calls_progress
 from primacy.runs.calls import Calls
 from primacy.runs.config import RunConfig, versions_for
 from primacy.runs.dry_run import DryRun
 from primacy.runs.folder import MEASURES, SOURCES, RunFolder
 from primacy.runs.lifecycle import folder_for
-from primacy.runs.unread import refuse_all_failed
+from primacy.runs.trials import refuse_all_failed
 from primacy.tasks.options import read_template
 from primacy.tasks.templates import Prompter
 

@@ -11,7 +11,7 @@ from typing import Literal, get_args
 from primacy.data.items import Item, sample_key
 from primacy.data.questions import Question
 from primacy.data.words import key_words, sentences
-from primacy.experiments.depth.figures import DepthTrial
+from primacy.experiments.depth.summary import DepthTrial
 from primacy.models.backends import backend_of
 from primacy.models.base import Mode, Model
 from primacy.runs.calls import Calls, free, prompt_key, replies, written

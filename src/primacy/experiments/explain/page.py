@@ -5,21 +5,27 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from primacy.experiments.audit.examples import trial_rows
-from primacy.experiments.explain.figures import REGIONS, REMOVED, UNEDITED, ArmFigures, Change, Explanation
-from primacy.experiments.explain.summary import MOST_KEPT, MOST_LOSS
+from primacy.experiments.explain.summary import (
+    MOST_KEPT,
+    MOST_LOSS,
+    REGIONS,
+    REMOVED,
+    UNEDITED,
+    ArmFigures,
+    Change,
+    Explanation,
+)
 from primacy.experiments.kernel import Rows
 from primacy.render.blocks import Cell, Chart, Page, Section, Table, cell, quoted
 from primacy.render.charts import Axis, Series, intervals_chart, lines_chart
 from primacy.render.text import by_third, count, nats, points
 from primacy.runs.folder import RunFolder
-from primacy.stats.estimates import Estimate, sign
+from primacy.stats.intervals import Estimate, sign
 from primacy.stats.sinks import LEAST_SINK_RATE
 
 if TYPE_CHECKING:
     from altair import LayerChart
 
-
-# An explanation, for people: the doses, the controls, where attention went, and the side arms.
 
 _COLUMNS: dict[str, Callable[[ArmFigures], Cell]] = {
     "Items": lambda arm: Cell(f"{arm.items:,}"),

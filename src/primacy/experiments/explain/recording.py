@@ -7,7 +7,7 @@ import numpy as np
 
 from primacy.attention.edits import Marks
 from primacy.data.corpus import shipped_corpus
-from primacy.experiments.explain.figures import Look, Sink
+from primacy.experiments.explain.summary import Look, Sink
 from primacy.experiments.sinks.run import spots_of, token_name
 from primacy.stats.sinks import THRESHOLD, sinks_of
 from primacy.stats.slots import third_weights

@@ -19,8 +19,6 @@ from primacy.tasks.prompt import Answer, Prompt
 from primacy.tasks.replies import Reader
 from primacy.tasks.templates import Prompter
 
-# Turn an ask into the prompt that it stands for.
-
 
 class Prompts:
     def __init__(self, listed: Prompter, unlisted: Prompter, *, shared: bool) -> None:

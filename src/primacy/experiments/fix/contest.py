@@ -13,13 +13,11 @@ from primacy.data.items import Item
 from primacy.errors import InputError, ModelChangedError, ModelError, NotApplicableError
 from primacy.experiments.fix.asker import Asker, Outcome, failure
 from primacy.experiments.fix.dispatch import is_refusal
-from primacy.experiments.fix.figures import Decided, Entrant, Part, Proceedings, Spent, Unused
 from primacy.experiments.fix.remedies.base import POOL, Ask, Case, Fix, Steps, vote
 from primacy.experiments.fix.remedies.orders import Average
+from primacy.experiments.fix.summary import Decided, Entrant, Part, Proceedings, Spent, Unused
 from primacy.stats.paired import clearly_above_zero, standard_error
 from primacy.stats.trials import Floats
-
-# The contest: fit on some items, race the fixes on others, and measure them on a third part that decided nothing.
 
 FITTING_ITEMS = 32
 FIRST_HEAT = 32  # items; each later heat doubles the total

@@ -16,12 +16,11 @@ from primacy.models.backends import backend_of
 from primacy.models.base import Model
 from primacy.models.hosted.openai import check_scorable
 from primacy.runs.calls import Call, Calls
-from primacy.runs.unread import Watch
+from primacy.runs.trials import Watch
 from primacy.tasks.prompt import Answer, Prompt
 
 log = logging.getLogger("primacy")
 
-# Make the calls that fixes want: store each answer, ask failed calls again, and stop where going on is a waste.
 
 TRIES = 3  # of one call, each with the endpoint's own retries
 LONGEST_OUTAGE = 64  # failed calls in a row
@@ -113,9 +112,6 @@ def by_item(answer: Answer, wanted: Wanted) -> Answer:
     if answer.logprobs is not None:
         logprobs = tuple(map(dict(zip(options, answer.logprobs, strict=True)).get, range(len(wanted.item.options))))
     return replace(answer, choice=None if answer.choice is None else options[answer.choice], logprobs=logprobs)
-
-
-# Count a fix's calls without making them.
 
 
 class Rehearsal(Dispatcher):

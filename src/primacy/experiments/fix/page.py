@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from primacy.experiments.audit.examples import trial_row
-from primacy.experiments.fix.figures import ContestSummary, Decided, Standing
+from primacy.experiments.fix.summary import ContestSummary, Decided, Standing
 from primacy.experiments.kernel import Rows
 from primacy.render.blocks import Block, Cell, Chart, ExamplesLink, Page, Section, Table, cell
 from primacy.render.charts import BLUE, GREY, RUST, Axis
@@ -14,7 +14,7 @@ from primacy.render.scatter import NamedPoint, scatter_chart
 from primacy.render.text import count, nats, one_line, percent, points
 from primacy.runs.folder import TRIALS, RunFolder
 from primacy.runs.records import Record, Run
-from primacy.stats.estimates import Estimate, sign
+from primacy.stats.intervals import Estimate, sign
 
 if TYPE_CHECKING:
     from altair import LayerChart

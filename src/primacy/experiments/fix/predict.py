@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 from primacy.data.items import Dataset, Item, fingerprint
 from primacy.errors import InputError, ModelError
-from primacy.experiments.audit.setup import announce_data
+from primacy.experiments.audit.run import announce_data
 from primacy.experiments.fix.asker import Asker
 from primacy.experiments.fix.dispatch import Dispatcher, Rehearsal
 from primacy.experiments.fix.predictor import Prediction, Predictor, load_fix, rehearsed
@@ -22,7 +22,7 @@ from primacy.experiments.kernel import Command, Listing
 from primacy.models.options import ChooserOptions
 from primacy.options import CallingOptions, Flag
 from primacy.render.export import csv_lines, write_csv
-from primacy.render.progress import calls_progress
+from primacy.render.terminal import calls_progress
 from primacy.runs.calls import Calls
 from primacy.runs.config import RunConfig, versions_for
 from primacy.runs.dry_run import DryRun
@@ -141,8 +141,6 @@ def _write(found: list[Prediction], out: Path, folder: RunFolder) -> None:
     write_predictions(found, out)
     log.info(f"Predictions: {out}")
 
-
-# A prediction, and the files that predictions are written to.
 
 _JSON_START = re.compile(rb'\[?\s*\{\s*"item": .*"confidence": ', re.DOTALL)
 

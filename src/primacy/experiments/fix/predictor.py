@@ -19,7 +19,7 @@ from primacy.data.items import Dataset, Item
 from primacy.data.labels import read_labels
 from primacy.data.loader import load_dataset
 from primacy.errors import InputError
-from primacy.experiments.audit.setup import prompter_for
+from primacy.experiments.audit.run import prompter_for
 from primacy.experiments.fix.asker import Asker, Outcome, Prompts
 from primacy.experiments.fix.dispatch import Dispatcher, Rehearsal
 from primacy.experiments.fix.remedies import kinds
@@ -28,12 +28,12 @@ from primacy.models.backends import backend_of, open_model, variants
 from primacy.models.base import Mode, Model
 from primacy.models.options import ChooserOptions
 from primacy.models.trust import check_server
-from primacy.render.progress import calls_progress
+from primacy.render.terminal import calls_progress
 from primacy.runs.calls import Calls
 from primacy.runs.config import RunConfig
 from primacy.runs.dry_run import DryRun
 from primacy.runs.folder import CALLS, CONTEST, FIX, differences
-from primacy.stats.estimates import Frozen
+from primacy.stats.intervals import Frozen
 
 # `fix.json`: all that is needed to apply a fix again. It holds no key, no code and no item.
 
@@ -108,8 +108,6 @@ class Prediction:
     confidence: float | None  # the chance that it is right, as measured in the contest
     status: str  # ok, tie, unparsed or error
 
-
-# A saved fix, loaded with its model.
 
 BATCH = 128  # items decided together
 

@@ -10,26 +10,25 @@ import numpy as np
 
 from primacy.data.items import Item, sample
 from primacy.errors import InputError
-from primacy.experiments.audit.setup import Setup, check, set_up
+from primacy.experiments.audit.run import Setup, check, set_up
 from primacy.experiments.fix.asker import Asker
 from primacy.experiments.fix.contest import Contest, Split, split, with_reference
 from primacy.experiments.fix.dispatch import Dispatcher, Rehearsal
-from primacy.experiments.fix.figures import Decided
 from primacy.experiments.fix.options import FixOptions
 from primacy.experiments.fix.predictor import KEPT, Confidence, SavedFix, asker_for, read_fix, rehearsed
 from primacy.experiments.fix.remedies import chosen
 from primacy.experiments.fix.remedies.base import Fix
-from primacy.experiments.fix.summary import repeats_among, summarise_contest
+from primacy.experiments.fix.summary import Decided, repeats_among, summarise_contest
 from primacy.experiments.kernel import Runner
 from primacy.models.backends import backend_of, given_settings, variants
-from primacy.render.progress import calls_progress
+from primacy.render.terminal import calls_progress
 from primacy.runs.calls import Calls
 from primacy.runs.config import RunConfig
 from primacy.runs.dry_run import DryRun
 from primacy.runs.files import read_lines
 from primacy.runs.folder import CONTEST, FIX, SERVED, TRIALS, RunFolder
 from primacy.runs.lifecycle import end_run, folder_for
-from primacy.runs.unread import unreadable
+from primacy.runs.trials import unreadable
 from primacy.stats.paired import fit_confidence
 from primacy.tasks.orders import Trial
 from primacy.tasks.templates import unlisted_template

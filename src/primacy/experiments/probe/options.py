@@ -6,8 +6,8 @@ from pydantic import BeforeValidator, Field, NonNegativeInt
 
 from primacy.data.config_files import comma_list, number_list
 from primacy.errors import InputError
-from primacy.experiments.probe.figures import PROBES
 from primacy.experiments.probe.prober import LEAST_TOKENS
+from primacy.experiments.probe.summary import PROBES
 from primacy.models.options import AnyModel, Generate, WriterOptions
 from primacy.options import CallingOptions, Flag
 from primacy.tasks.options import CorpusColumn, CorpusFile

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from primacy.experiments.kernel import Rows
-from primacy.experiments.probe.figures import CHANGED, ProbeFigures, ProbeSummary
+from primacy.experiments.probe.summary import CHANGED, ProbeFigures, ProbeSummary
 from primacy.render.blocks import Block, Cell, Chart, Page, Section, Table, cell, quoted
 from primacy.render.charts import Axis, Side, heads_chart, lines_chart, map_chart
 from primacy.render.text import count, percent, points

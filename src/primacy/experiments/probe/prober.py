@@ -10,7 +10,7 @@ import numpy as np
 
 from primacy.data.corpus import Corpus
 from primacy.errors import ModelError, NotApplicableError
-from primacy.experiments.probe.figures import CHANGED, ProbeSample
+from primacy.experiments.probe.summary import CHANGED, ProbeSample
 from primacy.models.base import Mode
 from primacy.stats.trials import Floats, Ints
 

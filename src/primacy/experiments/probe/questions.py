@@ -7,15 +7,11 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from primacy.experiments.probe.figures import ProbeAnswer
+from primacy.experiments.probe.summary import TASKS, ProbeAnswer
 from primacy.models.base import Model
 from primacy.runs.folder import RunFolder
 from primacy.tasks.prompt import Answer, Prompt, Status
 from primacy.tasks.replies import after_thinking, shortened
-
-# Questions about a run of digits: copy one end, or count (Barbero et al. 2024). The wording is ours.
-
-TASKS = {"copy": ("last", "first", "hinted", "alternating"), "count": ("ones", "random", "sum", "told")}
 
 
 class DigitQuestion(NamedTuple):

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from primacy.data.corpus import Corpus, read_corpus
 from primacy.errors import InputError, ModelError, NotApplicableError
 from primacy.experiments.kernel import Runner
-from primacy.experiments.probe.figures import PROBE_LINES, PROBES, Key, ProbeAnswer, ProbeSample
 from primacy.experiments.probe.options import ProbeOptions
 from primacy.experiments.probe.prober import LEAST_TOKENS, LENGTHS, TOKENS, Prober
-from primacy.experiments.probe.questions import DIGIT_LENGTHS, TASKS, answered, plan_asks
+from primacy.experiments.probe.questions import DIGIT_LENGTHS, answered, plan_asks
+from primacy.experiments.probe.summary import PROBE_LINES, PROBES, TASKS, Key, ProbeAnswer, ProbeSample
 from primacy.models.backends import backend_of, open_writer
 from primacy.models.base import Model
 from primacy.runs.config import RunConfig, versions_for

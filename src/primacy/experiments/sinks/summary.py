@@ -12,7 +12,7 @@ from primacy.errors import InputError
 from primacy.runs.config import FORMAT, RunConfig
 from primacy.runs.folder import MEASURES, RunFolder
 from primacy.runs.journal import JournalFormat
-from primacy.stats.estimates import Estimate, Frozen, estimate
+from primacy.stats.intervals import Estimate, Frozen, estimate
 from primacy.stats.paired import item_mean, plain_mean
 from primacy.stats.sinks import THRESHOLD, watched
 

@@ -14,7 +14,7 @@ from primacy.data.loader import is_named
 from primacy.errors import InputError
 from primacy.experiments import audit, summaries
 from primacy.experiments.kernel import Experiment
-from primacy.experiments.study.figures import PLAIN, UNEDITED, StoredCell, Task
+from primacy.experiments.study.summary import PLAIN, UNEDITED, StoredCell, Task
 from primacy.models.backends import backend_of
 from primacy.models.options import ModelOptions
 from primacy.options import CallingOptions

@@ -7,16 +7,14 @@ from urllib.parse import quote
 
 from primacy.errors import InputError, ModelError, PrimacyError
 from primacy.experiments.kernel import Rows
-from primacy.experiments.study.figures import CellName, Fit, Regression, StudyCell, StudySummary, Term
 from primacy.experiments.study.grid import TASKS
+from primacy.experiments.study.summary import CellName, Fit, Regression, StudyCell, StudySummary, Term
 from primacy.render.blocks import Cell, Chart, Example, Examples, Page, Section, Table, cell
 from primacy.render.charts import Axis, Side, map_chart
 from primacy.render.scatter import NamedPoint, scatter_chart
 from primacy.render.text import VERDICTS, by_third, count, nats, one_line, p_value
 from primacy.runs.folder import CELLS, NOT_RUN, REPORT, RunFolder
 from primacy.stats.bias import ALPHA
-
-# A study's cells side by side, as a page.
 
 NAME_LENGTH = 70
 _SPEM = Axis("Slot bias (SPEM)", "~f")
@@ -201,7 +199,7 @@ def _every_cell(summary: StudySummary) -> Iterator[str | Table]:
         )
 
 
-# The regression of a study's effects, as a page.
+# The regression of the cells' effects.
 
 INFLATED = 10  # a variance inflation factor
 METHOD = (

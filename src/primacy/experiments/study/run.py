@@ -7,9 +7,9 @@ from pathlib import Path
 
 from primacy.errors import InputError, ModelError, PrimacyError
 from primacy.experiments.kernel import Listing, Runner
-from primacy.experiments.study.figures import CellCost, CellName, Grid, StoredCell
 from primacy.experiments.study.grid import TASKS, CellPlan, Study, read_study
 from primacy.experiments.study.options import CellOverrides, StudyOptions
+from primacy.experiments.study.summary import CellCost, CellName, Grid, StoredCell
 from primacy.models.backends import Kept, backend_of
 from primacy.models.redaction import Redactor, keys_in_environment
 from primacy.models.trust import check_model

@@ -1,38 +1,128 @@
-"""Compute a study's figures from its cells' records, and regress their effects."""
+"""What a study stores, and the figures computed from its cells' records."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from primacy.errors import InputError
+from primacy.experiments.audit.figures import Summary
 from primacy.experiments.audit.summary import by_rule, fine_p_value, summarise
-from primacy.experiments.study.figures import (
-    OUTCOMES,
-    EffectCount,
-    Fit,
-    Grid,
-    Outcome,
-    Regression,
-    StoredCell,
-    StudyCell,
-    StudySummary,
-    Term,
-    outcomes,
-)
 from primacy.experiments.summaries.summary import summary_of_shares
-from primacy.runs.config import RunConfig
+from primacy.runs.config import FORMAT, RunConfig
 from primacy.runs.files import read_model
 from primacy.runs.folder import STUDY, RunFolder
 from primacy.runs.records import Run
 from primacy.stats.bias import ALPHA
-from primacy.stats.estimates import estimate
+from primacy.stats.intervals import Effect, Estimate, Frozen, estimate
 from primacy.stats.regression import Predictors, design_of, firth, holm, inflation, redundant, separation
 from primacy.stats.trials import Mask
 
-# Compute a study's figures from its cells' records.
+Task = Literal["audit", "summaries"]
+Outcome = Effect | Literal["none"]
+OUTCOMES: tuple[Outcome, ...] = ("primacy", "middle", "recency", "none")
+PLAIN, UNEDITED = "plain", "none"
+
+
+def outcomes(effects: Sequence[Effect]) -> Sequence[Outcome]:
+    return effects or ("none",)
+
+
+class CellName(Frozen):
+    """A cell, by the names that the study's file gives."""
+
+    model: str
+    data: str
+    prompt: str = PLAIN
+    edit: str = UNEDITED
+
+    @property
+    def system(self) -> str:
+        """All but the data."""
+        return ", ".join([self.model, *[self.prompt] * (self.prompt != PLAIN), *[self.edit] * (self.edit != UNEDITED)])
+
+    @property
+    def title(self) -> str:
+        return f"{self.system} on {self.data}"
+
+
+class StoredCell(CellName):
+    task: Task
+    family: str | None = None
+    parameters: int | None = None
+    folder: str | None = Field(default=None, pattern=re.compile(r"^\w[\w.-]*\Z"))  # within the study's `cells`
+    error: str | None = None
+    exit_status: int = 0  # that the cell would have had as a command of its own
+
+
+class Grid(Frozen):
+    """`study.json`."""
+
+    format: int = FORMAT
+    cells: list[StoredCell]
+
+
+class CellCost(CellName):
+    """What a cell would ask, or why it would fail."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    error: str | None = None
+
+
+class StudyCell(Summary, StoredCell):
+    """One that failed has an `error`, and no figures."""
+
+    p_corrected: float | None
+
+
+class EffectCount(Frozen):
+    effect: Outcome
+    cells: int  # where the test rejects, and the third takes over 40%
+    corrected: int  # the same, with p-values corrected for the number of cells
+    by_rule: int  # by the 40% rule alone, as published
+
+
+class Term(Frozen):
+    name: str
+    coefficient: Estimate  # in log-odds
+    p_value: float
+
+
+class Fit(Frozen):
+    outcome: Outcome
+    events: int  # cells with this outcome
+    withheld: str | None = None  # why there are no terms
+    separation: Literal["complete", "quasi-complete"] | None = None
+    separated_by: tuple[tuple[str, ...], ...] = ()  # each smallest set of predictors that splits the outcome
+    terms: tuple[Term, ...] = ()
+
+
+class Regression(Frozen):
+    cells: int
+    left_out: int  # tested cells that lack a predictor
+    baseline: str | None  # the family that the others are compared with
+    unknown: list[str]  # predictors that most cells lack
+    redundant: dict[str, tuple[str, ...]]  # predictors left out, each with those that determine it; none if constant
+    inflation: dict[str, float]  # each remaining predictor's variance inflation factor
+    fits: list[Fit]
+
+
+class StudySummary(Frozen):
+    format: int = FORMAT
+    cells: list[StudyCell]
+    tested: int
+    inconclusive: int = 0  # of those; they have no outcome, and enter neither the counts nor the regression
+    failed: int
+    counts: list[EffectCount]
+    regression: Regression
+    warnings: list[str]
+    notes: list[str]
+
 
 DRAWS_A_CELL = 100  # so that the least p-value, times the number of cells, is still well under 5%
 

@@ -34,8 +34,7 @@ from primacy.runs.executors import Executor
 from primacy.runs.folder import SERVED, SOURCES, RunFolder
 from primacy.runs.lifecycle import open_run
 from primacy.runs.records import Record
-from primacy.runs.trials import Job, Prompting, complete_trials
-from primacy.runs.unread import refuse_all_failed, watch
+from primacy.runs.trials import Job, Prompting, complete_trials, refuse_all_failed, watch
 from primacy.tasks.options import read_template
 from primacy.tasks.orders import Trial, plan
 from primacy.tasks.prompt import Answer, Prompt, ranked

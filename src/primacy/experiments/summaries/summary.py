@@ -10,7 +10,7 @@ from primacy.experiments.audit.figures import Summary
 from primacy.experiments.audit.summary import summarise
 from primacy.runs.folder import CONFIG, RunFolder
 from primacy.runs.records import Run
-from primacy.stats.estimates import MOST_FAILED, Doubt, Effect, Estimate, Frozen, Spem, Thirds, Verdict, estimate
+from primacy.stats.intervals import MOST_FAILED, Doubt, Effect, Estimate, Frozen, Spem, Thirds, Verdict, estimate
 from primacy.stats.paired import SIGNED, item_mean, plain_mean
 from primacy.stats.slots import shares_of, third_weights
 from primacy.tasks.prompt import Status

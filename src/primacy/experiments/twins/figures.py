@@ -8,8 +8,7 @@ from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 from primacy.errors import InputError
 from primacy.runs.config import FORMAT
 from primacy.runs.folder import SIZES
-from primacy.stats.estimates import Estimate, Frozen
-from primacy.stats.intervals import Interval
+from primacy.stats.intervals import Estimate, Frozen, Interval
 
 # What training stores: `training.json` beside a twin, and in each checkpoint. Reading it needs no torch.
 

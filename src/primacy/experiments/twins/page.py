@@ -24,10 +24,8 @@ from primacy.render.blocks import Block, Cell, Chart, Page, Section, Table, cell
 from primacy.render.charts import Axis, Series, lines_chart
 from primacy.render.text import count, nats, percent, points
 from primacy.runs.folder import RunFolder
-from primacy.stats.estimates import sign
+from primacy.stats.intervals import sign
 from primacy.stats.sinks import LEAST_SINK_RATE
-
-# A comparison of twins, as a page.
 
 _FINDINGS = {
     "sink": "Without a sink, most of the bias is gone",

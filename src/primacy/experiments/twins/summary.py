@@ -38,8 +38,7 @@ from primacy.experiments.twins.recipes import UNTRAINED
 from primacy.runs.config import RunConfig
 from primacy.runs.files import read_model
 from primacy.runs.folder import TWINS, RunFolder
-from primacy.stats.estimates import Estimate, estimate, optional, sign
-from primacy.stats.intervals import Interval
+from primacy.stats.intervals import Estimate, Interval, estimate, optional, sign
 from primacy.stats.paired import (
     ANY,
     SHARE,

@@ -5,9 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from primacy.errors import InputError, NotApplicableError
+from primacy.errors import NotApplicableError
 from primacy.graphs.patterns import Band, Pattern
-from primacy.models.backends import backend_of
 from primacy.models.local.loading import find_config
 from primacy.models.local.twin import TwinConfig, graph_of
 
@@ -16,8 +15,6 @@ _FULL, _SLIDING = ("full_attention", "global", "attention"), ("sliding_attention
 
 def own_graph(model: Any, revision: str | None, remote_code: bool) -> tuple[str, list[Pattern]]:
     """Its name, and a pattern for each of its layers."""
-    if not backend_of(model).edits:
-        raise InputError("A graph is read from a local model's configuration. Give a Hub id or a folder.")
     if isinstance(model, str | os.PathLike):
         name, config = os.fspath(model), find_config(os.fspath(model), revision=revision, remote_code=remote_code)
         name = Path(name).resolve().name if Path(name).is_dir() else name
