@@ -29,6 +29,6 @@ from .experiments.twins import twins as twins
 from .experiments.twins.run import load_twin as load_twin
 from .models.local.edited import edited as edited
 from .runs.dry_run import DryRun as DryRun
-from .stats.estimates import Estimate as Estimate
+from .stats.intervals import Estimate as Estimate
 
 __version__: str
