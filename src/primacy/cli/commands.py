@@ -101,7 +101,7 @@ def _run(command: Command[Any], options: Options, output: OutputOptions, said: s
     with planned_output(output.csv):
         outcome = command.call(options)
     if output.as_json:
-        for warning in outcome.warnings if isinstance(outcome, Result) else ():
+        for warning in outcome._page.warnings if isinstance(outcome, Result) else ():
             say(f"Warning: {warning}")
         print(json.dumps(outcome.to_dict(), indent=2))
     elif isinstance(outcome, Result):
