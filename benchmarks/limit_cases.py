@@ -1,6 +1,6 @@
 """The cases of limits.py. Each writes an input of some size into the working folder, and has primacy use it.
 
-The sizes are those of docs/limits.md, written out again, so that a limit that moves away from the manual is caught.
+The sizes are those of docs/reference/limits.md, written out again, so that a limit that moves away from it is caught.
 """
 
 import gzip

@@ -1,4 +1,4 @@
-"""Try each limit of docs/limits.md at its edge and past it, in a process with a cap on its memory and its time.
+"""Try each limit of docs/reference/limits.md at its edge and past it, in a process with capped memory and time.
 
 python benchmarks/limits.py [CASE ...] [--only edge|past] [--size N]
 

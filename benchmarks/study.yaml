@@ -1,4 +1,4 @@
-# The study in docs/study-results.md. The two files are looked for in --data-dir, beside the named sets' folders.
+# The study in docs/results/study.md. The two files are looked for in --data-dir, beside the named sets' folders.
 name: small models
 
 models:

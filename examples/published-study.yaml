@@ -6,7 +6,7 @@
 # snapshots: put in those that you can reach.
 #
 # It needs OPENAI_API_KEY, a Hub login with access to Llama 2, and about 160 GB of GPU memory for the 70B models.
-# TACRED is licensed by the LDC: docs/data.md says what its folder must hold.
+# TACRED is licensed by the LDC: docs/reference/data.md says what its folder must hold.
 #
 #   primacy study examples/published-study.yaml --dry-run
 #   primacy study examples/published-study.yaml --executor ray --worker-gpus 2
@@ -43,5 +43,5 @@ settings:
   limit: 3000
   orders: 2
   skip_unfit: true
-  embed: whole  # as published; see docs/summaries.md for the bias that this adds
+  embed: whole  # as published; see docs/results/study.md for the bias that this adds
   encoder: FacebookAI/roberta-large
