@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # One thread a worker: PyTorch's threads spin against each other when workers share the cores.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto
 
-.PHONY: demo install test test-slow lint
+.PHONY: demo install test test-slow lint docs
 
 demo: .venv/.local
 	$(BIN)/primacy demo
@@ -24,6 +24,9 @@ lint: .venv/.all
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/.docs
+	$(BIN)/mkdocs build --strict
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "primacy needs Python 3.11 or later: run make with PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
@@ -32,6 +35,10 @@ $(BIN)/python:
 	$(INSTALL) --editable '.[local]'
 	touch $@
 
+.venv/.docs: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[docs]'
+	touch $@
+
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[all,dev,bench]'
-	touch .venv/.local $@
+	$(INSTALL) --editable '.[all,dev,bench,docs]'
+	touch .venv/.local .venv/.docs $@
