@@ -133,3 +133,17 @@ def test_bad_input_exits_with_2(arguments, message):
 def test_help_imports_nothing_heavy():
     program = "import sys, primacy.cli.main; print(*{'numpy', 'pydantic', 'torch', 'jinja2'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "\n"
+
+
+def test_a_note_is_printed_once():
+    write_csv("data.csv", rows(12))
+    with MockServer(lambda prompt: "refund") as server:
+        status, out, err = primacy("audit", "data.csv", "--model", "openai:m", "--base-url", server.openai_url)
+    assert (status, (out + err).count("gold is read as the option's text")) == (0, 1)
+
+
+def test_a_closed_pipe_is_no_fault():
+    write_csv("data.csv", rows(12))
+    process = start("audit", "data.csv", "--model", "openai:m", "--dry-run")
+    process.stdout.close()
+    assert (process.wait(60), "Error" in process.stderr.read()) == (141, False)

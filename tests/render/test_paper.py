@@ -41,7 +41,7 @@ def test_every_chart_and_table_of_the_page_is_exported(name):
     assert all(ElementTree.parse(path).getroot().tag.endswith("svg") for path in paper.glob("*.svg"))
     assert all(path.read_bytes().startswith(b"%PDF") for path in paper.glob("*.pdf"))
     method = (paper / "method.txt").read_text()
-    assert method.count("\n") == 1 and "as measured by primacy 0.1.0" in method and "Intervals: " in method
+    assert method.count("\n") == 1 and "with primacy 0.1.0 (" in method and " Intervals. " in method
 
 
 def test_an_exported_table_holds_the_summarys_numbers():

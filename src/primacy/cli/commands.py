@@ -33,7 +33,7 @@ class OutputOptions(Options):
 
     heading = "Output"
     as_json: Annotated[bool, Flag("", "Print the result alone, as JSON.", name="--json")] = False
-    csv: Annotated[Path | None, Flag("FILE", "Also write the trials to this CSV file.")] = None
+    csv: Annotated[Path | None, Flag("FILE", "Also write the trials, or else the figures, to this CSV file.")] = None
     max_flip_rate: Annotated[Share, Flag("X", "Exit with 1 unless the flip rate is surely under X.")] = None
     max_spem: Annotated[Share, Flag("X", "Exit with 1 unless the slot bias (SPEM) is surely under X.")] = None
 
@@ -156,6 +156,9 @@ def expected_failures() -> Iterator[set[str]]:
     except PrimacyError as error:
         say(f"Error: {error}")
         raise typer.Exit(error.exit_status) from None
+    except BrokenPipeError:  # as from `| head`. The status is the one that a shell gives it
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(141) from None
     except KeyboardInterrupt:
         say("Interrupted. The trials so far are kept: run the same command again to resume.")
         raise typer.Exit(130) from None

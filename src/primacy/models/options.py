@@ -71,7 +71,7 @@ class EndpointOptions(Options):
 class ReplyOptions(Options):
     heading = "Prompt and answer"
     system: Annotated[str | None, Flag("TEXT", "A system message.")] = None
-    max_tokens: Annotated[PositiveInt | None, Flag("N", "The longest reply.")] = None
+    max_tokens: Annotated[PositiveInt | None, Flag("N", "The longest reply. Default: enough for an answer.")] = None
 
 
 Generate = Annotated[bool, Flag("", "Have a local model write a reply, instead of scoring the options.")]

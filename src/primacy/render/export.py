@@ -56,12 +56,9 @@ def paper_files(page: Page) -> Iterator[tuple[str, str | bytes]]:
             f"{name}.tex",
             "% Needs the package booktabs.\n" + _float("table", _tabular(table), f"{title} {page.title}."),
         )
-    version = page.config.versions.get("primacy", "")
-    opening = f"The figures ({page.kind}) are for {page.title}, with {page.size}, as measured by primacy {version}"
-    yield (
-        "method.txt",
-        plain(" ".join([f"{opening.strip()}.", *(f"{lead}: {text}" for lead, text in page.method)])) + "\n",
-    )
+    tool = f"primacy {page.config.versions.get('primacy', '')}".strip()
+    opening = f"We measured {page.title} with {tool} ({page.kind}: {page.size})."
+    yield "method.txt", plain(" ".join([opening, *(f"{lead}. {text}" for lead, text in page.method)])) + "\n"
 
 
 def _slug(title: str) -> str:

@@ -23,9 +23,6 @@ DataDir = Annotated[
 ]
 Split = Annotated[str | None, Flag("NAME", "The split of a named or Hub set. Default: test.")]
 IdColumn = Annotated[str | None, Flag("COL", "The items' ids.")]
-Template = Annotated[  # in Python, also the template itself
-    str | Path | None, Flag("FILE", "Your prompt, as Jinja2 that uses text, options and any column.", reads=True)
-]
 CorpusFile = Annotated[Any, Flag("FILE", "Text, or JSON Lines with `text`. Default: a shipped text.", reads=True)]
 CorpusColumn = Annotated[str | None, Flag("COL", "The corpus's text column, if it has another name.")]
 
@@ -54,7 +51,9 @@ class DataOptions(ItemOptions):
 
 class PromptOptions(Options):
     heading = "Prompt and answer"
-    template: Template = None
+    template: Annotated[  # in Python, also the template itself
+        str | Path | None, Flag("FILE", "Your prompt, as Jinja2 that uses text, options and any column.", reads=True)
+    ] = None
     answer: Annotated[
         AnswerKind | None,
         Flag("text|letter|number", "How the model names its pick. Default: text; letter for a judge."),

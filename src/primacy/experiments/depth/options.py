@@ -1,6 +1,7 @@
 """What a user can set of `depth`."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PositiveInt
@@ -9,7 +10,7 @@ from primacy.data.config_files import comma_list, number_list
 from primacy.experiments.depth.tactics import TACTICS, Tactic
 from primacy.models.options import AnyModel, WriterOptions
 from primacy.options import CallingOptions, Flag, Options
-from primacy.tasks.options import IdColumn, SampleOptions, Split, Template
+from primacy.tasks.options import IdColumn, SampleOptions, Split
 
 MAX_LENGTH = 10_000  # passages in a prompt
 
@@ -57,7 +58,10 @@ class DepthOptions(QuestionOptions, SampleOptions, WriterOptions, CallingOptions
         Flag("NAME[,NAME...]", "The layouts to try, or all. plain is always tried."),
     ] = TACTICS
     chunk: Annotated[PositiveInt, Flag("N", "Passages in each step of a running summary.")] = 5
-    template: Template = None
+    template: Annotated[
+        str | Path | None,
+        Flag("FILE", "Your prompt, as Jinja2: text is the question, and options its passages.", reads=True),
+    ] = None
     limit: Annotated[
         PositiveInt | None, Flag("N", "Use a seeded sample of N questions. Default: all, or 100 made up.")
     ] = None

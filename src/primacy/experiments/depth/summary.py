@@ -206,7 +206,9 @@ def _tactic(name: str, grids: Grids, plain: Grids, unaided: Floats, seed: int) -
     failing = _failure_bias(grids, seed)
     doubts = list(depth_doubts(grids, verdict, bool(failing), seed))
     if accuracy.value > 0:
-        doubts += needless(verdict, None if np.isnan(overall - unaided).all() else _mean(overall - unaided, SIGNED))
+        doubts += needless(
+            verdict, accuracy, None if np.isnan(overall - unaided).all() else _mean(overall - unaided, SIGNED)
+        )
     verdict = "inconclusive" if doubts else verdict
     ends = _mean(first - middle, SIGNED), _mean(last - middle, SIGNED)
     gain = _gain(grids, plain, lambda own: own.paired, lambda own: own.paired) if name != "plain" else None
@@ -325,12 +327,15 @@ def depth_doubts(grids: Grids, verdict: Verdict, failures_differ: bool, seed: in
         yield Doubt(kind="inferred", reason=reason, remedy=REMEDIES["cut_off"])
 
 
-def needless(verdict: Verdict, help_given: Estimate | None) -> Iterator[Doubt]:
+def needless(verdict: Verdict, accuracy: Estimate, help_given: Estimate | None) -> Iterator[Doubt]:
     """`help_given` is the accuracy among the passages less that with none. Depth can only cost what they give."""
     if help_given is None:
         if verdict == "no_bias_found":
             reason = "every call with no passages failed, so the questions may not need them"
             yield Doubt(kind="failures", reason=reason, remedy=REMEDIES["error"])
+    elif verdict != "biased" and accuracy.value <= TOLERANCE:
+        reason = "the model is seldom right even with the passages, so depth cannot show"
+        yield Doubt(kind="passages", reason=reason, remedy="Try shorter lists, or another model.")
     elif verdict != "biased" and (
         help_given.value <= TOLERANCE or (verdict == "no_bias_found" and help_given.low <= 0)
     ):

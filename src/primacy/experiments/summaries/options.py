@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PositiveInt
 from primacy.data.config_files import comma_list
 from primacy.models.options import AnyModel, WriterOptions
 from primacy.options import CallingOptions, Flag
-from primacy.tasks.options import DesignOptions, Split, Template
+from primacy.tasks.options import DesignOptions, Split
 from primacy.tasks.templates import DIRECTIVES
 
 Embedding = Literal["sentences", "whole"]
@@ -33,7 +33,10 @@ class SummariesOptions(DesignOptions, WriterOptions, CallingOptions):
     model: AnyModel
     text: Annotated[str | None, Flag("COL", "The articles. An obvious column is found without this.")] = None
     split: Split = None
-    template: Template = None
+    template: Annotated[
+        str | Path | None,
+        Flag("FILE", "Your prompt, as Jinja2: options are the articles, and text any directive.", reads=True),
+    ] = None
     articles: Annotated[int, Field(ge=2, le=200), Flag("N", "Articles in a list, such as 5, 10 or 20.")] = 5
     max_words: Annotated[
         PositiveInt | None, Flag("N", "Shorten every article to its first N words. Default: whole.")

@@ -208,7 +208,7 @@ def _shape(layers: int, heads: int, width: int, mlp: int) -> dict[str, int]:
     return {"layers": layers, "heads": heads, "width": width, "mlp": mlp}
 
 
-# Chosen for a sink in the softmax twin alone, close losses and some skill: see docs/twins.md.
+# Chosen for a sink in the softmax twin alone, close losses and some skill: see docs/reference/twins.md.
 _LAPTOP = (
     _SMALL
     | _shape(3, 2, 64, 128)
@@ -216,7 +216,7 @@ _LAPTOP = (
     | {"steps": 3500, "batch": 16, "rate": 6e-3, "schedule": "cosine", "decay": 0.3, "tracks": 10}
     | {"limit": 240, "orders": 6, "corpus": "hf:Salesforce/wikitext:wikitext-103-raw-v1"}
 )
-# Two are scaled to this short context, where they would otherwise do too much and too little: see docs/cure-results.md.
+# Two are scaled to this short context, or they would do too much and too little: see docs/results/cures.md.
 _CURES = {
     "local-global": None,
     "fs-style": {"graph": "fs:fans=1.27/51.63/0.09/0.08/1.09/1+1.38/39/0.56/0/1.05/1"},
