@@ -6,12 +6,13 @@ help, and a row of the manual's reference.
 
 import json
 import os
-import shlex
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError
 from pydantic.fields import FieldInfo
 
@@ -104,12 +105,12 @@ class Options(BaseModel):
         """The values that may name a file that the run reads."""
         return [getattr(self, declared.keyword) for declared in self.flags() if declared.flag.reads]
 
-    def command_line(self, command: str) -> str:
-        """The command that asks for the same. A Python object stands as its kind, in angle brackets."""
+    def command_line(self, command: str) -> list[str]:
+        """The words of the command that asks for the same. What it cannot hold is named in angle brackets."""
         given = [flag for flag in self.flags() if flag.keyword in self._given and flag.keyword != "out"]
         given.sort(key=lambda declared: not declared.flag.positional)
         words = [word for declared in given for word in _words(declared, self._given[declared.keyword])]
-        return shlex.join(["primacy", *command.split(), *words])
+        return ["primacy", *command.split(), *words]
 
 
 class RunOptions(Options):
@@ -161,7 +162,11 @@ def _json(value: object) -> str:
     return json.dumps(value, default=_typed)
 
 
-def _typed(value: object) -> str:
+def _typed(value: Any) -> str:
+    if isinstance(value, re.Pattern):
+        return str(value.pattern)
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.dtype.kind in "iuf"):
+        value = value.tolist()
     if isinstance(value, str | int | float | os.PathLike):
         return str(value)
     if isinstance(value, Sequence):

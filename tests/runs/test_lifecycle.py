@@ -1,15 +1,18 @@
 """Every experiment in the table lives the same life: run, interrupt, report, resume, a change, a second writer."""
 
 import json
+import re
 import shlex
 import shutil
+from contextlib import chdir
 from pathlib import Path
 
+import numpy as np
 import pytest
 from commands import KEY
 from filelock import FileLock
 from pinned.jobs import JOBS, command, summary_of
-from scenarios import Service
+from scenarios import TOKEN, Service
 
 import primacy
 from primacy.experiments.kernel import Experiment
@@ -73,7 +76,7 @@ def test_the_life_of_a_run(name, service, journal, capsys):
     assert timeless(resumed) == timeless(unbroken) == timeless(summary_of(f"report {folder}"))
 
     recorded = shlex.split((folder / "command.txt").read_text())
-    assert sorted(recorded) == sorted(["primacy", *shlex.split(line.replace("/v1", ""))])
+    assert sorted(recorded) == sorted(["primacy", *shlex.split(line)])
 
     shutil.copy("study.yaml", "other.yaml")
     changed = f"{line} {CHANGES.get(name, '--seed 1')}".replace("study.yaml", "other.yaml")
@@ -98,3 +101,38 @@ def test_analyze_and_report_count_the_same_trials_after_a_lower_limit(service):
         primacy.audit("data.csv", "model", limit=limit, out="run", progress=False)
     assert len(Path("run/trials.jsonl").read_text().splitlines()) == 24
     assert primacy.analyze("run/trials.jsonl").trials == primacy.report("run").trials == 12
+
+
+def test_the_recorded_command_keeps_every_word_but_a_secret(service):
+    Path("my.data").mkdir()
+    data, url = shutil.copy("data.csv", "my.data"), f"{service.anthropic_url}/{TOKEN}/v1"
+    words = {"system": f"Pick one key: not {KEY}", "reader": re.compile("(?:key=)?is: (.+)"), "limit": np.int64(6)}
+    primacy.audit(data, "openai:m", base_url=url, template="prompt.j2", out="run", **words)
+    _, _, recorded, *flags = shlex.split(Path("run/command.txt").read_text())
+    assert recorded == "my.data/data.csv"
+    assert dict(zip(flags[::2], flags[1::2], strict=True)) == {
+        "--model": "openai:m",
+        "--base-url": f"{service.anthropic_url}/<the rest>",
+        "--template": "prompt.j2",
+        "--system": "Pick one key: not [redacted]",
+        "--pattern": "(?:key=)?is: (.+)",
+        "--limit": "6",
+    }
+
+
+def test_a_results_trials_are_its_own_or_are_refused():
+    settings = {"lengths": 3, "tactics": "plain", "out": "run"}
+    first = primacy.depth("facts", lambda prompt: "Paris", limit=4, **settings)
+    with chdir(".."):
+        assert len(first.to_frame()) == first.trials == 20
+    primacy.depth("facts", lambda prompt: "Paris", limit=6, **settings)
+    with pytest.raises(primacy.InputError, match="has gone or changed"):
+        first.to_frame()
+
+
+def test_twins_that_were_being_extended_are_not_reported_as_finished(service, journal):
+    line = f"{JOBS['twins']} --out run"
+    assert command(line)[0] == 0
+    journal.lasts = journal.made + 1
+    assert command(f"{line} --seeds 2")[0] == 130
+    assert not Path("run/summary.json").exists() and command("report run")[0] == 2

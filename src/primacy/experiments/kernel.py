@@ -6,7 +6,10 @@ An experiment gives those three functions. The folder, the lock, resuming, the f
 function all come from here.
 """
 
+import copy
+import json
 import os
+import shlex
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -155,7 +158,8 @@ class Runner:
     ) -> Iterator[RunFolder]:
         """`inputs` are any files that the run reads besides those that its options name."""
         folder, inputs = folder or self.folder_for(config), [*self._options.inputs(), *inputs]
-        command = Redactor(keys_in_environment()).hide(self._options.command_line(self._experiment.name))
+        words = self._options.command_line(self._experiment.name)
+        command = shlex.join(map(Redactor(keys_in_environment()).text, words))
         with open_run(folder, config, inputs, may_change=may_change, conclude=self.conclude):
             folder.write(COMMAND, [command, "\n"])
             yield folder
@@ -173,7 +177,8 @@ class Result:
     def __init__(self, experiment: Experiment[Any, Any], stored: RunFolder, summary: Any, page: Page) -> None:
         self.folder, self.summary = stored.path, summary
         self.failure = page.failure  # of a part of the run, such as a study's cell, after which the rest went on
-        self._experiment, self._stored, self._page = experiment, stored, page
+        self._experiment, self._stored, self._page = experiment, copy.copy(stored), page
+        self._stored.path = stored.path.absolute()
 
     def __getattr__(self, name: str) -> Any:
         if "summary" in vars(self) and name in type(self.summary).model_fields:
@@ -198,14 +203,14 @@ class Result:
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """The trials as a CSV file, in which no cell can run as a formula. It replaces no input and no run's file."""
-        check_output(Path(path), self._stored.config())
+        check_output(Path(path), self._page.config)
         write_csv(self._rows(), Path(path))
 
     def export(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write each chart as SVG and PDF, each table as CSV and LaTeX, and a paragraph of method."""
         files = {Path(folder) / name: content for name, content in paper_files(self._page)}
         for path in files:
-            check_output(path, self._stored.config())
+            check_output(path, self._page.config)
         for path, content in files.items():
             write_file(path, [content])
         return list(files)
@@ -223,6 +228,14 @@ class Result:
         return self._experiment.gate(self._stored, self.summary, max_flip_rate, max_spem)
 
     def _rows(self) -> Rows:
+        """Unless the run is held in memory they are read from its folder, which must still give this summary."""
+        path = self._stored.path / SUMMARY
+        if "run" not in vars(self._stored) and not (
+            path.is_file() and json.loads(path.read_bytes()) == json.loads(self.summary.model_dump_json())
+        ):
+            raise InputError(
+                f"{self.folder} has gone or changed since this result. Take the trials from primacy.report."
+            )
         return self._experiment.rows(self._stored, self.summary)
 
     def _print(self, console: Console, said: Iterable[str] = ()) -> None:

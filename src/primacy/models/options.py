@@ -30,8 +30,9 @@ Trust = Annotated[
 
 
 def _host(url: str) -> str:
-    """The rest of a URL may hold a secret."""
-    return server_of(Address.parse(url).url)["base_url"]
+    """Any more of a URL than the usual path may be a secret."""
+    host = server_of(Address.parse(url).url)["base_url"]
+    return url if url.rstrip("/") in (host, f"{host}/v1") else f"{host}/<the rest>"
 
 
 class LoadingOptions(Options):

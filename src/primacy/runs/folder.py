@@ -42,10 +42,11 @@ class RunFolder:
         self.path = path
         self.reused: str | None = None  # when its run ended, if that run's answers now stand in for new ones
         self._served: str | None = None
+        self._arms: dict[str, RunFolder] = {}
 
     def arm(self, name: str) -> "RunFolder":
         """One of the audits of an explanation, or the summaries under one directive."""
-        return RunFolder(self.path / "arms" / name)
+        return self._arms.setdefault(name, RunFolder(self.path / "arms" / name))
 
     def cell(self, name: str) -> "RunFolder":
         return RunFolder(self.path / CELLS / name)
@@ -177,7 +178,7 @@ class RunFolder:
 
     def withdraw_report(self) -> None:
         """A run that is going on must not show the figures of its former self."""
-        for name in (SUMMARY, REPORT, EXAMPLES, CONTEST):
+        for name in (SUMMARY, REPORT, EXAMPLES, CONTEST, TWINS):
             withdraw(self.path / name)
 
     def has_answers(self) -> bool:

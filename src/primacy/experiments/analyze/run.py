@@ -137,7 +137,7 @@ def run_analyze(options: AnalyzeOptions, runner: Runner) -> None:
         with runner.open(run.config) as folder:
             folder.write_items(run.items.values(), run.config)
             folder.write_records(run.records)
-            folder.run = run
+            folder.run = replace(run, config=folder.config())
 
 
 def read_log(

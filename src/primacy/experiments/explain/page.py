@@ -64,7 +64,7 @@ def page_of(folder: RunFolder, summary: Explanation) -> Page:
 
 
 def rows_of(folder: RunFolder, summary: Explanation) -> Rows:
-    return ({"arm": arm.name} | row for arm in summary.arms for row in trial_rows(folder.arm(arm.name).read()))
+    return ({"arm": arm.name} | row for arm in summary.arms for row in trial_rows(folder.arm(arm.name).run))
 
 
 def dose_chart(summary: Explanation, width: int) -> "LayerChart":

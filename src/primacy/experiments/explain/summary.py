@@ -181,7 +181,7 @@ class _Runs:
 def summary_of(folder: RunFolder) -> Explanation:
     arms = read_model(folder.path / ARMS, Arms)
     done, inner = arms.done if arms else (), {record.arm: record for record in INNER_LINES.read(folder).values()}
-    runs = {arm.name: folder.arm(arm.name).read() for arm in done}
+    runs = {arm.name: folder.arm(arm.name).run for arm in done}
     controlled = arms and sum(arm.group == "control" for arm in done) > bool(arms.sink.other_heads)
     whole = all(len(run.records) == run.config.planned for run in runs.values())
     if not (arms and controlled and whole and all(arm.name in inner for arm in done if arm.group == "dose")):

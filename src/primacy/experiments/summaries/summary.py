@@ -58,7 +58,7 @@ def summary_of(folder: RunFolder) -> SummariesSummary:
 
 def directed_runs(folder: RunFolder) -> dict[str, Run]:
     arms = {name: folder.arm(name) for name in cast(list[str], folder.run.config.observed.get("directives", []))}
-    return {name: arm.read() for name, arm in arms.items() if (arm.path / CONFIG).exists()}
+    return {name: arm.run for name, arm in arms.items() if "run" in vars(arm) or (arm.path / CONFIG).exists()}
 
 
 def summarise_summaries(run: Run, directed: Mapping[str, Run]) -> SummariesSummary:
