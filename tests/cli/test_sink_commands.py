@@ -41,15 +41,16 @@ def test_sinks_prints_its_summary_alone_and_is_reported_again_without_torch(prim
 
 
 @pytest.mark.slow
-def test_explain_gives_a_row_an_arm_and_is_reported_again_without_torch(primacy):
+def test_explain_gives_each_arms_trials_and_is_reported_again_without_torch(primacy):
     status, out, err = primacy(
         "explain", *TASK, "--doses", "0", "--side-arms", "none", "--out", "run", "--csv", "a.csv"
     )
     assert status == 0, err
-    names = [row["name"] for row in csv.DictReader(Path("a.csv").read_text("utf-8-sig").splitlines())]
-    assert names == ["unedited", "sink-0", "other-position", "other-heads"]
+    names = [row["arm"] for row in csv.DictReader(Path("a.csv").read_text("utf-8-sig").splitlines())]
+    assert names == [arm for arm in ("unedited", "sink-0", "other-position", "other-heads") for _ in range(48)]
     assert all(name in out for name in names)
-    assert without_torch("report", "run")[1].split() == out.split()
+    figures, _, note = without_torch("report", "run")[1].rpartition("Note:")  # which the run gave as it began
+    assert figures.split() == out.split() and "no gold" in note
 
 
 def test_edits_compose_and_belong_to_the_configuration(primacy):

@@ -106,7 +106,7 @@ def test_every_arm_has_the_same_items_and_orders_and_filler_the_same_length(fami
     model = tiny(family, chat=CHAT)
     result = primacy.explain(rows(4), model, labels=LABELS, doses=[0.5], side_limit=2, progress=False)
     assert list(result.not_run) == ["p-rope"] * (family != "llama")
-    assert len(result.arms) + len(result.not_run) == 19 == len(result.to_frame()) + len(result.not_run)
+    assert len(result.arms) + len(result.not_run) == 19 == result.to_frame().arm.nunique() + len(result.not_run)
     made = {arm.name: trials(result.folder / "arms" / arm.name) for arm in result.arms}
     for arm in result.arms:
         shown = [(one["item"], one["order"]) for one in made[arm.name]]

@@ -154,7 +154,7 @@ def test_every_probe_takes_an_edit_and_all_make_one_page():
     edited = primacy.probe("all", model, edit=["graph:kind=random,degree=1", "sink-tokens:count=2"], **how)
     assert len(plain.probes) == 7 and all(plain.probes[name] != edited.probes[name] for name in INSIDE.split(","))
     assert plain.probes["count"] != edited.probes["count"] and len(plain.to_frame()) > 100
-    assert plain.report.read_text().count("control") > 14 and primacy.report("plain").summary == plain.summary
+    assert plain.report.read_text().count("(control)") == 7 and primacy.report("plain").summary == plain.summary
     with pytest.raises(primacy.InputError, match="different run"):
         primacy.probe("all", model, out="plain", edit="window:size=2", **how)
 

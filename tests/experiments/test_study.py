@@ -109,7 +109,7 @@ def test_the_command_goes_on_past_failed_cells_and_resumes_them():
         assert cells[0].keys() == cells[2].keys() and "later.csv does not exist" in cells[1]["error"] and "401" in err
         with Path("cells.csv").open(encoding="utf-8-sig") as file:
             row = list(csv.DictReader(file))[2]
-        assert (row["data"], row["thirds_first"]) == ("'=tickets.csv", "1.0")
+        assert (row["data"], row["chosen_slot"]) == ("'=tickets.csv", "1")
 
         refusing.clear()
         write_csv("work/later.csv", rows(10))

@@ -23,13 +23,13 @@ QUICK = {"steps": 2, "warmup": 1, "tracks": 1, "limit": 12}
 def test_smoke_runs_and_says_that_no_sink_formed():
     result = primacy.twins("smoke", out="run", progress=False)
     assert (result.phi_sink, result.obstacles[0]) == (None, "no_sink")
-    assert "No sink formed" in result.report.read_text()
+    assert "no sink formed, no clear bias" in result.report.read_text()
     (size,) = result.sizes
     softmax, sigmoid, untrained = size.twins
     assert size.matched and [point.step for point in softmax.track] == [0, 20, 40]
     assert softmax.track[0] == untrained.track[0] != sigmoid.track[0]
     assert max(softmax.loss.value, sigmoid.loss.value) < 0.95 * untrained.loss.value
-    assert len(result.to_frame()) == 9 and primacy.report("run").summary == result.summary
+    assert len(result.to_frame()) == 3 * 3 * 96 and primacy.report("run").summary == result.summary
     with pytest.raises(primacy.InputError, match="--dtype must be"):
         primacy.twins("smoke", dtype="fp17")
     with pytest.raises(primacy.InputError, match=r"other twins named smoke: steps was 40, and is now 41"):

@@ -15,6 +15,7 @@ from primacy.experiments.twins.figures import (
     POOLED,
     Compared,
     Measure,
+    Obstacle,
     SizeFigures,
     TwinsSummary,
     twin_folder,
@@ -92,6 +93,17 @@ def rows_of(folder: RunFolder, summary: TwinsSummary) -> Iterator[dict[str, Any]
                 )
 
 
+def _why_withheld(obstacles: Sequence[Obstacle]) -> str:
+    words = {
+        "no_sink": "no sink formed",
+        "no_bias": "no clear bias",
+        "sink_stayed": "the sink stayed",
+        "losses_differ": "the losses differ",
+        "no_twin": "no twin to compare",
+    }
+    return ", ".join(words[obstacle] for obstacle in obstacles)
+
+
 def _smoke_test(page: Page, size: SizeFigures) -> Page:
     """That preset checks the installation, so to give no phi_sink is its success."""
     trained = " and ".join(twin.name for twin in size.twins if twin.name != UNTRAINED)
@@ -152,7 +164,7 @@ def _by_size(summary: TwinsSummary) -> Iterator[Section]:
     series = {"phi_sink": [(f"{parameters:.2g}".replace("e+0", "e"), share) for parameters, share in known if share]}
     chart = Chart(partial(lines_chart, series, "Parameters", Axis("phi_sink", ".1f")), "Withheld sizes are left out.")
     rows = [
-        [Cell(size.name), Cell(f"{size.parameters:,}"), cell(phi.phi_sink, ratio), Cell(", ".join(phi.obstacles))]
+        [Cell(size.name), Cell(f"{size.parameters:,}"), cell(phi.phi_sink, ratio), Cell(_why_withheld(phi.obstacles))]
         for size in summary.sizes
         for phi in size.phis[:1]
     ]
@@ -213,7 +225,7 @@ def _biases(size: SizeFigures) -> list[Block]:
 def _phis(size: SizeFigures) -> list[Block]:
     rows = [
         [
-            Cell(f"{phi.twin}: {'all the data' if phi.data == POOLED else phi.data}", ", ".join(phi.obstacles)),
+            Cell(f"{phi.twin}: {'all the data' if phi.data == POOLED else phi.data}", _why_withheld(phi.obstacles)),
             cell(phi.phi_sink, ratio) if phi.phi_sink else Cell("withheld"),
             cell(phi.phi_sink_signed, ratio),
             cell(phi.spem_change, nats),
