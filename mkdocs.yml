@@ -16,6 +16,7 @@ validation:
 nav:
   - Start: index.md
   - Guides:
+      - guides/requests.md
       - guides/classifier.md
       - guides/judge.md
       - guides/logs.md
@@ -32,6 +33,7 @@ nav:
       - reference/commands.md
       - reference/python.md
       - reference/data.md
+      - reference/requests.md
       - reference/logs.md
       - reference/prompts.md
       - reference/local-models.md

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
-from calibration_choosers import CHOOSERS, FAIR, Outcome, Plan, plan
+from calibration_choosers import CHOOSERS, FAIR, Decided, Plan, plan
 
 from primacy.stats.agreement import accuracy, flip_rate
 from primacy.stats.bias import divergence, measure_bias, verdict
@@ -31,7 +31,7 @@ Rates = dict[str, dict[str, float]]
 """For each chooser, the share of audits with each verdict and in which each interval held the truth."""
 
 
-def audit(planned: Plan, outcome: Outcome, seed: int) -> dict[str, bool]:
+def audit(planned: Plan, outcome: Decided, seed: int) -> dict[str, bool]:
     """One audit's verdict, and whether each interval that it gives holds the truth."""
     trials, shared = planned.trials(outcome.choice), planned.sharing is not None
     picks = Picks(trials, planned.sharing)

@@ -48,7 +48,7 @@ class Plan:
         )
 
 
-class Outcome(NamedTuple):
+class Decided(NamedTuple):
     choice: Ints
     shares: Floats  # this and the rest are the truth, over all items and orders
     flip_rate: float
@@ -73,18 +73,18 @@ def plan(options: int, items: int, design: Design, seed: int, rng: Rng, orders: 
     return Plan(options, item, order[np.lexsort((order, item))], rows, slots, gold, sharing)
 
 
-def by_slot(plan: Plan, rng: Rng, shares: Floats) -> Outcome:
+def by_slot(plan: Plan, rng: Rng, shares: Floats) -> Decided:
     """Draws a slot afresh in each trial."""
     size, same_slot = plan.options, float(np.square(shares).sum())
     alike = same_slot * _same_option(size) + (1 - same_slot) * (1 - _same_option(size)) / (size - 1)
-    return Outcome(plan.at(rng.choice(size, len(plan.item), p=shares)), shares, 1 - alike, 1 / size)
+    return Decided(plan.at(rng.choice(size, len(plan.item), p=shares)), shares, 1 - alike, 1 / size)
 
 
-def uniform(plan: Plan, rng: Rng) -> Outcome:
+def uniform(plan: Plan, rng: Rng) -> Decided:
     return by_slot(plan, rng, _even(plan))
 
 
-def first_third(plan: Plan, rng: Rng, share: float) -> Outcome:
+def first_third(plan: Plan, rng: Rng, share: float) -> Decided:
     """Random, but for a pull that gives the first third this share."""
     weights = third_weights(plan.options)[0]
     inside = weights / weights.sum()
@@ -92,39 +92,39 @@ def first_third(plan: Plan, rng: Rng, share: float) -> Outcome:
     return by_slot(plan, rng, (1 - pull) * _even(plan) + pull * inside)
 
 
-def first_slot(plan: Plan, rng: Rng) -> Outcome:
+def first_slot(plan: Plan, rng: Rng) -> Decided:
     """Takes the first slot 80% of the time, else any."""
     return by_slot(plan, rng, 0.2 * _even(plan) + 0.8 * (np.arange(plan.options) == 0))
 
 
-def ignores_order(plan: Plan, rng: Rng) -> Outcome:
+def ignores_order(plan: Plan, rng: Rng) -> Decided:
     """Knows 70% of the items, and answers the rest with option 0, in every order."""
     known = plan.by_item(rng.random(len(plan.item))) < 0.7
-    return Outcome(np.where(known, plan.gold, 0), _even(plan), 0.0, 0.7 + 0.3 / plan.options)
+    return Decided(np.where(known, plan.gold, 0), _even(plan), 0.0, 0.7 + 0.3 / plan.options)
 
 
-def favourite_label(plan: Plan, rng: Rng) -> Outcome:
+def favourite_label(plan: Plan, rng: Rng) -> Decided:
     """Takes option 0 80% of the time, else any."""
     liking = 0.2 * _even(plan) + 0.8 * (np.arange(plan.options) == 0)
     choice = rng.choice(plan.options, len(plan.item), p=liking)
-    return Outcome(choice, _even(plan), 1 - float(np.square(liking).sum()), 1 / plan.options)
+    return Decided(choice, _even(plan), 1 - float(np.square(liking).sum()), 1 / plan.options)
 
 
-def item_and_order(plan: Plan, rng: Rng) -> Outcome:
+def item_and_order(plan: Plan, rng: Rng) -> Decided:
     """A fixed but arbitrary function of the item and the order, which is right at least half the time."""
     size = plan.options
     _, cell = np.unique(plan.item * len(plan.rows) + plan.order, return_inverse=True)
     known, guess = rng.random(len(cell))[cell] < 0.5, rng.integers(size, size=len(cell))[cell]
-    return Outcome(np.where(known, plan.gold, guess), _even(plan), 0.75 * (1 - 1 / size), 0.5 + 0.5 / size)
+    return Decided(np.where(known, plan.gold, guess), _even(plan), 0.75 * (1 - 1 / size), 0.5 + 0.5 / size)
 
 
-def item_slot(plan: Plan, rng: Rng) -> Outcome:
+def item_slot(plan: Plan, rng: Rng) -> Decided:
     """Each item has a slot of its own that it always picks."""
     slot = plan.by_item(rng.integers(plan.options, size=len(plan.item)))
-    return Outcome(plan.at(slot), _even(plan), 1 - _same_option(plan.options), 1 / plan.options)
+    return Decided(plan.at(slot), _even(plan), 1 - _same_option(plan.options), 1 / plan.options)
 
 
-def order_slot(plan: Plan, rng: Rng, skills: tuple[float, float] = (0, 0)) -> Outcome:
+def order_slot(plan: Plan, rng: Rng, skills: tuple[float, float] = (0, 0)) -> Decided:
     """Each order has one of two chances of a right answer, and otherwise a slot of its own, for all items alike."""
     size = plan.options
     if size > ENUMERATE_UP_TO:
@@ -144,7 +144,7 @@ def order_slot(plan: Plan, rng: Rng, skills: tuple[float, float] = (0, 0)) -> Ou
         used = np.searchsorted(every @ digits, plan.rows @ digits)
         slot, skill = slot[used], skill[used]
     choice = np.where(rng.random(len(plan.item)) < skill[plan.order], plan.gold, plan.at(slot[plan.order]))
-    return Outcome(choice, _even(plan), 1 - alike, mean + (1 - mean) / size)
+    return Decided(choice, _even(plan), 1 - alike, mean + (1 - mean) / size)
 
 
 def _even(plan: Plan) -> Floats:
@@ -156,7 +156,7 @@ def _same_option(size: int) -> float:
     return (math.factorial(size - 1) - 1) / (math.factorial(size) - 1)
 
 
-FAIR: dict[str, Callable[[Plan, Rng], Outcome]] = {
+FAIR: dict[str, Callable[[Plan, Rng], Decided]] = {
     "uniform": uniform,
     "ignores order": ignores_order,
     "favourite label": favourite_label,

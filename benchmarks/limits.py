@@ -28,14 +28,14 @@ EDGE_SECONDS, REFUSAL_SECONDS = 3600, 30  # of processor time, with starting up 
 UNFORESEEN = ("did not expect", "memory ran out")  # these have status 2 as well
 
 
-class Outcome(NamedTuple):
+class Decided(NamedTuple):
     status: int
     peak: int  # bytes, with any processes that it started
     seconds: float
     message: str
 
 
-def attempt(name: str, size: int, seconds: int) -> Outcome:
+def attempt(name: str, size: int, seconds: int) -> Decided:
     """The cap is on resident memory, since PyTorch and the charts' engine reserve far more than they use."""
 
     def cap() -> None:
@@ -57,10 +57,10 @@ def attempt(name: str, size: int, seconds: int) -> Outcome:
         errors.seek(0)
         message = "".join(errors.read().rpartition("Error: ")[1:]) if status else ""
     peak = max(peak, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-    return Outcome(os.waitstatus_to_exitcode(status), peak, usage.ru_utime + usage.ru_stime, " ".join(message.split()))
+    return Decided(os.waitstatus_to_exitcode(status), peak, usage.ru_utime + usage.ru_stime, " ".join(message.split()))
 
 
-def holds(outcome: Outcome, *, past: bool) -> bool:
+def holds(outcome: Decided, *, past: bool) -> bool:
     explained = not any(words in outcome.message for words in UNFORESEEN)
     return outcome.status == (2 if past else 0) and explained and outcome.peak <= MOST_BYTES
 

@@ -44,7 +44,7 @@ def prompts_of(name, options, **settings):
     """The model as the audit opens it, and the audit's own prompts in lists that each share an order."""
     from primacy.data.items import sample
     from primacy.experiments.audit.options import AuditOptions
-    from primacy.experiments.audit.run import set_up
+    from primacy.experiments.audit.setup import set_up
     from primacy.tasks.orders import plan
 
     setup = set_up(AuditOptions(data="banking77", model=name, data_dir=options.data_dir, **settings))

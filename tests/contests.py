@@ -4,7 +4,7 @@ from fix_calibration import TEMPLATE, rows
 
 import primacy
 from primacy.experiments.audit.options import AuditOptions
-from primacy.experiments.audit.run import set_up
+from primacy.experiments.audit.setup import set_up
 from primacy.experiments.fix.dispatch import Dispatcher
 from primacy.experiments.fix.predictor import asker_for
 from primacy.models.backends import variants

@@ -1,4 +1,4 @@
-"""A loopback server that speaks OpenAI's chat completions and Anthropic's messages, and fails on demand.
+"""A loopback server that speaks OpenAI's two APIs and Anthropic's messages, and fails on demand.
 
     with MockServer(lambda prompt: "B", delay=0.05, fault_rate=0.2) as server:
         OpenAIModel("m", reader=Reader(), base_url=server.openai_url)
@@ -36,7 +36,8 @@ class Received:
 
     @property
     def prompt(self):
-        content = self.body["messages"][-1]["content"]
+        turns = self.body.get("messages") or self.body["input"]
+        content = turns if isinstance(turns, str) else turns[-1]["content"]
         return content if isinstance(content, str) else "".join(block["text"] for block in content)
 
 
@@ -51,6 +52,24 @@ def completion(content, *, finish="stop", usage=None, logprobs=None, **message):
 
 def message(blocks, *, stop="end_turn", usage=None):
     return Response({"type": "message", "model": "mock-1", "content": blocks, "stop_reason": stop, "usage": usage})
+
+
+def output(*items, usage=None, **fields):
+    return Response({"model": "mock-1", "status": "completed", "output": list(items), "usage": usage, **fields})
+
+
+def output_text(text):
+    return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+
+
+def tool_call(path, name, arguments=None):
+    """In the API of that path."""
+    fields = {"name": name, "arguments": json.dumps(arguments or {})}
+    if path.endswith("/messages"):
+        return message([{"type": "tool_use", "id": "t", "name": name, "input": arguments or {}}], stop="tool_use")
+    if path.endswith("/responses"):
+        return output({"type": "function_call", "call_id": "t", **fields})
+    return completion(None, finish="tool_calls", tool_calls=[{"id": "t", "type": "function", "function": fields}])
 
 
 class MockServer:
@@ -98,7 +117,7 @@ class MockServer:
         """None closes the connection without a response."""
         fault = self._record(received)
         route = received.path.partition("?")[0].removeprefix(self.prefix)
-        if route not in ("/v1/chat/completions", "/v1/messages"):
+        if route not in ("/v1/chat/completions", "/v1/responses", "/v1/messages"):
             return error(404, f"no route {received.path}")
         if self.check and (response := self.check(received)):
             return response
@@ -112,6 +131,8 @@ class MockServer:
             return reply
         if route == "/v1/messages":
             return message([{"type": "text", "text": reply}], usage={"input_tokens": tokens, "output_tokens": 1})
+        if route == "/v1/responses":
+            return output(output_text(reply), usage={"input_tokens": tokens, "output_tokens": 1})
         return completion(reply, usage={"prompt_tokens": tokens, "completion_tokens": 1})
 
     def _record(self, received):

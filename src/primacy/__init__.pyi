@@ -6,6 +6,7 @@ from .experiments.analyze import analyze as analyze
 from .experiments.audit import audit as audit
 from .experiments.audit.demo import demo as demo
 from .experiments.audit.figures import Summary as Summary
+from .experiments.compare import compare as compare
 from .experiments.depth import depth as depth
 from .experiments.explain import explain as explain
 from .experiments.fix import fix as fix

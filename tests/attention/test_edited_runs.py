@@ -9,7 +9,7 @@ from tiny_models import CHAT, EDITABLE, stock_score, tiny
 
 import primacy
 from primacy.experiments.audit.options import AuditOptions
-from primacy.experiments.audit.run import set_up
+from primacy.experiments.audit.setup import set_up
 from primacy.tasks.orders import plan
 
 EDITS = [
@@ -61,7 +61,7 @@ def test_written_replies_agree_too(family):
         how = {"labels": LABELS, "template": TEMPLATE, "edit": edits_for(family), "generate": True, "max_tokens": 4}
         setup = set_up(AuditOptions(data=rows(2), model=tiny(family), **how | {"plain": plain}))
         planned = plan(setup.dataset.items, design="balanced", orders=2, seed=0, shared=True)
-        return dict(setup.model.answer([setup.prompt(trial.item, trial.order) for trial in planned]))
+        return dict(setup.model.answer([setup.prompt_of(trial) for trial in planned]))
 
     assert replies(False) == replies(True)
 
@@ -87,7 +87,7 @@ def test_the_list_begins_at_its_first_bullet(settings, start, end):
         AuditOptions(data=rows(1), model=model, labels=LABELS, **{"edit": "scale:weight=0,from=list", **settings})
     )
     (trial, _) = plan(setup.dataset.items, design="balanced", orders=2, seed=0, shared=True)
-    request = setup.model.request(0, setup.prompt(trial.item, trial.order))
+    request = setup.model.request(0, setup.prompt_of(trial))
     assert model[1].decode(request.prompt[request.marks.start :]).startswith(start + LABELS[trial.order[0]])
     assert model[1].decode(request.prompt[request.marks.end :]).startswith(end)
 

@@ -71,7 +71,7 @@ def contents(folder="."):
 
 def test_every_command_is_covered():
     """The demo reads no file of the user's, and writes only its folder."""
-    assert {name.split()[0] for name in TABLE} == {*HOSTED, *OTHERS, "predict", "report", "demo"}
+    assert {name.split()[0] for name in TABLE} == {*HOSTED, *OTHERS, "predict", "report", "compare", "demo"}
 
 
 @pytest.mark.parametrize("name", [*HOSTED, *OTHERS])
@@ -86,13 +86,14 @@ def test_no_output_replaces_an_input_or_a_record(run, name):
         assert contents() == before
 
 
-def test_report_and_predict_replace_no_input_or_record(run, service):
+def test_report_compare_and_predict_replace_no_input_or_record(run, service):
     assert run("fix", "--out", "contest").exit_code == run("audit", "--out", "audit").exit_code == 0
     write_csv("new.csv", rows(3))
     before = contents()
     for output in ["data.csv", "audit/trials.jsonl", "contest/calls.jsonl", "contest/fix.json"]:
         predicted = run("predict", "new.csv", "--fix", "contest", "--base-url", service.url, "--out", output)
-        for result in (predicted, run("report", "audit", "--csv", output)):
+        compared = run("compare", "audit", "audit", "--csv", output)
+        for result in (predicted, compared, run("report", "audit", "--csv", output)):
             assert (result.exit_code, result.calls) == (2, 0) and "would lose it" in result.said, result.said
     assert contents() == before
 

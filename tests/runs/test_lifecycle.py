@@ -48,6 +48,10 @@ def journal(monkeypatch):
 
 
 def job_of(name, service):
+    if name == "compare":
+        for out, template in (("first", None), ("second", "prompt.j2")):
+            primacy.audit("data.csv", "model", limit=6, template=template, out=out, progress=False)
+        return "compare first second"
     line = next(line for job, line in JOBS.items() if job.removesuffix("-hosted") == name.replace(" ", "-"))
     return line.format(url=f"{service.anthropic_url}/v1")
 
@@ -58,7 +62,7 @@ def timeless(summary):
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_the_life_of_a_run(name, service, journal, capsys):
-    line = job_of(name, service)
+    line, journal.made = job_of(name, service), 0
     unbroken, records, journal.made = summary_of(f"{line} --out unbroken"), journal.made, 0
     if records:  # the rest write all that they have at once
         journal.lasts = records * 3 // 4
@@ -80,6 +84,7 @@ def test_the_life_of_a_run(name, service, journal, capsys):
 
     shutil.copy("study.yaml", "other.yaml")
     changed = f"{line} {CHANGES.get(name, '--seed 1')}".replace("study.yaml", "other.yaml")
+    changed = "compare second first" if name == "compare" else changed
     capsys.readouterr()
     # A study's folder takes any grid, since each cell has its own.
     assert command(f"{changed} --out {folder}")[0] == (0 if name == "study" else 2)

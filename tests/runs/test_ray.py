@@ -18,6 +18,7 @@ import pytest
 from choosers import TEMPLATE, first, rows, trials
 from hypothesis import given
 from hypothesis import strategies as st
+from logged import request
 from mock_server import MockServer, completion, error
 from tiny_models import tiny
 
@@ -99,19 +100,31 @@ def ray(tmp_path_factory):
 def test_a_cluster_of_ours_holds_no_folder_and_listens_on_loopback_alone(ray, monkeypatch):
     hosts, record = [], execute.record_of
 
-    def looking(trial, answer):
+    def looking(trial, *rest):
         if not hosts:
             assert children("ray::Worker") and children("raylet")
             assert not children("dashboard/dashboard.py")  # it would ask the clouds' metadata addresses
             for process in (psutil.Process(), *children("ray")):
                 with suppress(psutil.NoSuchProcess):
                     hosts.extend(c.laddr.ip for c in process.net_connections("tcp") if c.status == psutil.CONN_LISTEN)
-        return record(trial, answer)
+        return record(trial, *rest)
 
     monkeypatch.setattr(execute, "record_of", looking)
     primacy.audit(rows(6), lambda prompt: "fund", **SPREAD)
     assert len(hosts) >= 4 and all(ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback for host in hosts)
     assert not {"working_dir", "py_executable"} & set(ray.get_runtime_context().runtime_env)
+
+
+@pytest.mark.slow
+def test_logged_requests_give_the_figures_of_one_process(ray):
+    log = [request("chat", "examples", f"Ticket {number}") for number in range(12)]
+
+    def model(request):
+        return request["messages"][-2]["content"]
+
+    alone = primacy.audit(log, model, out="alone", progress=False)
+    spread = primacy.audit(log, model, out="spread", executor="ray", workers=2, progress=False)
+    assert spread.summary == alone.summary and alone.slots[-1] == 1
 
 
 @pytest.mark.slow
@@ -123,11 +136,11 @@ def test_a_study_with_a_worker_killed_midway_gives_the_choices_of_one_process(ra
     config = {"models": ["llama", "t5"], "data": data, "settings": {"template": TEMPLATE}}
     alone, stored, record = primacy.study(config, out="alone"), [], execute.record_of
 
-    def killing(trial, answer):
+    def killing(trial, *rest):
         stored.append(trial)
         if len(stored) == 30:
             children("ray::Worker")[0].send_signal(signal.SIGKILL)
-        return record(trial, answer)
+        return record(trial, *rest)
 
     monkeypatch.setattr(execute, "record_of", killing)
     spread = primacy.study(config, out="spread", executor="ray", workers=2)
@@ -157,15 +170,15 @@ def test_a_trial_that_kills_every_worker_stops_the_audit_which_then_resumes(ray,
 def test_a_lost_worker_and_ctrl_c_lose_only_the_calls_in_flight(ray, monkeypatch):
     stored, record, concurrency = [], execute.record_of, 2
 
-    def disturbed(trial, answer):
+    def disturbed(trial, *rest):
         if len(stored) == 20:
             for worker in children("ray::Worker"):
                 worker.send_signal(signal.SIGKILL)
         if len(stored) == 70:
             stored.append(None)
             raise KeyboardInterrupt
-        stored.append(answer)
-        return record(trial, answer)
+        stored.append(trial)
+        return record(trial, *rest)
 
     monkeypatch.setattr(execute, "record_of", disturbed)
     with MockServer(first) as server:

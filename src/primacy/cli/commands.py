@@ -11,10 +11,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
-from pydantic import Field
 from rich.console import Console
 from typer.core import TyperCommand
 
@@ -25,8 +24,6 @@ from primacy.options import CallingOptions, Declared, Flag, Options, RunOptions
 from primacy.render.text import plain
 from primacy.runs.lifecycle import planned_output, refuse_old_answers
 
-Share = Annotated[float | None, Field(ge=0, le=1)]
-
 
 class OutputOptions(Options):
     """What only the command line takes. In Python, a `Result` has a method for each."""
@@ -34,14 +31,11 @@ class OutputOptions(Options):
     heading = "Output"
     as_json: Annotated[bool, Flag("", "Print the result alone, as JSON.", name="--json")] = False
     csv: Annotated[Path | None, Flag("FILE", "Also write the trials, or else the figures, to this CSV file.")] = None
-    max_flip_rate: Annotated[Share, Flag("X", "Exit with 1 unless the flip rate is surely under X.")] = None
-    max_spem: Annotated[Share, Flag("X", "Exit with 1 unless the slot bias (SPEM) is surely under X.")] = None
 
 
 def flags_of(command: Command[Any]) -> list[Declared]:
-    taken = {"as_json": True, "csv": command.exports_rows}
-    output = [declared for declared in OutputOptions.flags() if taken.get(declared.keyword, command.gated)]
-    return [*command.options.flags(), *output]
+    output = [declared for declared in OutputOptions.flags() if command.exports_rows or declared.keyword != "csv"]
+    return [*command.options.flags(), *output, *(declared for limits in command.limits for declared in limits.flags())]
 
 
 def build(command: Command[Any]) -> Any:
@@ -50,9 +44,14 @@ def build(command: Command[Any]) -> Any:
 
     def callback(**given: Any) -> None:
         given = {keyword: value for keyword, value in given.items() if value not in (None, [])}
-        shown = {keyword: given.pop(keyword) for keyword in OutputOptions.model_fields.keys() & given.keys()}
         with expected_failures() as said:
-            _run(command, command.options.parse(given), OutputOptions.parse(shown), said)
+            kinds: tuple[type[Options], ...] = (OutputOptions, *command.limits)
+            output, *limits = (
+                kind.parse({keyword: given.pop(keyword) for keyword in kind.model_fields.keys() & given.keys()})
+                for kind in kinds
+            )
+            set_limits = {name: limit for gate in limits for name, limit in gate if limit is not None}
+            _run(command, command.options.parse(given), cast(OutputOptions, output), set_limits, said)
 
     class Grouped(TyperCommand):
         def format_options(self, ctx: Any, formatter: Any) -> None:
@@ -89,14 +88,14 @@ def _parameter(declared: Declared) -> inspect.Parameter:
     )
 
 
-def _run(command: Command[Any], options: Options, output: OutputOptions, said: set[str]) -> None:
-    limits = {"max_flip_rate": output.max_flip_rate, "max_spem": output.max_spem}
-    gated = any(limit is not None for limit in limits.values())
+def _run(
+    command: Command[Any], options: Options, output: OutputOptions, limits: dict[str, float], said: set[str]
+) -> None:
     if isinstance(options, RunOptions) and options.silent:
         logging.getLogger("primacy").setLevel(logging.ERROR)
         command.call(options)
         return
-    if gated and isinstance(options, CallingOptions) and options.out and not options.dry_run:
+    if limits and isinstance(options, CallingOptions) and options.out and not options.dry_run:
         refuse_old_answers(options.out)
     with planned_output(output.csv):
         outcome = command.call(options)
@@ -116,7 +115,7 @@ def _run(command: Command[Any], options: Options, output: OutputOptions, said: s
         if failures := outcome.gate(**limits):
             say("Gate failed. " + " ".join(failures))
             raise typer.Exit(1)
-        if gated:
+        if limits:
             say("Gate passed.")
     if failure := getattr(outcome, "failure", None):
         raise failure

@@ -14,12 +14,18 @@ Gold = int | Literal["tie"] | None
 """The right option's number, "tie" where a judge should call one, or None where it is unknown."""
 
 
+Target = tuple[float, ...] | str | None
+"""A gold that is no one option: the right options' numbers, a grade for each option, or the right label."""
+REQUEST = "request"  # the one column of a logged request's item: a hash of it, whatever its list's order
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Item:
     id: str  # the row's id, else its 0-based number among the data rows
     text: str
     options: tuple[str, ...]  # as the labels file or the row lists them
     gold: Gold = None
+    target: Target = None
     row: Mapping[str, Any] = field(default_factory=dict)  # every column, for the user's template
 
 
@@ -32,6 +38,7 @@ class Dataset:
     subject: str = "Text"  # what the built-in prompt calls an item
     target: str = "label"  # and what it calls an option
     titled: bool = False  # whether a text is several columns, each under its name
+    described: bool = False  # whether its labels have descriptions
     beside: tuple[str, ...] = ()  # columns that the question needs and its text lacks, for a template to show
     columns: Mapping[str, str] = field(default_factory=dict)  # role -> the column taken for it, to show the user
     skipped: Mapping[str, int] = field(default_factory=dict)  # reason -> number of rows left out
@@ -58,7 +65,12 @@ def fingerprint(dataset: Dataset, columns: Collection[str] = ()) -> str:
     for item in dataset.items:
         row = dict(item.row)
         further = [_canonical(look_up(row, name)) for name in names]
-        digest.update(json.dumps([item.id, item.text, item.options, item.gold, further], sort_keys=True).encode())
+        digest.update(
+            json.dumps(
+                [item.id, item.text, item.options, item.gold if item.target is None else item.target, further],
+                sort_keys=True,
+            ).encode()
+        )
     return digest.hexdigest()
 
 

@@ -12,7 +12,7 @@ from primacy.data.fields import text_of, tidy, tidy_text
 from primacy.data.gold import GoldAs, letter, loosely
 from primacy.data.json_files import is_json, read_document
 from primacy.data.options import check_count, check_options, refers_to_above
-from primacy.data.rows import CLASS_NAMES, MAX_LINE, MAX_OPTIONS, column_key, find_column, first_of
+from primacy.data.rows import CLASS_NAMES, MAX_LINE, MAX_OPTIONS, cell_text, column_key, find_column, first_of
 from primacy.data.tables import WORKBOOK_MARKS
 from primacy.data.text_files import find_encoding, open_bytes, open_lines, reading, suffix_of
 from primacy.data.workbooks import read_sheets
@@ -32,7 +32,7 @@ def read_labels(source: str | Path | Sequence[str], notes: list[str]) -> tuple[s
     elif isinstance(source, set | frozenset):  # its order would change from one process to the next
         where, values = "The labels", sorted(source, key=str)
     else:
-        where, values = "The labels", list(source)
+        where, values = "The labels", list(map(_name_of, source))
     check_count(len(values), where, noun="label")
     labels = tuple(text_of(value, f"{where}: a label") for value in tidy(values))
     if len(labels) < 2:
@@ -41,6 +41,39 @@ def read_labels(source: str | Path | Sequence[str], notes: list[str]) -> tuple[s
         )
     check_options(labels, where, noun="label")
     return labels
+
+
+def read_descriptions(source: object) -> dict[str, str]:
+    """Each label's description, where the labels are a JSON file or a dict that gives them."""
+    document = source
+    if isinstance(source, str | Path) and os.path.isfile(path := Path(os.path.expanduser(source))):  # noqa: PTH111, PTH113
+        with open_bytes(path) as file:
+            is_workbook = file.read(4) in WORKBOOK_MARKS
+        encoding = "" if is_workbook else find_encoding(path, [])
+        document = read_document(path, encoding) if encoding and is_json(path, encoding) else None
+    while isinstance(document, dict) and (wrapper := _wrapper(document)):
+        document = document[wrapper]
+    if isinstance(document, dict) and not all(str(key).isdecimal() for key in document):
+        entries = list(document.items())
+    else:
+        members = document.values() if isinstance(document, dict) else document if isinstance(document, list) else ()
+        entries = [(_name_of(entry), entry) for entry in members if isinstance(entry, dict)]
+    described = (
+        (name, about.get(find_column(about, "description", "definition") or "") if isinstance(about, dict) else about)
+        for name, about in entries
+    )
+    return {
+        cell_text(tidy(name)): " ".join(about.split())
+        for name, about in described
+        if isinstance(about, str) and about.strip()
+    }
+
+
+def _wrapper(document: dict[str, Any]) -> str | None:
+    """The key under which an object holds its labels."""
+    nested = [key for key, part in document.items() if isinstance(part, list | dict)]
+    named = find_column(nested, "labels", "id2label", "label2id", "names", "classes", "categories", "intents")
+    return named or (nested[0] if len(nested) == len(document) == 1 else None)
 
 
 def _read_file(path: Path, notes: list[str]) -> list[Any]:
@@ -83,10 +116,8 @@ def _from_json(document: Any, path: Path) -> list[Any]:
         return [_name_of(entry) for entry in document]
     if not isinstance(document, dict):
         raise InputError(f'{path} does not hold a list of labels. Write it as ["first", "second"].')
-    nested = [key for key, part in document.items() if isinstance(part, list | dict)]
-    wrapper = find_column(nested, "labels", "id2label", "label2id", "names", "classes", "categories")
-    if wrapper is not None or len(nested) == len(document) == 1:
-        return _from_json(document[wrapper or nested[0]], path)
+    if wrapper := _wrapper(document):
+        return _from_json(document[wrapper], path)
     if all(key.isdecimal() for key in document):
         return [_name_of(document[key]) for key in sorted(document, key=int)]
     if all(isinstance(number, int) for number in document.values()):

@@ -43,6 +43,7 @@ class ColumnChoices:
     gold_as: GoldAs | None = None
     judge: bool = False
     need_text: bool = True
+    keeps_marks: bool = False  # an option's number is part of it, as in a rubric
     graded: bool = True  # off, a gold column is not read
     skip_faulty: bool = False  # for published data, which the user cannot be asked to mend
     as_published: bool = False  # for a named set, whose question and options are known to need nothing
@@ -172,7 +173,7 @@ def _draft(
         return "no text"
     if columns.options:
         text, options = _question_and_options(row, text, columns, request, at)
-        if not (request.judge or request.as_published):
+        if not (request.judge or request.as_published or request.keeps_marks):
             options = _less_marks(options, is_lettered)
             text = without_list(text, options.texts)
     golds = cells.read(row.values, options)

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import partial
 from inspect import Parameter, Signature, getdoc
 from pathlib import Path
-from typing import Any, Generic, Literal, Protocol, TypeVar, cast, overload
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar, cast, overload
 
 from pydantic import BaseModel
 from rich.console import Console
@@ -43,6 +43,11 @@ T = TypeVar("T")
 Rows = Iterable[dict[str, Any]]
 
 
+class Gate(NamedTuple):
+    limits: type[Options]
+    failures: Callable[[RunFolder, Any, Any], list[str]]  # from the folder, the summary and the limits
+
+
 class PublicFunction(Protocol):
     @overload
     def __call__(self, *arguments: Any, dry_run: Literal[True], **options: Any) -> Any: ...
@@ -58,7 +63,7 @@ class Command(Generic[O]):
     options: type[O]
     call: Callable[[O], Any]
     exports_rows: bool = False  # it takes --csv,
-    gated: bool = False  # and --max-flip-rate and --max-spem
+    limits: tuple[type[Options], ...] = ()  # and the flags of these gates
 
     def function(self) -> PublicFunction:
         """The command for Python, with its flags as keywords."""
@@ -105,10 +110,12 @@ class Experiment(Command[R], Generic[R, S]):
         summary: Callable[[RunFolder], S],
         page: Callable[[RunFolder, S], Page],
         rows: Callable[[RunFolder, S], Rows],
-        gate: Callable[[RunFolder, S, float | None, float | None], list[str]] | None = None,
+        gate: Gate | None = None,
         reread: Callable[[Run, Any], Run] | None = None,
     ) -> None:
-        super().__init__(name=name, options=options, call=self.start, exports_rows=True, gated=gate is not None)
+        super().__init__(
+            name=name, options=options, call=self.start, exports_rows=True, limits=(gate.limits,) if gate else ()
+        )
         self.run, self.summary, self.page, self.rows, self.gate, self.reread = run, summary, page, rows, gate, reread
 
     def start(
@@ -215,17 +222,22 @@ class Result:
             write_file(path, [content])
         return list(files)
 
-    def gate(self, *, max_flip_rate: float | None = None, max_spem: float | None = None) -> list[str]:
-        """Why an audit fails these limits; empty when it passes. A limit is held against the interval's upper end."""
-        if not all(limit is None or 0 <= limit <= 1 for limit in (max_flip_rate, max_spem)):
-            raise InputError("A gate's limit is a share from 0 to 1, such as 0.05.")
-        if max_flip_rate is None and max_spem is None:
+    def gate(self, **limits: float | None) -> list[str]:
+        """Why the run fails these limits, such as `max_flip_rate=0.05`; empty when it passes.
+
+        A limit is held against the upper end of its figure's interval.
+        """
+        if not (given := {name: limit for name, limit in limits.items() if limit is not None}):
             return []
-        if self._experiment.gate is None:
-            raise InputError("Gates are for audits, and this run is not one. Leave out --max-flip-rate and --max-spem.")
+        gate = self._experiment.gate
+        if idle := [name for name in given if not gate or name not in gate.limits.model_fields]:
+            flag = "--" + idle[0].replace("_", "-")
+            raise InputError(f"{flag} is no gate for a run of `primacy {self._experiment.name}`. Leave it out.")
+        assert gate
+        parsed = gate.limits.parse(given)
         if self._stored.reused:
             raise old_answers_refused(self.folder, self._stored.reused)
-        return self._experiment.gate(self._stored, self.summary, max_flip_rate, max_spem)
+        return gate.failures(self._stored, self.summary, parsed)
 
     def _rows(self) -> Rows:
         """Unless the run is held in memory they are read from its folder, which must still give this summary."""

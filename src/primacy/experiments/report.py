@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Annotated
 
 from primacy.errors import InputError
+from primacy.experiments.audit.options import GateOptions
+from primacy.experiments.compare import CompareGate
 from primacy.experiments.kernel import Command, Experiment, Result
 from primacy.experiments.table import TABLE
 from primacy.models.options import Rule
@@ -45,5 +47,7 @@ def _report(options: ReportOptions) -> Result:
     return result
 
 
-COMMAND = Command(name="report", options=ReportOptions, call=_report, exports_rows=True, gated=True)
+COMMAND = Command(
+    name="report", options=ReportOptions, call=_report, exports_rows=True, limits=(GateOptions, CompareGate)
+)
 report = COMMAND.function()

@@ -26,6 +26,7 @@ TABLE = {
     "demo": Entry(MEASURE, "audit.demo", "Audit a small real model on a shipped example."),
     "audit": Entry(MEASURE, "audit", "Measure whether order changes a model's answers."),
     "analyze": Entry(MEASURE, "analyze", "Measure position bias in a log made elsewhere, without a model."),
+    "compare": Entry(MEASURE, "compare", "Give the paired changes between two audits of the same items."),
     "depth": Entry(MEASURE, "depth", "Measure accuracy against the answer's place in a long prompt."),
     "summaries": Entry(MEASURE, "summaries", "Measure whether order changes what a summary covers."),
     "study": Entry(MEASURE, "study", "Compare a grid of models, data sets, prompts and edits."),

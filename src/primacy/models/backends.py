@@ -17,12 +17,13 @@ from unittest import mock
 from pydantic import JsonValue
 
 from primacy.attention.edits import parse_edits
+from primacy.data.chats import API_NAMES, Api
 from primacy.errors import InputError, ModelError, NotApplicableError, require
 from primacy.models.base import Mode, Model
 from primacy.models.function import FunctionModel
 from primacy.models.hosted.anthropic import AnthropicModel, Messages
 from primacy.models.hosted.endpoint import EndpointModel
-from primacy.models.hosted.openai import ChatCompletions, OpenAIModel
+from primacy.models.hosted.openai import ChatCompletions, OpenAIModel, Responses, ResponsesModel
 from primacy.models.hosted.service import Service
 from primacy.models.options import EndpointOptions, ModelOptions, ReplyOptions
 from primacy.tasks.replies import Reader
@@ -56,7 +57,7 @@ class Backend:
 
     @property
     def url_variable(self) -> str:
-        return f"{self.kind.upper()}_BASE_URL"
+        return f"{self.service.package.upper() if self.service else ''}_BASE_URL"
 
 
 def _is_named(model: object) -> bool:
@@ -112,9 +113,9 @@ def _hosted(service: type[Service], opened: type[EndpointModel], *, scores: bool
         return opened(model.partition(":")[2], reader=Reader(given.get("reader")), logprobs="scores" in given, **own)
 
     return Backend(
-        kind=service.package,
+        kind=service.prefix,
         title="an endpoint",
-        takes=lambda model: isinstance(model, str) and model.startswith(f"{service.package}:"),
+        takes=lambda model: isinstance(model, str) and model.startswith(f"{service.prefix}:"),
         open=open_endpoint,
         settings={*_ANY, *_HOSTED, "scores"},
         libraries=(service.package,),
@@ -134,6 +135,7 @@ _local = partial(
 )
 BACKENDS = (
     _hosted(ChatCompletions, OpenAIModel, scores=True),
+    _hosted(Responses, ResponsesModel, scores=False),
     _hosted(Messages, AnthropicModel, scores=False),
     _local(title="a local model", takes=_is_named, settings=_LOCAL - {"tokenizer"}),
     _local(title="a loaded model", takes=_is_loaded, settings=_LOCAL - _FINDING),
@@ -164,10 +166,21 @@ def open_model(model: object, settings: Settings) -> Model:
     return backend.open(model, given)
 
 
+def for_requests(model: object, api: Api | None) -> tuple[object, Api]:
+    """The model that logged requests go to, and their API. A request is never rewritten for another provider."""
+    service = backend_of(model).service
+    if service is None or api == service.api or (api is None and service.api != "responses"):
+        return model, api or (service.api if service else "chat")
+    wanted = next(backend.service for backend in BACKENDS if backend.service and backend.service.api == (api or "chat"))
+    if wanted.package != service.package:
+        raise InputError(f"These requests are for {API_NAMES[wanted.api]}. Give --model {wanted.prefix}:NAME.")
+    return f"{wanted.prefix}:{str(model).partition(':')[2]}", wanted.api
+
+
 def given_settings(settings: Settings) -> dict[str, Any]:
     """Those of a model that depart from their default."""
     values = ((name, settings.get(name), field.default) for name, field in ModelOptions.model_fields.items())
-    return {name: value for name, value, default in values if value is not None and value not in (default, [])}
+    return {name: value for name, value, default in values if value is not None and value not in (default, [], {})}
 
 
 def open_writer(model: object, settings: Settings) -> Model:

@@ -1,24 +1,30 @@
 """Any Python function from a prompt to a reply, sync or async, as a model."""
 
 import asyncio
+import copy
 import functools
 import inspect
+import json
 import math
 import os
 import threading
 import traceback
 from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
+from enum import Enum
 from typing import Any
 
 from pydantic import JsonValue
 
+from primacy.data.chats import at, tool_calls
 from primacy.errors import InputError, ModelError
 from primacy.fingerprint import fingerprint, name_of
 from primacy.models.base import Model, Streak, checked_concurrency, slide
 from primacy.models.hosted.failures import MAX_RESPONSE
 from primacy.models.redaction import Redactor, keys_in_environment
+from primacy.tasks.list_replies import said
 from primacy.tasks.prompt import Answer, Prompt, ranked
 from primacy.tasks.replies import Reader
 
@@ -28,9 +34,9 @@ _LOOP_LOCK = threading.Lock()
 
 
 class FunctionModel(Model):
-    """Calls `function(prompt_text)`, 16 at a time unless told otherwise; `concurrency=1` uses the caller's thread."""
+    """Calls the function, 16 at a time unless told otherwise; `concurrency=1` uses the caller's thread."""
 
-    def __init__(self, function: Callable[[str], object], *, reader: Reader, concurrency: int | None = None) -> None:
+    def __init__(self, function: Callable[..., object], *, reader: Reader, concurrency: int | None = None) -> None:
         if not callable(function):
             raise InputError(f"The model must be a function from a prompt to a reply, not {type(function).__name__}.")
         self._function, self._reader, self._concurrency = function, reader, checked_concurrency(concurrency)
@@ -51,8 +57,9 @@ class FunctionModel(Model):
 class _FunctionCalls:
     """The calls of one stream of prompts."""
 
-    def __init__(self, function: Callable[[str], object], reader: Reader, streak: Streak) -> None:
+    def __init__(self, function: Callable[..., object], reader: Reader, streak: Streak) -> None:
         self._function, self._reader, self._streak = function, reader, streak
+        self._takes = _parameters(function)
         self._redactor = Redactor(keys_in_environment())
         self._early_failures: set[int] = set()
         self._awaited: set[Future[tuple[object, BaseException | None]]] = set()
@@ -60,8 +67,9 @@ class _FunctionCalls:
 
     def ask(self, job: tuple[int, Prompt]) -> Answer:
         index, prompt = job
+        arguments, keywords = _arguments(self._takes, prompt)
         try:
-            reply = self._function(prompt.text)
+            reply = self._function(*arguments, **keywords)
             outcome: str | Answer | Exception = _taken(
                 self._wait(reply) if inspect.isawaitable(reply) else reply, prompt
             )
@@ -94,8 +102,8 @@ class _FunctionCalls:
             if len(self._early_failures) == FIRST_CALLS:
                 raise ModelError(
                     f"The function {name_of(self._function)} failed on its first {FIRST_CALLS} calls: {message}\n"
-                    "It must take the prompt's text and return the reply's. If it cannot be called from "
-                    "several threads, pass concurrency=1."
+                    "It must take the prompt's text, (text, options) or (request), and return the reply. "
+                    "If it cannot be called from several threads, pass concurrency=1."
                 ) from (None if self._holds_secret(error) else error)
         return Answer(status="error", error=message)
 
@@ -116,15 +124,67 @@ class _FunctionCalls:
         return value
 
 
+def _parameters(function: Callable[..., object]) -> set[str]:
+    with suppress(TypeError, ValueError):  # a function written in C may have no signature
+        return set(inspect.signature(function).parameters)
+    return set()
+
+
+def _arguments(takes: set[str], prompt: Prompt) -> tuple[tuple[str, ...], dict[str, Any]]:
+    """A function says by its parameters' names what it wants. It gets copies, which it may change."""
+    if "request" in takes:
+        body = prompt.chat.body if prompt.chat else {"messages": [{"role": "user", "content": prompt.text}]}
+        return (), {"request": copy.deepcopy(body)}
+    if not takes >= {"text", "options"}:
+        return (prompt.text,), {}
+    if not prompt.shown:
+        raise InputError("A function of (text, options) would not see what is reordered here. Have it take the prompt.")
+    return (), {"text": prompt.item, "options": list(prompt.shown)}
+
+
+def _response_text(fields: object) -> str | None:
+    """The text of a whole response or message, in any of the three APIs. None for anything else."""
+    if not isinstance(fields, Mapping):
+        return None
+    message = at(fields, ("choices", 0, "message")) or fields
+    if isinstance(items := message.get("output"), list):
+        message = {"content": [part for item in items if at(item, ("type",)) == "message" for part in item["content"]]}
+    content = message.get("content") or ""
+    if not isinstance(content, str | list) or not message.keys() & {"content", "tool_calls"}:
+        return None
+    return content if isinstance(content, str) else "".join(at(part, ("text",)) or "" for part in content)
+
+
 def _taken(reply: object, prompt: Prompt) -> str | Answer:
     """The text to read, or the answer where there is none."""
     if reply is None:
-        return Answer(status="unparsed")
-    if isinstance(reply, Mapping) and prompt.answers:
+        return Answer(status="tie", read="exact") if prompt.form == "tool" else Answer(status="unparsed")
+    fields = reply.model_dump() if hasattr(reply, "model_dump") else reply
+    # The application's own schema may have a field named `content` too.
+    if at(fields, (prompt.field or "",)) is None and (text := _response_text(fields)) is not None:
+        if not (calls := tool_calls(fields)) and prompt.form == "tool":
+            return Answer(status="tie", read="exact", reply=text)
+        return said(text, calls, prompt)
+    if isinstance(reply, Mapping) and prompt.answers and not _holds_fields(reply, prompt):
         return _scored(reply, prompt)
-    if not isinstance(reply, str) and not hasattr(reply, "__index__"):
+    if isinstance(fields, Mapping | list | tuple | set) and prompt.answers:
+        return json.dumps(fields, default=_plain)
+    if not (
+        isinstance(reply, str) or hasattr(reply, "__index__") or (isinstance(reply, float) and prompt.form == "level")
+    ):
         raise TypeError(f"the function returned {type(reply).__name__}, not the reply's text")
     return str.__str__(reply) if isinstance(reply, str) else str(reply)  # the value, for an enum of strings
+
+
+def _holds_fields(reply: Mapping[object, Any], prompt: Prompt) -> bool:
+    """Else it maps answers to their log-probabilities."""
+    if set(map(str, reply)) & set(prompt.answers_and_tie):
+        return False
+    return prompt.field in reply or prompt.form != "option" or any(isinstance(value, str) for value in reply.values())
+
+
+def _plain(value: object) -> object:
+    return sorted(value, key=str) if isinstance(value, set) else value.value if isinstance(value, Enum) else str(value)
 
 
 def _scored(reply: Mapping[object, Any], prompt: Prompt) -> Answer:

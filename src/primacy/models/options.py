@@ -1,17 +1,29 @@
 """What a user can set of a model. A command takes the groups that apply to it."""
 
+import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import InstanceOf, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    BeforeValidator,
+    InstanceOf,
+    JsonValue,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from primacy.attention.edits import functions_in
-from primacy.models.redaction import Address, server_of
-from primacy.options import Flag, Options
+from primacy.errors import InputError
+from primacy.models.redaction import Address, Redactor, keys_in_environment, server_of
+from primacy.options import Flag, Options, pairs
 
-AnyModel = Annotated[Any, Flag("MODEL", "A Hub id, a folder, openai:NAME or anthropic:NAME.", reads=True)]
+AnyModel = Annotated[
+    Any, Flag("MODEL", "A Hub id, a folder, openai:NAME, responses:NAME or anthropic:NAME.", reads=True)
+]
 LocalSource = Annotated[Any, Flag("MODEL", "A Hub id or a folder.", reads=True)]
 Revision = Annotated[str | None, Flag("NAME", "A branch, tag or commit on the Hub.")]
 Dtype = Annotated[str | None, Flag("NAME", "The precision. Default: float32 on a CPU, else as saved.")]
@@ -27,12 +39,49 @@ Trust = Annotated[
         recorded=lambda name: _host(name) if "://" in name else name,
     ),
 ]
+_SECRET_NAME = re.compile(r'(?i)"[\w-]*(?:api[_-]?key|secret|password|authorization|(?:access|auth)[_-]token)":')
+_HAVE_FLAGS = {
+    "model": "--model",
+    "temperature": "--temperature",
+    **dict.fromkeys(["max_tokens", "max_completion_tokens", "max_output_tokens"], "--max-tokens"),
+    **dict.fromkeys(["system", "instructions"], "--system"),
+    **dict.fromkeys(["messages", "input", "tools", "stream"], "a log of requests, which are sent unstreamed"),
+}
 
 
 def _host(url: str) -> str:
     """Any more of a URL than the usual path may be a secret."""
     host = server_of(Address.parse(url).url)["base_url"]
     return url if url.rstrip("/") in (host, f"{host}/v1") else f"{host}/<the rest>"
+
+
+def _parameters(given: object) -> object:
+    """A bare word need not be quoted. Parameters are stored with the run, so none may be a key."""
+    if (typed := pairs(given, "--param takes KEY=JSON")) is not given and isinstance(typed, dict):
+        given = {name: _json_value(name, text) for name, text in typed.items()}
+    for name, value in given.items() if isinstance(given, Mapping) else ():
+        if flag := _HAVE_FLAGS.get(name):
+            raise InputError(f"--param cannot set {name}. Use {flag}.")
+        written = json.dumps({str(name): value}, default=str)
+        if (
+            _SECRET_NAME.search(written)
+            or Redactor(key for key in keys_in_environment() if len(key) >= 16).text(written) != written
+        ):
+            raise InputError(
+                f"--param {name!s:.40} seems to hold a key, and parameters are stored. Set it in the environment."
+            )
+    return given
+
+
+def _json_value(name: str, text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        if re.fullmatch(r"[\w.:/-]+", text):
+            return text
+        raise InputError(
+            f"--param {name:.40} is not JSON. Quote it for the shell, as in '{name:.40}={{\"a\": 1}}'."
+        ) from None
 
 
 class LoadingOptions(Options):
@@ -67,11 +116,16 @@ class EndpointOptions(Options):
     temperature: Annotated[NonNegativeFloat | None, Flag("X", "Default: 0, where the service takes one.")] = None
     timeout: Annotated[PositiveFloat | None, Flag("SECONDS", "The wait for one call. Default: 300.")] = None
     retries: Annotated[NonNegativeInt | None, Flag("N", "Further tries of a failed call. Default: 6.")] = None
+    param: Annotated[
+        dict[str, JsonValue] | None,
+        BeforeValidator(_parameters),
+        Flag("KEY=JSON", "A further field of each request, such as reasoning_effort=low.", repeated=True),
+    ] = None
 
 
 class ReplyOptions(Options):
     heading = "Prompt and answer"
-    system: Annotated[str | None, Flag("TEXT", "A system message.")] = None
+    system: Annotated[str | None, Flag("TEXT", "A system message. In an audit it may be a template too.")] = None
     max_tokens: Annotated[PositiveInt | None, Flag("N", "The longest reply. Default: enough for an answer.")] = None
 
 

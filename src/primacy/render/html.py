@@ -12,6 +12,7 @@ from primacy.render.blocks import Chart, Example, Examples, Page
 from primacy.render.text import plain, shorten
 from primacy.runs.config import RunConfig
 from primacy.runs.folder import EXAMPLES, REPORT
+from primacy.tasks.templates import SYSTEM_END
 
 PROMPT_LENGTH = 200_000  # characters of a prompt or template; config.json holds them whole
 VALUE_LENGTH = 600
@@ -23,7 +24,7 @@ def render_pages(page: Page) -> dict[str, str]:
     prompt = {
         "The first prompt, as the model got it": config.example_prompt,
         "The system message": config.model.get("system"),
-        "The template behind every prompt": config.template,
+        "The template behind every prompt": (config.template or "").replace(SYSTEM_END, "\n\n"),
     }
     prompts = [Examples(name, [Example(shorten(str(text), PROMPT_LENGTH))]) for name, text in prompt.items() if text]
     examples = [
@@ -48,7 +49,9 @@ def provenance(config: RunConfig) -> dict[str, dict[str, str]]:
     groups: dict[str, Mapping[str, object]] = {
         "Model": {name: value for name, value in config.model.items() if name != "system"},
         "Data": data | columns,
-        "Run": {name: getattr(config, name) for name in ("command", *settings)} | config.settings | config.observed,
+        "Run": {name: getattr(config, name) for name in ("command", *settings)}
+        | {name: value for name, value in config.settings.items() if name != "descriptions"}
+        | config.observed,
         "Versions": config.versions,
     }
     return {

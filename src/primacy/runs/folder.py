@@ -164,7 +164,7 @@ class RunFolder:
         self._served = answer.served_model
 
     def write_items(self, items: Iterable[Item], config: RunConfig) -> None:
-        own, names = config.labels is None, names_in(config.template)
+        own, names = config.labels is None, names_in(config)
 
         def line(item: Item) -> str:  # faster than encoding a dict
             options = f', "options": {json.dumps(item.options)}' if own else ""

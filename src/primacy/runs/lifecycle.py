@@ -62,7 +62,8 @@ def open_run(
 
     `conclude` writes the summary and the page, on the way out, however the run ends.
     """
-    config = config.model_copy(update={"inputs": inputs_among(inputs), "started": _now(), "ended": None})
+    read = tuple(sorted({*config.inputs, *inputs_among(inputs)}))
+    config = config.model_copy(update={"inputs": read, "started": _now(), "ended": None})
     check_run(config, folder)
     with folder.locked():
         if (stored := folder.claim(config)) and folder.has_answers():

@@ -2,16 +2,17 @@
 
 import json
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any, get_args
 
-from primacy.data.items import Gold, Item
+from primacy.data.items import REQUEST, Gold, Item, Target
 from primacy.runs.config import RunConfig
 from primacy.tasks.orders import Order, compact
 from primacy.tasks.prompt import Read, Status
 from primacy.tasks.sandbox import Sandboxed
+from primacy.tasks.templates import OF_THE_LIST
 
 Key = tuple[str, int | None, int]
 
@@ -38,6 +39,30 @@ class Record:
     read: Read | None = None
     contested: bool = False  # the user's pattern matched several times, and named different options
     probability: float | None = None  # that a local model, left free, would write its choice
+    choices: tuple[int, ...] | None = None  # the options selected, or ranked; or the examples that carry the label
+    label: str | None = None  # the answer to a few-shot prompt
+    target: Target = None  # the gold, where that is no one option
+
+    @property
+    def answer(self) -> Hashable:
+        """What must differ between two answered trials for a flip. None is a tie."""
+        return self.label if self.label is not None else self.choices if self.choice is None else self.choice
+
+    @property
+    def credited(self) -> tuple[int, ...]:
+        """The options that share this trial's one choice."""
+        return (self.choices or ()) if self.choice is None else (self.choice,)
+
+    @property
+    def right(self) -> bool | None:
+        """Of a ranking, whether it begins with one of the best. None without an answer or a gold."""
+        if self.status not in ("ok", "tie") or (self.gold is None and self.target is None):
+            return None
+        if self.target is None:
+            return self.gold == ("tie" if self.status == "tie" else self.choice)
+        if isinstance(self.target, tuple) and self.choice is not None:
+            return self.choice < len(self.target) and self.target[self.choice] == max(self.target)
+        return self.answer == self.target
 
     @property
     def key(self) -> Key:
@@ -62,7 +87,13 @@ class Record:
         if sorted(record.order) != list(range(len(record.order))):
             raise ValueError("the order must hold each option's number once")
         record.order = compact(record.order)
-        if record.choice not in (record.order if record.status == "ok" else (None,)):
+        if isinstance(record.target, list):
+            record.target = tuple(record.target)
+        if record.choices is not None:
+            record.choices = tuple(record.choices)
+            if not set(record.choices) <= set(record.order):
+                raise ValueError(f"choices {record.choices!r:.60} are not all options")
+        elif record.choice not in (record.order if record.status == "ok" else (None,)):
             raise ValueError(f"choice {record.choice!r} does not fit status {record.status!r} and the order")
         if record.gold not in (None, "tie") and record.gold not in record.order:
             raise ValueError(f"gold {record.gold!r} is not an option")
@@ -95,16 +126,13 @@ class Run:
     records: Sequence[Record]
 
 
-_OF_THE_LIST = frozenset({"options", "marks", "tie"})
-
-
 def shown_cells(item: Item, names: frozenset[str]) -> dict[str, str]:
     """The item's cells, besides its text and options, that a template with these names can show."""
     return {name: str(cell) for name, cell in item.row.items() if "row" in names or name in names - {"text"}}
 
 
-def names_in(template: str | None) -> frozenset[str]:
-    """What a template takes from an item besides its options. A log shows only a text."""
-    if template is None:
-        return frozenset({"text"})
-    return frozenset(Sandboxed(template).names) - _OF_THE_LIST
+def names_in(config: RunConfig) -> frozenset[str]:
+    """What a prompt takes from an item besides its options. Another tool's log shows only a text."""
+    if config.template is None:
+        return frozenset({REQUEST if "api" in config.settings else "text"})
+    return frozenset(Sandboxed(config.template).names) - OF_THE_LIST

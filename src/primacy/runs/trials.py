@@ -17,6 +17,7 @@ from primacy.runs.journal import Journal, JournalFormat, Progress
 from primacy.runs.records import Key, Record, Run
 from primacy.tasks.orders import Trial, in_asking_order
 from primacy.tasks.prompt import Answer, Prompt, Status
+from primacy.tasks.task import Outcome, Task
 
 log = logging.getLogger("primacy")
 
@@ -47,6 +48,7 @@ def complete_trials(
     answer: Callable[[Sequence[Trial]], Answers],
     progress: Progress,
     further: Callable[[Sequence[Record]], Sequence[Trial]] = lambda records: (),
+    task: Task | None = None,
 ) -> Run:
     """The run must be open. `further` gives any trials that the plan's answers call for."""
     config, items = folder.config(), {trial.item.id: trial.item for trial in trials}
@@ -56,7 +58,7 @@ def complete_trials(
             with closing(answer(missing)) as answers:
                 for index, given in answers:
                     folder.check_served(given)
-                    yield record_of(missing[index], given)
+                    yield record_of(missing[index], given, task)
         finally:
             folder.observe(job.opened.observed() | job.observed)
 
@@ -93,24 +95,24 @@ def key_of(trial: Trial) -> Key:
     return trial.item.id, trial.showing, trial.repeat
 
 
-def record_of(trial: Trial, answer: Answer) -> Record:
+def record_of(trial: Trial, answer: Answer, task: Task | None = None) -> Record:
+    outcome = task.outcome(trial.item, answer) if task else Outcome(answer.status, answer.choice, read=answer.read)
     return Record(
+        **outcome._asdict(),
+        target=trial.item.target,
         item=trial.item.id,
         order=trial.order,
-        choice=answer.choice,
         gold=trial.item.gold,
-        status=answer.status,
-        logprobs=answer.logprobs,
+        logprobs=None if outcome.label else answer.logprobs,
         showing=trial.showing,
         repeat=trial.repeat,
         square=trial.square,
-        shipped=trial.showing is None,
+        shipped=trial.showing is None or trial.showing < 0,
         reply=answer.reply,
         error=answer.error,
         tokens=answer.tokens,
         scores=answer.scores,
         truncated=bool(answer.truncated),
-        read=answer.read,
         contested=bool(answer.contested),
         probability=answer.probability,
     )
@@ -122,7 +124,7 @@ CHECKS = {20: 1, 100: 10}  # of the first so many replies, how many must have be
 SAMPLES, SAMPLE_LENGTH = 3, 300
 _REMEDIES = {
     "unparsed": "Ask for the answer alone, or give a --pattern that finds it, such as 'Answer: (.+)'. "
-    "`primacy report DIR --pattern REGEX` tries one on an audit's stored replies, with no call.",
+    "`primacy report DIR --pattern REGEX` tries one on the stored replies of a plain audit of a table, with no call.",
     "cut_off": "They ended before giving an answer. Raise --max-tokens, or ask for the answer alone.",
     "refused": "The model refused. Reword the prompt, or use another model.",
 }

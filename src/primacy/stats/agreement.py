@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from primacy.stats.intervals import Clusters, Interval
 from primacy.stats.slots import scored, third_weights
@@ -30,6 +31,14 @@ def flip_rate(trials: Trials, shared: bool) -> Rate:
     if not len(paired):
         return Rate(None, 0)
     return Rate(Clusters(paired, shared, paired.weight, reach=2).estimate(_flips(paired)), paired.items)
+
+
+def flip_change(after: Trials, before: Trials, shared: bool) -> Interval | None:
+    """For two runs whose answered trials are the same, one for one."""
+    after, before = _paired(after), _paired(before)
+    if not len(after):
+        return None
+    return Clusters(after, shared, after.weight, reach=2).estimate(_flips(after) - _flips(before), (-1, 1))
 
 
 def repeat_flip_rate(trials: Trials, shared: bool) -> Rate:
@@ -107,7 +116,7 @@ def _keys(group: Ints, trials: Trials) -> Ints:
 
 
 def _answers(trials: Trials) -> int:
-    return int(trials.options.max()) + 1  # a tie is an answer too
+    return max(int(trials.options.max()), int(trials.choice.max()) + 1) + 1  # a tie is an answer too
 
 
 # Agreement with gold: overall, in every order, by the gold's slot, and in the shipped order.
@@ -231,3 +240,21 @@ def like_winners(shipped: Trials, others: Trials, candidates: int) -> tuple[int 
         as_shipped.append(float(by_item.mean()))
         corrected.append(float(others.item_mean(average_order(by_item, others, wins(others, candidate))).mean()))
     return winner(as_shipped), winner(corrected)
+
+
+def accuracy_spread(graded: Trials) -> Interval | None:
+    """The standard deviation of accuracy between orders that items share, less what sampling the items adds.
+
+    Without that, a few items an order would make any model's orders look far apart. It is a one-way analysis of
+    variance, with an F interval.
+    """
+    _, order, counts = np.unique(graded.order, return_inverse=True, return_counts=True)
+    groups, total, hits = len(counts), len(graded), right(graded).astype(np.float64)
+    if groups < 2 or total < 2 * groups:
+        return None
+    means = sums(order, hits) / counts
+    between = float((counts * (means - hits.mean()) ** 2).sum()) / (groups - 1)
+    within = float(((hits - means[order]) ** 2).sum()) / (total - groups)
+    size = (total - float((counts**2).sum()) / total) / (groups - 1)
+    critical = (special.fdtri(groups - 1, total - groups, level) for level in (0.975, 0.025))
+    return Interval(*(min(math.sqrt(max(between / f - within, 0) / size), 0.5) for f in (1, *critical)))

@@ -11,7 +11,7 @@ from primacy.stats.agreement import right
 from primacy.stats.bias import divergence, measure_bias, slopes
 from primacy.stats.intervals import Clusters, Interval
 from primacy.stats.slots import Picks, third_weights
-from primacy.stats.trials import MISSING, Floats, Ints, Mask, Sharing, Trials
+from primacy.stats.trials import MISSING, Floats, Ints, Mask, Sharing, Trials, sums
 
 BOOTSTRAP = 200
 
@@ -122,6 +122,15 @@ def figures(trials: Trials, sharing: Sharing, shared: bool, seed: int) -> Figure
         hits = right(trials)[graded].astype(np.float64)
         accuracy = Linearised(Clusters(trials.where(graded), shared).estimate(hits), _spread(hits, graded))
     return Figures(shift, spem, accuracy)
+
+
+def slot_bias(trials: Trials, picks: Picks, seed: int) -> Linearised:
+    """SPEM, where a trial may be no pick or several. A cell's part in the error is put on its first trial."""
+    noise = picks.noise({size: slopes(count) for size, count in picks.counts.items()})
+    width = int(trials.order.max()) + 1
+    cells, picked = (some.item.astype(np.int64) * width + some.order for some in (trials, picks.trials))
+    owner = np.searchsorted(cells, picked).clip(max=len(trials) - 1)
+    return Linearised(measure_bias(picks, seed).spem, sums(owner, noise - noise.mean(), len(trials)))
 
 
 class Pairing:

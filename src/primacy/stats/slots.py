@@ -17,6 +17,7 @@ ALPHA = 0.01  # stricter than the verdict's, since it is a second way for one ru
 STEPS = 2000  # in which hidden picks are dealt out
 
 PARTS = 240  # that a summary is counted in
+MOST_PARTS = 2_000_000  # of all the trials that share their choice between options
 
 
 def third_weights(options: int) -> Floats:
@@ -149,5 +150,22 @@ def in_parts(trials: Trials, scores: Floats, orders: Ints) -> Trials:
     """
     counts = np.diff(np.rint(PARTS * shares_of(scores).cumsum(1)).astype(np.int64), axis=1, prepend=0).ravel()
     trial, option = (np.repeat(index.ravel(), counts) for index in np.indices(scores.shape))
+    return _parts(trials, trial, option, orders.argsort(1)[trial, option])
+
+
+def in_equal_parts(trials: Trials, credited: Ints, option: Ints, slot: Ints) -> Trials:
+    """The same where each trial's choice is shared equally by `credited` options, which follow, trial after trial.
+
+    There are as few parts as share out exactly, or as fit. Any rounding starts at a point that goes by the item.
+    """
+    parts = min(math.lcm(*np.unique(credited).tolist()), PARTS, max(MOST_PARTS // len(trials), 1))
+    trial = np.repeat(np.arange(len(trials)), credited)
+    rank = np.arange(len(trial)) - np.repeat(credited.cumsum() - credited, credited)
+    start = np.random.default_rng(0).random(int(trials.item.max()) + 1)[trials.item[trial]]
+    before, after = (np.floor(start + parts * done / credited[trial]).astype(np.int64) for done in (rank, rank + 1))
+    return _parts(trials, *(np.repeat(column, after - before) for column in (trial, option, slot)))
+
+
+def _parts(trials: Trials, trial: Ints, option: Ints, slot: Ints) -> Trials:
     parts = Trials(**{field.name: getattr(trials, field.name)[trial] for field in fields(trials)})
-    return replace(parts, choice=option, slot=orders.argsort(1)[trial, option])
+    return replace(parts, choice=option, slot=slot)

@@ -32,7 +32,9 @@ class Showing(NamedTuple):
 class Trial(NamedTuple):
     item: Item
     order: Order
-    showing: int | None  # which of the item's drawn orders this is; None for the extra trial in the shipped order
+    showing: (
+        int | None
+    )  # which of the item's drawn orders this is; None for the shipped order's, and below 0 for other extras
     repeat: int = 0
     square: int | None = None
 
@@ -69,7 +71,11 @@ def noise_sample(trials: Sequence[Trial], *, noisy: bool) -> list[Trial]:
     items = list(dict.fromkeys(trial.item.id for trial in trials))
     count = max(200, len(items) // 5) if noisy else max(min(30, math.ceil(len(items) / 3)), len(items) // 20)
     sample = set(items[:count])
-    return [trial._replace(repeat=1) for trial in trials if trial.item.id in sample and trial.showing is not None]
+    return [
+        trial._replace(repeat=1)
+        for trial in trials
+        if trial.item.id in sample and trial.showing is not None and trial.showing >= 0
+    ]
 
 
 def in_asking_order(trials: Sequence[Trial], *, shared: bool) -> list[Trial]:

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from primacy.data.chats import Chat
+
 AnswerKind = Literal["text", "letter", "number"]
+ReplyForm = Literal["option", "level", "options", "ranking", "tool"]
 ListAttention = Literal["set", "rotor"]
 _COUNTING = ("AB", "ab", "01", "12")  # how a first bullet differs from a second
 
@@ -27,6 +30,11 @@ class Prompt:
     spans: tuple[tuple[int, int], ...] = ()  # by slot: where each option lies in the text, if that was asked for
     common: int = 0  # where known: how many of its first characters other items' prompts have too, for a cache to hold
     controls: tuple[int, ...] = ()  # where the template itself wrote a special token; any other is just text
+    chat: Chat | None = None  # several messages, tools or a schema. The text is then all of that, written out
+    form: ReplyForm = "option"  # what a reply is to give
+    field: str | None = None  # the JSON field that holds it
+    item: str = ""  # with `shown`, for a function that makes its own prompt
+    shown: tuple[str, ...] = ()  # by slot
 
     @property
     def answers_and_tie(self) -> tuple[str, ...]:
@@ -71,6 +79,7 @@ class Style:
 class Answer:
     status: Status
     choice: int | None = None  # by option; None unless the status is ok
+    choices: tuple[int, ...] | None = None  # where several were asked for; in a ranking, the best first
     logprobs: tuple[float | None, ...] | None = None  # by option; None for one that a service did not report
     tie_logprob: float | None = None  # the same for a tie, where one was offered
     reply: str | None = None  # the raw reply, where the model wrote one

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 import regex
 from pydantic import JsonValue
@@ -10,6 +11,7 @@ from pydantic import JsonValue
 from primacy.errors import InputError
 from primacy.fingerprint import fingerprint, name_of
 from primacy.tasks.cues import ANY_DOUBT, FIELDS
+from primacy.tasks.list_replies import field_of, read_call, read_ranking, read_selection, stated_score
 from primacy.tasks.mentions import TIE, Mention, OptionNames
 from primacy.tasks.prompt import Answer, Prompt, Status
 from primacy.tasks.reply_choice import Reading, choose
@@ -54,6 +56,10 @@ class Reader:
         text = reply if names.exactly(reply) is not None else after_thinking(reply)
         if text is None:
             return Answer(status="cut_off", reply=reply)
+        if prompt.field:
+            text = field_of(text, prompt.field) or text
+        if prompt.form not in ("option", "level"):
+            return replace(self._read_several(text, names, truncated), reply=reply)
         contested = False
         if self._pattern:
             matches = self._pattern.matches(shortened(text))
@@ -72,6 +78,31 @@ class Reader:
         choice = None if reading.option == TIE else reading.option
         status: Status = "tie" if choice is None else "ok"
         return Answer(status=status, choice=choice, reply=reply, read=reading.read, contested=contested or None)
+
+    def _read_several(self, text: str, names: OptionNames, truncated: bool) -> Answer:
+        """A selection that was cut off lacks the options that came last, so it is no answer."""
+        unread = Answer(status="cut_off" if truncated else "unparsed")
+        try:
+            ruled = self._function(text) if self._function else text
+        except Exception as error:
+            return Answer(status="error", error=f"The reader raised {type(error).__name__}: {error}")
+        if self._pattern:
+            ruled = next(reversed(self._pattern.matches(shortened(text))), None)
+        if (
+            ruled is None
+            or len(text := ruled if isinstance(ruled, str) else json.dumps(ruled, default=list)) > LONGEST_READ
+        ):
+            return unread
+        if names.prompt.form == "tool":
+            return read_call(text, names, truncated=truncated)
+        if names.prompt.form == "ranking":
+            listed = read_ranking(text, names, truncated=truncated)
+        else:
+            listed = None if truncated else read_selection(text, names)
+        if listed is None:
+            return unread
+        best = listed.options[0] if names.prompt.form == "ranking" else None
+        return Answer(status="ok", choice=best, choices=listed.options, read=listed.read)
 
 
 class _UserPattern:
@@ -147,6 +178,8 @@ def _disagree(matches: list[str], option: int, names: OptionNames) -> bool:
 def _read(text: str, names: OptionNames, truncated: bool) -> Reading | None:
     if not truncated and (option := names.exactly(text)) is not None:
         return Reading(option, "exact")
+    if names.prompt.form == "level" and (score := stated_score(shortened(text), truncated=truncated)):
+        return None if (option := names.exactly(score[0])) is None else Reading(option, score[1])
     if (fields := _json_fields(text)) is not None:
         return _read_fields(fields, names)
     reading = choose(ends := shortened(text), names, truncated=truncated)

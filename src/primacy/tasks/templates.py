@@ -1,30 +1,31 @@
-"""The prompt for one item in one order, from the user's template or a built-in one."""
+"""Render a template into the prompt for one item in one order."""
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from jinja2 import TemplateSyntaxError, UndefinedError
 
+from primacy.data.chats import Chat
 from primacy.data.gold import letter
 from primacy.data.items import Dataset, Item
 from primacy.errors import InputError
 from primacy.tasks.orders import Order
-from primacy.tasks.prompt import AnswerKind, Prompt, Style
+from primacy.tasks.prompt import AnswerKind, Prompt
 from primacy.tasks.sandbox import Sandboxed
 
 _CONTROL = "\ufdd0"  # a noncharacter, put before each special token that the template itself writes
 _EDGE = "\ufdd2"  # another, put on both sides of each option to find it
-_OURS = frozenset({"text", "options", "marks", "tie", "row"})
+SYSTEM_END = "\ufdd3"  # another, which parts a system message's template from the user message's
+OF_THE_LIST = frozenset({"options", "marks", "tie", "descriptions", "examples"})
+_OURS = OF_THE_LIST | {"text", "row"}
 _BRACED = re.compile(r"\{([^{}\n]{1,100})\}")
 
 _compile = lru_cache(maxsize=8)(Sandboxed)
 
-# A small chat model answers in a sentence whatever it is told, so a bare label is unlikely and its score says little.
-LEAD = "The best option is"
 
 DIRECTIVES = {
     "attend-last": "Pay particular attention to the last third of the options.",
@@ -54,9 +55,12 @@ class Prompter:
         lead: str = "",
         shown_as: dict[str, str] | None = None,
         specials: tuple[str, ...] = (),
+        descriptions: Mapping[str, str] | None = None,
+        examples: Sequence[Mapping[str, str]] = (),
     ) -> None:
         self.template, self._name, self._answer, self._ties = template, name, answer, ties
         self._lead, self._shown_as = lead, shown_as or {}
+        self._descriptions, self.examples = descriptions, examples
         if written := sorted((token for token in specials if token in template), key=len, reverse=True):
             template = re.sub("|".join(map(re.escape, written)), lambda match: _CONTROL + match.group(), template)
         self._has_controls = bool(written)
@@ -124,18 +128,37 @@ class Prompter:
         """The columns that the template may read."""
         return sorted(name for name in item.row if "row" in self._names or name in self._names - _OURS)
 
-    def __call__(self, item: Item, order: Order) -> Prompt:
+    def uses(self, name: str) -> bool:
+        return name in self._names
+
+    def __call__(self, item: Item, order: Order, examples: Sequence[Mapping[str, str]] | None = None) -> Prompt:
+        """`examples` are the few-shot examples, where they are not in their own order."""
         options = tuple(map(self._shown_as.get, item.options, item.options)) if self._shown_as else item.options
         marks = _marks(len(order), self._answer)
         tie = mark(len(order), self._answer) if self._ties else None
-        text = self._render(item, [options[option] for option in order])
+        shown = tuple(options[option] for option in order)
+        text = self._render(item, order, list(shown), examples)
         controls: tuple[int, ...] = ()
         if self._has_controls:
             controls = tuple(match.start() - count for count, match in enumerate(re.finditer(_CONTROL, text)))
             text = text.replace(_CONTROL, "")
         answers = options if self._answer == "text" else tuple(m for _, m in sorted(zip(order, marks, strict=True)))
+        chat = None
+        if SYSTEM_END in self.template:
+            system, _, user = text.partition(SYSTEM_END)
+            chat = Chat({"messages": [{"role": "system", "content": system}, {"role": "user", "content": user}]})
+            text, controls = f"{system}\n\n{user}", ()
         return Prompt(
-            text=text, options=options, answers=answers, kind=self._answer, tie=tie, lead=self._lead, controls=controls
+            text=text,
+            options=options,
+            answers=answers,
+            kind=self._answer,
+            tie=tie,
+            lead=self._lead,
+            controls=controls,
+            chat=chat,
+            item=item.text,
+            shown=shown,
         )
 
     def located(self, item: Item, order: Order) -> Prompt:
@@ -146,7 +169,11 @@ class Prompter:
         """Where each slot's option lies in the prompt; empty unless the template writes each once, as it is."""
         shown = [self._shown_as.get(item.options[option], item.options[option]) for option in order]
         try:
-            pieces = self._render(item, [_EDGE + option + _EDGE for option in shown]).replace(_CONTROL, "").split(_EDGE)
+            pieces = (
+                self._render(item, order, [_EDGE + option + _EDGE for option in shown])
+                .replace(_CONTROL, "")
+                .split(_EDGE)
+            )
         except InputError:  # it looks the options up
             return ()
         if pieces[1::2] != shown or "".join(pieces) != self(item, order).text:
@@ -154,9 +181,15 @@ class Prompter:
         edges = list(itertools.accumulate(map(len, pieces)))
         return tuple(zip(edges[:-1:2], edges[1::2], strict=True))
 
-    def _render(self, item: Item, shown: list[str]) -> str:
+    def _render(
+        self, item: Item, order: Order, shown: list[str], examples: Sequence[Mapping[str, str]] | None = None
+    ) -> str:
         marks = list(_marks(len(shown) + 1, self._answer))
         names: dict[str, Any] = {**item.row, "text": item.text, "options": shown, "marks": marks[:-1], "row": item.row}
+        if self._descriptions:
+            names["descriptions"] = [self._descriptions.get(item.options[option], "") for option in order]
+        if self.examples:
+            names["examples"] = list(examples or self.examples)
         if self._ties:
             names["tie"] = marks[-1]
         try:
@@ -173,72 +206,3 @@ def spaced(labels: tuple[str, ...]) -> dict[str, str]:
     """Labels with spaces for underscores, unless that would lose one or make two alike."""
     shown = {label: label.replace("_", " ").strip() for label in labels}
     return shown if len(set(shown.values()) - {""}) == len(labels) else {}
-
-
-# The built-in templates. A shared list comes before the item, so that items in one order share a prompt's start.
-
-
-def builtin_template(dataset: Dataset, *, answer: AnswerKind, style: Style, judge: bool, ties: bool) -> tuple[str, str]:
-    """The template, and the lead of the model's reply."""
-    if judge:
-        return _judge(answer, ties), ""
-    if style.takes_lead:
-        return _question(dataset, answer, style), LEAD
-    return _instruction(dataset, answer, style), ""
-
-
-def unlisted_template(dataset: Dataset, style: Style) -> tuple[str, str]:
-    """The same for a fix that scores the options without showing them."""
-    subject, target = dataset.subject, dataset.target
-    if dataset.labels is None:
-        question = _item(dataset)
-        return (question, "The answer is") if style.takes_lead else (f"{question}\nAnswer:", "")
-    question = f"What is the {target} of this {subject.lower()}?\n\n{_item(dataset)}"
-    return (question, f"The {target} is") if style.takes_lead else (f"{question}\n{target.capitalize()}:", "")
-
-
-def _question(dataset: Dataset, answer: AnswerKind, style: Style) -> str:
-    subject, options = dataset.subject, _list(dataset, answer, style)
-    by = "" if answer == "text" else f" Give its {answer}."
-    if dataset.labels is None:
-        return f"{_item(dataset)}\n\nOptions:\n{options}\n\nWhich option is the best {dataset.target}?{by}"
-    return f"Options:\n{options}\n\nWhich {dataset.target} best fits the {subject.lower()}?{by}\n\n{_item(dataset)}"
-
-
-def _instruction(dataset: Dataset, answer: AnswerKind, style: Style) -> str:
-    subject, target = dataset.subject, dataset.target
-    reply = f"the {target}" if answer == "text" else f"its {answer}"
-    options = _list(dataset, answer, style)
-    if dataset.labels is None:
-        return (
-            f"Choose the best {target} to the {subject.lower()}. Reply with {reply} only.\n\n"
-            f"{_item(dataset)}\n\nOptions:\n{options}\n\n{target.capitalize()}:"
-        )
-    return (
-        f"Choose the {target} that best fits the {subject.lower()}. Reply with {reply} only.\n\n"
-        f"Options:\n{options}\n\n{_item(dataset)}\n{target.capitalize()}:"
-    )
-
-
-def _item(dataset: Dataset) -> str:
-    return "{{ text }}" if dataset.titled else f"{dataset.subject}: {{{{ text }}}}"
-
-
-def _list(dataset: Dataset, answer: AnswerKind, style: Style) -> str:
-    if not style.one_line:
-        mark = "-" if answer == "text" else "{{ marks[loop.index0] }}."
-        return "{% for option in options %}" + mark + " {{ option }}{% if not loop.last %}\n{% endif %}{% endfor %}"
-    if answer != "text":
-        return "{% for option in options %}({{ marks[loop.index0] }}) {{ option }} {% endfor %}"
-    commas = dataset.labels is None or any("," in label for label in dataset.labels)
-    return "{{ options | join('" + ("; " if commas else ", ") + "') }}."
-
-
-def _judge(answer: AnswerKind, ties: bool) -> str:
-    tie = ", or with {{ tie }} if the best are equally good" if ties else ""
-    return (
-        "Decide which response serves the request best: it should do what was asked, correctly and helpfully.\n\n"
-        "[Request]\n{{ text }}\n\n"
-        "{% for option in options %}[Response {{ marks[loop.index0] }}]\n{{ option }}\n\n{% endfor %}"
-        f"Reply only with the {answer} of the best response{tie}.\nAnswer:"
-    )

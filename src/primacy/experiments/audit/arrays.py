@@ -11,7 +11,7 @@ from primacy.data.items import Item
 from primacy.runs.config import RunConfig
 from primacy.runs.records import Record, names_in, shown_cells
 from primacy.stats.redraws import MOST_ORDERS, find_squares, gold_is_placed, orders_are_shared, square_of
-from primacy.stats.slots import in_parts
+from primacy.stats.slots import in_equal_parts, in_parts
 from primacy.stats.trials import MISSING, TIE, Ints, Sharing, Trials
 from primacy.tasks.orders import Order
 
@@ -26,6 +26,7 @@ class Arrays:
     picked: Trials  # the drawn trials that picked a slot; for summaries, each one's parts
     choices: int  # the trials behind those
     sharing: Sharing
+    sources: Ints  # for each drawn trial, its record's place
     # Whether the shared orders are a sample. Where all K! occur, but unequally, only the figures on slots suffer.
     shared: bool
 
@@ -53,6 +54,12 @@ def to_arrays(records: Sequence[Record], config: RunConfig, items: Mapping[str, 
     item = column(numbers[same.get(record.item, record.item)] for record in records)
     choice = column(_choice(record) for record in records)
     gold = column(MISSING if r.gold is None else TIE if r.gold == "tie" else r.gold for r in records)
+    slot, gold_slot = (
+        column(r.order.index(o) if o >= 0 else MISSING for r, o in zip(records, options.tolist(), strict=True))
+        for options in (choice, gold)
+    )
+    if several := any(record.choices is not None or record.target is not None for record in records):
+        choice, gold, gold_slot = _numbered(records, choice)
     extra = column(record.shipped for record in records).astype(bool)
     noise = column(_in_noise_sample(record, config) for record in records).astype(bool)
     unsorted = Trials(
@@ -60,9 +67,9 @@ def to_arrays(records: Sequence[Record], config: RunConfig, items: Mapping[str, 
         order=order.astype(np.int32),
         options=column(len(record.order) for record in records),
         choice=choice,
-        slot=column(r.order.index(o) if o >= 0 else MISSING for r, o in zip(records, choice.tolist(), strict=True)),
+        slot=slot,
         gold=gold,
-        gold_slot=column(r.order.index(o) if o >= 0 else MISSING for r, o in zip(records, gold.tolist(), strict=True)),
+        gold_slot=gold_slot,
     )
     position = np.lexsort((gold, choice, item.astype(np.int64) * len(hashes) + order))
     trials, extra, noise = unsorted.where(position), extra[position], noise[position]
@@ -76,17 +83,25 @@ def to_arrays(records: Sequence[Record], config: RunConfig, items: Mapping[str, 
         kept = [records[index] for index in position[scored].tolist()]
         scores, orders = np.array([record.scores for record in kept]), np.array([record.order for record in kept])
         picked, choices = in_parts(trials.where(scored), scores, orders), len(kept)
+    if several and not all(record.choice is not None for record in records if record.credited):
+        kept = [records[index] for index in position[~extra & ~noise].tolist()]
+        credited = np.array([len(record.credited) for record in kept])
+        options = np.array([option for record in kept for option in record.credited])
+        slots = np.array([record.order.index(option) for record in kept for option in record.credited])
+        if choices := int(np.count_nonzero(credited)):
+            picked = in_equal_parts(drawn.where(credited > 0), credited[credited > 0], options, slots)
     if items and not config.labels and len(alike := originals(items, config, any_order=True)) > len(same):
         picked = _regrouped(picked, [alike.get(item, item) for item in numbers])
     return Arrays(
         items=len(numbers),
         drawn=drawn,
         repeated=trials.where(~extra),
-        shipped=trials.where((extra | identity) & ~noise),
+        shipped=trials.where(identity & ~noise),
         others=trials.where(~extra & ~identity & ~noise),
         picked=picked,
         choices=choices,
         sharing=sharing,
+        sources=position[~extra & ~noise],
         shared=sharing is not None and not _uses_every_order(drawn),
     )
 
@@ -115,6 +130,30 @@ def _regrouped(trials: Trials, groups: Sequence[str]) -> Trials:
 
 def _uses_every_order(drawn: Trials) -> bool:
     return all(len(np.unique(group.order)) == math.factorial(size) for size, group in drawn.by_options())
+
+
+def _numbered(records: Sequence[Record], choice: Ints) -> tuple[Ints, Ints, Ints]:
+    """The choices, golds and golds' slots, where an answer or a gold is no one option.
+
+    An answer gets a number, and the gold is that number where it is right. Only a ranking's one best option has a slot.
+    """
+    others = sorted({repr(record.answer) for record in records if record.status == "ok" and record.choice is None})
+    first = max(len(record.order) for record in records)
+    numbers = {answer: number for number, answer in enumerate(others, first)}
+    choice, gold, gold_slot = choice.copy(), np.full_like(choice, MISSING), np.full_like(choice, MISSING)
+    for index, record in enumerate(records):
+        if record.status == "ok" and record.choice is None:
+            choice[index] = numbers[repr(record.answer)]
+        if record.target is not None:
+            gold[index] = choice[index] if record.right else first + len(others)
+        if (
+            isinstance(grades := record.target, tuple)
+            and record.choice is not None
+            and len(grades) == len(record.order)
+            and grades.count(max(grades)) == 1
+        ):
+            gold_slot[index] = record.order.index(grades.index(max(grades)))
+    return choice, gold, gold_slot
 
 
 def _choice(record: Record) -> int:
@@ -158,7 +197,7 @@ def originals(items: Mapping[str, Item], config: RunConfig, *, any_order: bool =
 
     Items whose prompts were not stored whole, as in a log without texts, cannot be told to be the same.
     """
-    names, firsts, found = names_in(config.template), dict[Hashable, str](), {}
+    names, firsts, found = names_in(config), dict[Hashable, str](), {}
     for name in sorted(items):
         item = items[name]
         cells = shown_cells(item, names)

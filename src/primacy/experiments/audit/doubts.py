@@ -47,7 +47,13 @@ def doubts(run: Run, arrays: Arrays, verdict: Verdict) -> Iterator[Doubt]:
         )
     if verdict == "biased":
         sure = surely_read(run, read)
-        if len(sure) < len(read) and not _biased(run, sure):
+        if len(sure) < len(read) and run.config.settings.get("vary") == "tools" and not _biased(run, sure):
+            yield Doubt(
+                kind="inferred",
+                reason=f"the bias does not show without the {len(read) - len(sure):,} replies that call several tools",
+                remedy="Allow one call a reply, as --param parallel_tool_calls=false does for OpenAI.",
+            )
+        elif len(sure) < len(read) and not _biased(run, sure):
             yield Doubt(
                 kind="inferred",
                 reason=f"the bias does not show without the {len(read) - len(sure):,} replies that state no answer",
@@ -82,7 +88,7 @@ def failure_bias(run: Run, arrays: Arrays) -> list[Interval] | None:
     drawn = arrays.drawn
     if not (drawn.choice == MISSING).any():
         return None
-    if (drawn.gold_slot >= 0).any():
+    if (drawn.gold_slot[drawn.choice == MISSING] >= 0).any():
         return failure_by_third(drawn, drawn.gold_slot, arrays.shared)
     records = [record for record in run.records if is_drawn(record, run.config) and len(record.order) > 2]
     picked = defaultdict(list)
@@ -90,14 +96,19 @@ def failure_bias(run: Run, arrays: Arrays) -> list[Interval] | None:
         picked[record.item].append(record)
 
     def elsewhere(record: Record) -> int | None:
-        return next((other.choice for other in picked[record.item] if other.order != record.order), None)
+        others = (other.credited for other in picked[record.item] if other.order != record.order)
+        return next((options[0] for options in others if len(options) == 1), None)
 
-    guessed = to_arrays([replace(record, gold=elsewhere(record)) for record in records], run.config, run.items).drawn
+    def guess(record: Record) -> Record:
+        choice = next(iter(record.credited), 0) if record.status == "ok" else None  # only that it answered matters
+        return replace(record, choice=choice, gold=elsewhere(record), choices=None, label=None, target=None)
+
+    guessed = to_arrays(list(map(guess, records)), run.config, run.items).drawn
     return failure_by_third(guessed, guessed.gold_slot, arrays.shared) if records else None
 
 
 def _biased(run: Run, records: Sequence[Record]) -> bool:
-    if not any(record.choice is not None or record.scores for record in records):
+    if not any(record.credited or record.scores for record in records):
         return False
     arrays = to_arrays(records, run.config, run.items)
     return measure_bias(Picks(arrays.picked, arrays.sharing), run.config.seed).p_value <= ALPHA
@@ -135,7 +146,7 @@ def _survives(run: Run, arrays: Arrays, read: list[Record], failed: list[Record]
 def _picking(record: Record, slot: int, scored: bool) -> Record:
     choice = record.order[slot]
     scores = tuple(float(option == choice) for option in range(len(record.order))) if scored else None
-    return replace(record, status="ok", choice=choice, scores=scores)
+    return replace(record, status="ok", choice=choice, scores=scores, target=None)
 
 
 def _canonical(record: Record) -> tuple[object, ...]:
@@ -148,8 +159,15 @@ def _canonical(record: Record) -> tuple[object, ...]:
 
 def reread(run: Run, rule: Any) -> Run:
     """The run as the user's pattern or function reads it. A refusal and a failed call stay what they were."""
-    if run.config.answer is None or not any(record.reply for record in run.records):
-        raise InputError("--pattern reads an audit's written replies again, and this run holds none. Leave it out.")
+    if (
+        run.config.answer is None
+        or run.config.settings.keys() & {"task", "vary"}
+        or not any(record.reply for record in run.records)
+    ):
+        raise InputError(
+            "--pattern reads again the written replies that pick one of a table's options, and this run holds "
+            "none. Leave it out."
+        )
     reader = Reader(rule)
     read = _reading(run, reader)
 

@@ -54,7 +54,7 @@ def _flipped_ids(answered: list[Record]) -> list[str]:
         earliest = first.setdefault(record.item, record)
         if record.order != earliest.order:
             reordered.add(record.item)
-        if record.choice != earliest.choice:
+        if record.answer != earliest.answer:
             changed.add(record.item)
     return [item for item in first if item in changed and item in reordered]
 
@@ -70,21 +70,30 @@ def _describe(run: Run, records: list[Record]) -> Example:
     names = option_names(run, item)
 
     def name(answer: int | str) -> str:
-        return one_line(names[answer], OPTION_LENGTH) if isinstance(answer, int) else "a tie"
+        return one_line(names[answer], OPTION_LENGTH) if isinstance(answer, int) else _tie(run)
 
-    slots: dict[int | str, set[int]] = {}
+    slots: dict[str, set[int]] = {}
+    right = {_answer(run, record) for record in records if record.right}
     for record in records:
-        if record.choice is None:
-            slots.setdefault("tie", set())
-        else:
-            slots.setdefault(record.choice, set()).add(record.order.index(record.choice) + 1)
-    answers = [
-        Cell(name(answer) + " \u2713" * (answer == gold), _slots(sorted(seen))) for answer, seen in slots.items()
-    ]
+        slots.setdefault(_answer(run, record), set()).update(
+            record.order.index(option) + 1 for option in record.credited
+        )
+    answers = [Cell(answer + " \u2713" * (answer in right), _slots(sorted(seen))) for answer, seen in slots.items()]
     if more := answers[MAX_ANSWERS:]:
         answers[MAX_ANSWERS:] = [Cell("", f"and {count(len(more), 'other answer')}")]
     label = f"Item {one_line(item, OPTION_LENGTH)}" + ("" if gold is None else f" · gold: {name(gold)}")
     return Example(shorten(run.items[item].text, TEXT_LENGTH), label, answers)
+
+
+def _answer(run: Run, record: Record) -> str:
+    if record.status == "tie":
+        return _tie(run)
+    names = option_names(run, record.item)
+    return one_line(record.label or ", ".join(names[option] for option in record.credited) or "none", OPTION_LENGTH)
+
+
+def _tie(run: Run) -> str:
+    return "no tool" if run.config.settings.get("vary") == "tools" else "a tie"
 
 
 def _slots(slots: list[int]) -> str:
@@ -112,12 +121,28 @@ def trial_row(run: Run, record: Record) -> dict[str, Any]:
         "chosen_slot": chosen_slot,
         "gold": gold,
         "gold_slot": gold_slot,
-        "correct": None if answer is None or record.gold is None else answer == record.gold,
+        "correct": record.right,
         "status": record.status,
         "repeat": record.repeat,
         "shipped": record.shipped,
         "reply": record.reply,
-    }
+    } | _task_columns(run, record, names)
+
+
+def _task_columns(run: Run, record: Record, names: tuple[str, ...]) -> dict[str, Any]:
+    """A few-shot answer is a label. A selection or a ranking has a list, with each option's slot."""
+    task, target = run.config.settings.get("task"), record.target
+    if run.config.settings.get("vary") == "examples":
+        return {"choice": record.label, "gold": target, "chosen_slots": _slots_of(record)}
+    if task not in ("select", "rank"):
+        return {}
+    gold = target if task == "rank" or target is None else [names[int(option)] for option in target]
+    choices = None if record.choices is None else [names[option] for option in record.choices]
+    return {"gold": gold, "choices": choices, "chosen_slots": _slots_of(record)}
+
+
+def _slots_of(record: Record) -> list[int] | None:
+    return None if record.choices is None else [record.order.index(option) + 1 for option in record.choices]
 
 
 def _name_and_slot(option: int | str | None, record: Record, names: tuple[str, ...]) -> tuple[str | None, int | None]:

@@ -71,6 +71,16 @@ class Judge(Frozen):
     unanswered_items: int  # answered in none of their orders
 
 
+class Mover(Frozen):
+    """An option's share of the choices where it is offered: in the list's first half, and in its second."""
+
+    name: str
+    trials: int
+    early: Estimate
+    late: Estimate
+    change: Estimate  # early less late
+
+
 class Summary(Frozen):
     format: int = FORMAT
     items: int
@@ -97,6 +107,15 @@ class Summary(Frozen):
     failure_bias: Thirds | None = None  # the share that fail, by the likely answer's third, if it clearly differs
     reads: dict[str, int] = {}  # how many written replies were read in each way
     choice_probability: Estimate | None = None  # that a local model, left free, would write the option that it chose
+    varied: str = "options"  # what was reordered: options, tools or examples
+    f1: Estimate | None = None  # of a selection
+    ndcg: Estimate | None = None  # of a ranking, at 10
+    rank_distance: Estimate | None = None  # Kendall's, between two orders' rankings
+    mean_ranks: list[Estimate] | None = None  # by slot, for the commonest number of options
+    mean_shift: Estimate | None = None  # of a score: with the rubric descending, less ascending
+    accuracy_spread: Estimate | None = None  # the standard deviation between the examples' orders
+    slot_distance: float | None = None  # of the tools' shares from even, as published; chance alone adds to it
+    movers: list[Mover] = []  # the tools or labels that depend most on their place
     resampling: Literal["items", "items_and_orders"]  # what the test and the intervals treat as drawn at random
     skipped: dict[str, int]  # reason -> number of items left out
     warnings: list[str]  # to be read before the verdict: they limit how far it can be trusted

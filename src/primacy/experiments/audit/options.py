@@ -1,13 +1,16 @@
 """What a user can set of an audit."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from primacy.models.options import AnyModel, ModelOptions
-from primacy.options import CallingOptions, Flag
+from primacy.options import CallingOptions, Flag, Options
 from primacy.runs.executors import ExecutorOptions
 from primacy.tasks.options import Data, DataOptions, DesignOptions, PromptOptions
+from primacy.tasks.task import TaskName
+
+Limit = Annotated[float | None, Field(ge=0, le=1)]
 
 
 class TaskOptions(DataOptions, PromptOptions, CallingOptions):
@@ -18,8 +21,32 @@ class TaskOptions(DataOptions, PromptOptions, CallingOptions):
     model: AnyModel
 
 
-class AuditOptions(TaskOptions, DesignOptions, ModelOptions, ExecutorOptions):
-    """Show each item's options in several orders, and measure what the order changes.
+class ListOptions(Options):
+    heading = "What is reordered"
+    vary: Annotated[
+        str | None,
+        Field(pattern=r"^(tools|examples|enum(:.+)?|list(:\d+)?)$"),
+        Flag("tools|enum|examples|list", "Which of a request's lists. Default: the only one."),
+    ] = None
+    tools: Annotated[  # in Python, also the list itself
+        Any, Flag("FILE", "Tools to offer with each text: OpenAI's, Anthropic's or MCP's list, or a map.", reads=True)
+    ] = None
+    examples: Annotated[Any, Flag("FILE", "Few-shot examples: a table of texts and labels.", reads=True)] = None
+    task: Annotated[
+        TaskName | None,
+        Flag("choose|select|rank|score", "Pick one option (default) or several, rank them, or score by a rubric."),
+    ] = None
+
+
+class GateOptions(Options):
+    heading = "Output"
+    max_flip_rate: Annotated[Limit, Flag("X", "Exit with 1 unless the flip rate is surely under X.")] = None
+    max_spem: Annotated[Limit, Flag("X", "Exit with 1 unless the slot bias (SPEM) is surely under X.")] = None
+
+
+class AuditOptions(ListOptions, TaskOptions, DesignOptions, ModelOptions, ExecutorOptions):
+    """Show each item's list in several orders, and measure what the order changes. The data is a log of chat requests,
+    or a table.
 
     The same command again resumes the run. In Python, the data may also be a list of dicts or a data frame, and the
     model a function from a prompt to a reply, or a loaded (model, tokenizer).
@@ -30,3 +57,6 @@ class AuditOptions(TaskOptions, DesignOptions, ModelOptions, ExecutorOptions):
         PositiveInt | None, Flag("N", "Ask each order N times. Default: once, and a sample twice to measure noise.")
     ] = None
     shipped: Annotated[bool | None, Flag("", "Also ask in your own order, and compare. Default: for a judge.")] = None
+
+    def inputs(self) -> list[object]:
+        return [*super().inputs(), self.system]

@@ -9,6 +9,7 @@ from primacy.experiments.audit.examples import failures, flipped_items, trial_ro
 from primacy.experiments.audit.figures import Judge, OrderAccuracy, Summary
 from primacy.experiments.kernel import Rows
 from primacy.render.blocks import Block, Cell, Chart, Examples, ExamplesLink, Page, Section, Table, cell, skipped_notes
+from primacy.render.charts import Axis, Series, lines_chart
 from primacy.render.text import (
     NAME_LENGTH,
     VERDICTS,
@@ -42,6 +43,8 @@ def audit_page(run: Run, summary: Summary) -> Page:
     sections = {
         "Does the order decide the winner?": _judging(summary, judge) if judge and summary.counts.answered else (),
         "Which slots get picked?": _slots(summary),
+        f"Which {'tools' if summary.varied == 'tools' else 'labels'} depend most on their place?": _movers(summary),
+        "What does the order do to the whole answer?": _whole_answer(summary),
         "Does it matter where the right answer stands?": _by_gold(summary),
         "Is the shipped order a lucky one?": _as_shipped(summary),
         "Which items changed their answer?": _flips(summary, list(flipped), flips),
@@ -98,6 +101,46 @@ def _slots(summary: Summary) -> Iterator[Block]:
         caption = "In a biased run, a third over 40% names the effect: primacy, middle or recency."
         yield Chart(partial(thirds_chart, summary.thirds), caption, wide=False)
     yield from _table("Choices by slot", _thirds(summary))
+
+
+def _movers(summary: Summary) -> Iterator[Block]:
+    if summary.movers:
+        yield (
+            f"How often each is the answer where {'it' if summary.varied == 'tools' else 'its example'} stands in the "
+            "first half of the list, and in the second. These are the most extreme of many, so some differ by chance."
+        )
+        rows = [
+            [
+                Cell(one_line(mover.name, NAME_LENGTH), count(mover.trials, "trial")),
+                cell(mover.early),
+                cell(mover.late),
+                cell(mover.change, points),
+            ]
+            for mover in summary.movers
+        ]
+        yield Table(
+            ("Name", "Listed early", "Listed late", "Gain, in points"), rows, printed=summary.verdict == "biased"
+        )
+
+
+def _whole_answer(summary: Summary) -> Iterator[Block]:
+    graded, items = count(summary.counts.graded, "trial"), count(summary.counts.paired_items, "item")
+    if summary.mean_ranks:
+        series: Series = {"mean rank": list(enumerate(summary.mean_ranks, 1))}
+        caption = "The mean rank given to the option in each slot, with 95% intervals. Fair ranks lie level."
+        yield Chart(partial(lines_chart, series, "Slot", Axis("Mean rank", "~f")), caption)
+    yield from _table(
+        "The whole answer",
+        [
+            *_row("F1 against the gold", summary.f1, graded),
+            *_row("Ranking quality (nDCG at 10)", summary.ndcg, graded),
+            *_row("Pairs ranked the other way round", summary.rank_distance, items),
+            *_row(
+                "Score descending, less ascending", summary.mean_shift, count(summary.items, "item"), "{:+z.2f}".format
+            ),
+            *_row("Spread of accuracy over orders", summary.accuracy_spread, count(summary.counts.orders, "order")),
+        ],
+    )
 
 
 def _by_gold(summary: Summary) -> Iterator[Block]:
@@ -179,6 +222,8 @@ def _bias(summary: Summary) -> list[Figure]:
     rows = _row("Slot bias (SPEM), beyond chance", summary.spem, sample, nats)
     if summary.spem:
         rows.append(_exact("Slot bias (SPEM), raw", nats(summary.spem.raw), sample))
+    if summary.slot_distance is not None:
+        rows.append(_exact("Total variation from even, raw", f"{summary.slot_distance:.3f}", sample))
     if summary.p_value is not None:
         rows.append(_exact("p-value, if no slot is favoured", p_value(summary.p_value), sample))
     return rows
@@ -275,7 +320,11 @@ def _reading(summary: Summary) -> list[Figure]:
 def _statuses(summary: Summary) -> list[Figure]:
     total = sum(summary.statuses.values())
     return [
-        _exact(label, percent(number / total), f"{number:,} of {total:,}")
+        _exact(
+            "Called no tool" if (status, summary.varied) == ("tie", "tools") else label,
+            percent(number / total),
+            f"{number:,} of {total:,}",
+        )
         for status, label in wording.STATUSES.items()
         if (number := summary.statuses.get(status))
     ]

@@ -1,119 +1,26 @@
-"""Read the data, open the model, settle the prompt, and make an audit's trials."""
+"""Plan an audit's trials, and make them."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from primacy.data.items import Dataset, Item, fingerprint, sample
-from primacy.data.loader import load_dataset
+from primacy.data.items import sample
+from primacy.data.task_items import ascending_order
 from primacy.errors import InputError
-from primacy.experiments.audit.options import AuditOptions, TaskOptions
+from primacy.experiments.audit.options import AuditOptions
+from primacy.experiments.audit.setup import Setup, check, set_up_audit
 from primacy.experiments.kernel import Runner
-from primacy.models.backends import open_model, stored_backend
-from primacy.models.base import Answers, Model
-from primacy.models.hosted.openai import check_scorable
-from primacy.render.blocks import skipped_notes
-from primacy.runs.config import RunConfig, versions_for
-from primacy.runs.dry_run import CheckedTrials, DryRun, estimate, fitting
+from primacy.models.backends import stored_backend
+from primacy.models.base import Answers
+from primacy.runs.config import RunConfig
+from primacy.runs.dry_run import DryRun, estimate
 from primacy.runs.folder import RunFolder
 from primacy.runs.records import Record
 from primacy.runs.trials import Job, complete_trials, refuse_all_failed, watch
-from primacy.tasks.options import DataOptions, DesignOptions, read_template
-from primacy.tasks.orders import Order, Trial, noise_sample, plan
-from primacy.tasks.prompt import AnswerKind, Prompt, Style
-from primacy.tasks.templates import Prompter, builtin_template, spaced
+from primacy.tasks.options import DesignOptions
+from primacy.tasks.orders import Trial, noise_sample, plan
 
 log = logging.getLogger("primacy")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Setup:
-    dataset: Dataset
-    model: Model
-    prompter: Prompter
-    config: RunConfig  # lacking the design
-
-    @property
-    def shared(self) -> bool:
-        return self.dataset.labels is not None
-
-    def prompt(self, item: Item, order: Order) -> Prompt:
-        """An edit may need to know where the list lies."""
-        return (self.prompter.located if "edits" in self.config.model else self.prompter)(item, order)
-
-    def prompt_of(self, trial: Trial) -> Prompt:
-        return self.prompt(trial.item, trial.order)
-
-
-def set_up(options: TaskOptions) -> Setup:
-    """Files are read first, so that a fault in one shows before the wait for a model."""
-    judge = options.judge
-    ties = judge and options.ties is not False
-    answer: AnswerKind = options.answer or ("letter" if judge else "text")
-    if judge and answer == "text":
-        raise InputError("A judge names its winner by letter or number. Give --answer letter or --answer number.")
-    if options.ties and not judge:
-        raise InputError("Only a judge can be offered a tie. Add --judge.")
-    name, template = read_template(options.template)
-    columns: dict[str, Any] = {name: getattr(options, name) for name in DataOptions.model_fields}
-    dataset = load_dataset(options.data, judge=judge, need_text=template is None, **columns)
-    announce_data(dataset)
-    if template is not None:
-        Prompter(template, name=name, answer=answer, ties=ties).check_on(dataset)
-
-    opened = open_model(options.model, dict(options))
-    style, lead = opened.style, ""
-    respelt = template is None and style.spaced and any(a != b for a, b in spaced(dataset.labels or ()).items())
-    if template is None:
-        template, lead = builtin_template(dataset, answer=answer, style=style, judge=judge, ties=ties)
-    config = RunConfig(
-        data=dataset.name,
-        data_hash=fingerprint(dataset, Prompter(template).columns(dataset.items[0])),
-        labels=dataset.labels,
-        judge=judge,
-        candidates=dataset.candidates,
-        ties_offered=ties,
-        model=opened.identity(),
-        template=template,
-        lead=lead,
-        spaced_labels=respelt,
-        answer=answer,
-        credit=dataset.credit,
-        columns=dict(dataset.columns),
-        skipped=dict(dataset.skipped),
-        notes=dataset.notes,
-        versions=versions_for(opened),
-    )
-    return Setup(dataset=dataset, model=opened, prompter=prompter_for(config, style, name), config=config)
-
-
-def prompter_for(config: RunConfig, style: Style, name: str = "The template") -> Prompter:
-    return Prompter(
-        config.template or "",
-        name=name,
-        answer=config.answer or "text",
-        ties=config.ties_offered,
-        lead=config.lead if style.takes_lead else "",
-        shown_as=spaced(config.labels or ()) if config.spaced_labels else None,
-        specials=style.specials,
-    )
-
-
-def announce_data(dataset: Dataset) -> None:
-    labels = f", {len(dataset.labels)} labels" if dataset.labels else ""
-    columns = "".join(f"; {role}: {column}" for role, column in dataset.columns.items())
-    log.info(f"{dataset.name}: {len(dataset.items):,} items{labels}{columns}")
-    for note in (*dataset.notes, *skipped_notes(dataset.skipped)):
-        log.info(note)
-
-
-def check(setup: Setup, trials: Sequence[Trial], *, skip_unfit: bool) -> CheckedTrials:
-    if setup.config.model.get("logprobs"):
-        for trial in trials:
-            check_scorable(setup.prompt_of(trial))
-    remedy = "Change the options or the prompt, or use another model"
-    return fitting(setup.model, trials, [setup.prompt_of], setup.dataset.name, remedy, skip=skip_unfit)
 
 
 MAX_TRIALS, MAX_SLOTS = 500_000, 10_000_000  # the slots are those of all the trials together
@@ -121,11 +28,11 @@ ADVICE_SAMPLE = 64  # prompts looked at to tell how much they share
 
 
 def run_audit(options: AuditOptions, runner: Runner) -> DryRun | None:
-    setup = set_up(options)
+    setup = set_up_audit(options)
     # A judge's result as shipped is the point of its report, and with two candidates it costs nothing more.
     shipped = options.judge if options.shipped is None else options.shipped
     trials, config = plan_run(setup, options, repeats=options.repeats or 1, shipped=shipped)
-    folder, job = runner.folder_for(config), Job(setup.model, options.model, dict(options))
+    folder, job = runner.folder_for(config), Job(setup.model, setup.source, setup.settings)
     sampled = options.repeats is None and _samples_noise(config, folder)
     repeats, most = (noise_sample(trials, noisy=noisy) if sampled else [] for noisy in (False, True))
     config = config.model_copy(update={"noise_sample": sampled, "planned": len(trials) + len(repeats)})
@@ -144,7 +51,7 @@ def run_audit(options: AuditOptions, runner: Runner) -> DryRun | None:
         return most[len(repeats) :] if sampled and _vary(records) else []
 
     with runner.open(config, folder):
-        folder.run = complete_trials(folder, trials + repeats, job, answer, runner.progress(), further)
+        folder.run = complete_trials(folder, trials + repeats, job, answer, runner.progress(), further, setup.task)
     refuse_all_failed(folder.run.records, folder.path)
     return None
 
@@ -157,7 +64,7 @@ def _samples_noise(config: RunConfig, folder: RunFolder) -> bool:
 
 
 def _vary(records: Sequence[Record]) -> bool:
-    answers = {(record.item, record.order, record.choice) for record in records if record.status in ("ok", "tie")}
+    answers = {(record.item, record.order, record.answer) for record in records if record.status in ("ok", "tie")}
     return len(answers) > len({(item, order) for item, order, _ in answers})
 
 
@@ -179,7 +86,10 @@ def plan_run(
         )
     design: dict[str, Any] = options.model_dump(include={"design", "orders", "seed"})
     design |= {"shipped": shipped, "repeats": repeats}
-    checked = check(setup, plan(items, shared=setup.shared, **design), skip_unfit=options.skip_unfit)
+    trials = plan(items, shared=setup.shared, **design)
+    if setup.config.settings.get("task") == "score":
+        trials += _by_level(trials)
+    checked = check(setup, trials, skip_unfit=options.skip_unfit)
     described = {
         "limit": options.limit,
         "planned": len(checked.trials),
@@ -188,3 +98,12 @@ def plan_run(
         "example_prompt": setup.model.shown(setup.prompt_of(checked.trials[0])),
     }
     return checked.trials, setup.config.model_copy(update=design | described)
+
+
+def _by_level(trials: Sequence[Trial]) -> Iterator[Trial]:
+    """Each item with its rubric ascending and descending, unless it is shown so already."""
+    shown = {(trial.item.id, trial.order) for trial in trials}
+    for item in {trial.item.id: trial.item for trial in trials}.values():
+        ascending = ascending_order(item.options)
+        orders = ((-1, ascending), (-2, ascending[::-1]))
+        yield from (Trial(item, order, showing) for showing, order in orders if (item.id, order) not in shown)

@@ -8,6 +8,8 @@ import numpy as np
 from primacy.experiments.audit.arrays import Arrays, confounding, to_arrays
 from primacy.experiments.audit.doubts import doubts, failure_bias
 from primacy.experiments.audit.figures import Candidate, Counts, Curve, Judge, OrderAccuracy, Shipped, Summary
+from primacy.experiments.audit.options import GateOptions
+from primacy.experiments.audit.task_figures import task_figures
 from primacy.runs.config import RunConfig
 from primacy.runs.folder import RunFolder
 from primacy.runs.records import Run
@@ -93,6 +95,7 @@ def summarise(run: Run) -> Summary:
         choice_probability=_choice_probability(run),
         resampling="items" if arrays.sharing is None else "items_and_orders",
         skipped=dict(config.skipped),
+        **task_figures(run, arrays, curve),
         warnings=[],
         notes=[],
     )
@@ -304,16 +307,14 @@ def _unbalanced(arrays: Arrays) -> bool:
     return len(np.unique(group.order)) < math.factorial(options)
 
 
-def gate_failures(
-    folder: RunFolder, summary: Summary, max_flip_rate: float | None, max_spem: float | None
-) -> list[str]:
+def gate_failures(folder: RunFolder, summary: Summary, given: GateOptions) -> list[str]:
     """Why the run fails these limits. Each is held against its interval's upper end."""
     failures = []
     flips = [summary.flip_rate, summary.excess_flip_rate if summary.is_noisy else None]
     # Order causes no more flips than there are, and few repeats can leave the excess the less certain of the two.
     from_order = min(filter(None, flips), key=lambda rate: rate.high, default=None)
     name = "flip rate" if from_order is summary.flip_rate else "flip rate beyond noise"
-    limits = {name: (from_order, max_flip_rate), "SPEM": (summary.spem, max_spem)}
+    limits = {name: (from_order, given.max_flip_rate), "SPEM": (summary.spem, given.max_spem)}
     if summary.failed_share > MOST_FAILED:
         failures.append(f"{summary.failed_share:.1%} of trials gave no usable answer, over {MOST_FAILED:.0%}.")
     if summary.failure_bias:

@@ -23,6 +23,21 @@ STATUSES = {
     "cut_off": "Cut off",
     "error": "Failed with an error",
 }
+_NO_FIXED_ORDER = (
+    "Do not count on a fixed order",
+    "Sorting the options hides the flips and keeps the dependence on order.",
+)
+_CREDIT = {
+    "tools": "The answer is the first tool called. Calling none is an answer too, and picks no slot.",
+    "examples": "An answer credits the examples that carry its label, in equal parts, so the slots show "
+    "whose label is copied.",
+    "select": "Each option chosen credits its slot, and a trial's credit sums to one. A flip is another set, and "
+    "an answer is right when it is the gold's set.",
+    "rank": "The slots and the flips are those of the option ranked first, which is right when none has a higher "
+    "grade. A partial ranking is never completed.",
+    "score": "Each item was also asked with its rubric ascending and descending. Those trials give the shift "
+    "in the score, and enter no figure on slots.",
+}
 _THIRD_OF = {"primacy": "first", "middle": "middle", "recency": "last"}
 
 
@@ -36,7 +51,7 @@ def first_of_two(summary: Summary) -> Estimate | None:
 def size(summary: Summary) -> str:
     parts = [count(summary.items, "item"), count(summary.trials, "trial")]
     if summary.slots:
-        parts.insert(1, count(len(summary.slots), "candidate" if summary.judge else "option"))
+        parts.insert(1, count(len(summary.slots), "candidate" if summary.judge else summary.varied[:-1]))
     return ", ".join(parts)
 
 
@@ -94,7 +109,11 @@ def _interval(share: Estimate) -> str:
 
 def _verdict(summary: Summary, who: str) -> str:
     first = first_of_two(summary)
-    of_what = "of the time that it names a winner" if summary.statuses.get("tie") else "of the time"
+    of_what = (
+        f"of the time that it {'calls a tool' if summary.varied == 'tools' else 'names a winner'}"
+        if summary.statuses.get("tie")
+        else "of the time"
+    )
     if summary.verdict == "biased":
         return f"The {who} is biased {_pair_direction(first, of_what) if first else _direction(summary)}"
     if summary.doubts:
@@ -142,7 +161,7 @@ def _lean(summary: Summary, thirds: dict[str, Estimate]) -> str:
 
 def _flips(summary: Summary, rate: Estimate) -> str:
     change = "swapping" if first_of_two(summary) else "reordering"
-    options, answer = ("candidates", "verdict") if summary.judge else ("options", "answer")
+    options, answer = ("candidates", "verdict") if summary.judge else (summary.varied, "answer")
     noise, excess = summary.repeat_flip_rate, summary.excess_flip_rate
     if not (summary.is_noisy and noise and excess):
         return f"{change} the {options} changes its {answer} {percent(rate.value)} of the time {_interval(rate)}"
@@ -158,6 +177,8 @@ def _flips(summary: Summary, rate: Estimate) -> str:
 
 def method(config: RunConfig, summary: Summary) -> list[Paragraph]:
     paragraphs = [("Orders", _design(config, summary)), ("Verdict", _verdict_rule(summary))]
+    if credit := _CREDIT.get(str(config.settings.get("task") or summary.varied)):
+        paragraphs.insert(1, ("Answers", credit))
     if summary.spem:
         spem = (
             "The serial position effect magnitude (Guo and Vosoughi, 2025) is the Jensen-Shannon divergence of the "
@@ -186,7 +207,7 @@ def next_steps(config: RunConfig, summary: Summary) -> list[Paragraph]:
     if flips_are_noise(summary):
         steps.append(("Reduce the noise", "Lower the temperature, or ask several times and take the commonest answer."))
     if summary.verdict == "biased" or flips_matter(summary):
-        steps += _remedies(summary)
+        steps += _remedies(config, summary)
     if config.design and summary.flip_rate:
         gate = "Run this audit in CI with --max-flip-rate, since a new model or prompt can change the result."
         steps.append(("Keep watch", gate))
@@ -266,11 +287,14 @@ def _mend(config: RunConfig, summary: Summary) -> str:
     return f"{percent(summary.failed_share)} of trials gave no usable answer, which may skew the rest. {remedy}"
 
 
-def _remedies(summary: Summary) -> list[Paragraph]:
+def _remedies(config: RunConfig, summary: Summary) -> list[Paragraph]:
     if summary.judge:
         advice = "Show every item in each order and average the verdicts, as the corrected win rates here do."
         return [("Never judge in one order alone", advice)]
+    if config.settings.keys() & {"task", "vary"}:
+        advice = "Shorten the list or sharpen its wording, audit again, and let primacy compare say what changed."
+        return [("Try another prompt or model", advice), _NO_FIXED_ORDER]
     return [
         ("Find the cheapest fix", "primacy fix, with the same data and model, tries the remedies and saves the best."),
-        ("Do not count on a fixed order", "Sorting the options hides the flips and keeps the dependence on order."),
+        _NO_FIXED_ORDER,
     ]

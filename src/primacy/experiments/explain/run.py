@@ -11,7 +11,8 @@ from pydantic import ValidationError
 
 from primacy.attention.edits import FILLER
 from primacy.errors import InputError, ModelError, NotApplicableError
-from primacy.experiments.audit.run import Setup, plan_run, set_up
+from primacy.experiments.audit.run import plan_run
+from primacy.experiments.audit.setup import Setup, set_up
 from primacy.experiments.explain.options import ExplainOptions
 from primacy.experiments.explain.recording import find_sink, look, losses
 from primacy.experiments.explain.summary import INNER_LINES, UNEDITED, Arm, Arms, Inner, Sink

@@ -74,7 +74,7 @@ BATCH = 2000  # items decided together, which bounds the prompts held at once
 
 
 @dataclass(slots=True)
-class Outcome:
+class Ruling:
     decision: Decision
     answers: list[Answer] = field(default_factory=list)
     tokens: int = 0
@@ -148,15 +148,15 @@ class Asker:
                 raise failure(errors, f"{fix.name} could not be fitted, as {len(errors):,} calls") from error
             raise
 
-    def decide(self, fix: Fix, items: Sequence[Item], draw: int = 0, *, watched: bool = False) -> list[Outcome]:
+    def decide(self, fix: Fix, items: Sequence[Item], draw: int = 0, *, watched: bool = False) -> list[Ruling]:
         """If `watched`, replies that cannot be read stop the work."""
         outcomes = []
         for start in range(0, len(items), BATCH):
             outcomes += self._decide(fix, [self.case(item, draw) for item in items[start : start + BATCH]], watched)
         return outcomes
 
-    def _decide(self, fix: Fix, cases: list[Case], watched: bool) -> list[Outcome]:
-        outcomes = [Outcome(Decision(None)) for _ in cases]
+    def _decide(self, fix: Fix, cases: list[Case], watched: bool) -> list[Ruling]:
+        outcomes = [Ruling(Decision(None)) for _ in cases]
         steps = [fix.decide(case) for case in cases]
         replies: dict[int, list[Answer] | None] = dict.fromkeys(range(len(cases)))
         while replies:
@@ -217,7 +217,7 @@ def _errors(answers: Sequence[Answer]) -> list[str]:
     return [answer.error or "" for answer in answers if answer.status == "error"]
 
 
-def _advance(steps: Steps, answers: list[Answer] | None, outcome: Outcome) -> list[Ask] | None:
+def _advance(steps: Steps, answers: list[Answer] | None, outcome: Ruling) -> list[Ask] | None:
     try:
         return next(steps) if answers is None else steps.send(answers)
     except StopIteration as finished:
@@ -225,7 +225,7 @@ def _advance(steps: Steps, answers: list[Answer] | None, outcome: Outcome) -> li
         return None
 
 
-def _charge(outcome: Outcome, call: Call) -> Answer:
+def _charge(outcome: Ruling, call: Call) -> Answer:
     """A shared call is charged in full to each fix that uses it, since in production it would be that fix's alone."""
     outcome.answers.append(call.answer)
     outcome.tokens += call.tokens

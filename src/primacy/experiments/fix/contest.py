@@ -11,7 +11,7 @@ import numpy as np
 
 from primacy.data.items import Item
 from primacy.errors import InputError, ModelChangedError, ModelError, NotApplicableError
-from primacy.experiments.fix.asker import Asker, Outcome, failure
+from primacy.experiments.fix.asker import Asker, Ruling, failure
 from primacy.experiments.fix.dispatch import is_refusal
 from primacy.experiments.fix.remedies.base import POOL, Ask, Case, Fix, Steps, vote
 from primacy.experiments.fix.remedies.orders import Average
@@ -204,7 +204,7 @@ class Contest:
         answered = {decided.item for decided in self._none.selection() if not decided.failed}
         return self._asker.works(max(self._parts.selection, key=lambda item: item.id in answered))
 
-    def _record(self, fix: Fix, part: Part, draw: int, item: Item, outcome: Outcome) -> Decided:
+    def _record(self, fix: Fix, part: Part, draw: int, item: Item, outcome: Ruling) -> Decided:
         choice = outcome.decision.choice
         return Decided(
             fix=fix.name,

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 from primacy.data.items import Dataset, Item, fingerprint
 from primacy.errors import InputError, ModelError
-from primacy.experiments.audit.run import announce_data
+from primacy.experiments.audit.setup import announce_data
 from primacy.experiments.fix.asker import Asker
 from primacy.experiments.fix.dispatch import Dispatcher, Rehearsal
 from primacy.experiments.fix.predictor import Prediction, Predictor, load_fix, rehearsed
@@ -103,7 +103,7 @@ def _config(predictor: Predictor, dataset: Dataset, inputs: list[object]) -> Run
         data=dataset.name,
         data_hash=fingerprint(dataset, Prompter(fitted.template or "").columns(dataset.items[0])),
         model=predictor.model.identity(),
-        settings={"fix": predictor.saved.fields},
+        settings={"fix": predictor.saved.fields, **fitted.settings},
         versions=versions_for(predictor.model),
         inputs=inputs_among(inputs),
     )

@@ -19,8 +19,8 @@ from primacy.data.items import Dataset, Item
 from primacy.data.labels import read_labels
 from primacy.data.loader import load_dataset
 from primacy.errors import InputError
-from primacy.experiments.audit.run import prompter_for
-from primacy.experiments.fix.asker import Asker, Outcome, Prompts
+from primacy.experiments.audit.setup import prompter_for
+from primacy.experiments.fix.asker import Asker, Prompts, Ruling
 from primacy.experiments.fix.dispatch import Dispatcher, Rehearsal
 from primacy.experiments.fix.remedies import kinds
 from primacy.experiments.fix.remedies.base import Fix
@@ -40,7 +40,19 @@ from primacy.stats.intervals import Frozen
 FIX_FORMAT = 2
 MAX_BYTES = 64 * 2**20
 # What it keeps of the model's settings: those that can change an answer, and never a server or trust.
-KEPT = ("system", "max_tokens", "chat", "normalise", "generate", "revision", "dtype", "temperature", "edit", "reader")
+KEPT = (
+    "system",
+    "max_tokens",
+    "chat",
+    "normalise",
+    "generate",
+    "revision",
+    "dtype",
+    "temperature",
+    "edit",
+    "reader",
+    "param",
+)
 
 
 class Confidence(Frozen):
@@ -200,7 +212,7 @@ class Predictor:
                     asker.calls.forget()
             yield from map(self._prediction, batch, outcomes)
 
-    def _prediction(self, item: Item, outcome: Outcome) -> Prediction:
+    def _prediction(self, item: Item, outcome: Ruling) -> Prediction:
         """With a call missing, a decision is not the one whose gain and confidence were measured."""
         choice, curve = None if outcome.errors else outcome.decision.choice, self.saved.confidence
         confidence = float(special.expit(curve.intercept + curve.slope * (outcome.decision.support or 0.0)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from primacy.data.items import Item, sample
 from primacy.errors import InputError
-from primacy.experiments.audit.run import Setup, check, set_up
+from primacy.experiments.audit.setup import Setup, check, set_up
 from primacy.experiments.fix.asker import Asker
 from primacy.experiments.fix.contest import Contest, Split, split, with_reference
 from primacy.experiments.fix.dispatch import Dispatcher, Rehearsal
@@ -30,8 +30,8 @@ from primacy.runs.folder import CONTEST, FIX, SERVED, TRIALS, RunFolder
 from primacy.runs.lifecycle import end_run, folder_for
 from primacy.runs.trials import unreadable
 from primacy.stats.paired import fit_confidence
+from primacy.tasks.builtin import unlisted_template
 from primacy.tasks.orders import Trial
-from primacy.tasks.templates import unlisted_template
 
 log = logging.getLogger("primacy")
 

@@ -31,7 +31,7 @@ _LISTS = {
     "prompts": ("template", ("data",)),
     "edits": ("edit", ()),
 }
-_FILES = ("template", "labels", "data_dir", "encoder")
+_FILES = ("template", "labels", "data_dir", "encoder", "tools", "examples")
 _SCALES = {"": 1, "k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
 
 

@@ -238,7 +238,7 @@ def _without_remarks() -> Iterator[None]:
     """An audit's remarks are on columns and prompts, which here are not the user's."""
 
     def silent(record: logging.LogRecord) -> bool:
-        return record.module != "run"
+        return record.module not in ("setup", "run")
 
     log.addFilter(silent)
     try:

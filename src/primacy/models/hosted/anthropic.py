@@ -1,17 +1,13 @@
 """Anthropic's messages, with the start that neighbouring prompts share marked for its cache."""
 
-import itertools
-import os
-from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import Any
 
+from primacy.data.chats import tool_calls
 from primacy.errors import InputError
 from primacy.models.hosted.endpoint import EndpointModel
 from primacy.models.hosted.service import Reply, Service, ServiceRequest, count
-from primacy.tasks.prompt import Prompt
 
-CACHEABLE = 2048  # characters. The least that is cached depends on the model, and a mark on less is just ignored.
 SHORTEST_LIMIT = 256  # tokens
 
 # Stop reasons. After any other, such as `pause_turn` or `schema_enforcement_failed`, the text is not the answer.
@@ -29,7 +25,9 @@ class AnthropicModel(EndpointModel):
 
 
 class Messages(Service):
-    package = "anthropic"
+    package = prefix = "anthropic"
+    api = "messages"
+    limit_names = ("max_tokens",)
     default_url = "https://api.anthropic.com"
     route = "/v1/messages"
     key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
@@ -38,25 +36,16 @@ class Messages(Service):
     def client(self, package: ModuleType, variable: str, key: str, **settings: Any) -> Any:
         return package.Anthropic(**{variable.removeprefix("ANTHROPIC_").lower(): key}, **settings)
 
-    def requests(self, prompts: Iterable[Prompt]) -> Iterator[ServiceRequest]:
-        """The cache is hit only where prompts are marked at the same place, so a mark is kept while it fits."""
-        repeats = (list(group) for _, group in itertools.groupby(prompts, key=lambda prompt: prompt.text))
-        start = ""
-        for group, following in itertools.pairwise(itertools.chain(repeats, [[]])):
-            text = group[0].text
-            if not text.rstrip().startswith(start) or not text[len(start) :].strip():
-                start = ""
-            shared = _shared_lines(text, following[0].text) if following else ""
-            if shared.strip() and len(shared) + (0 if start else len(self.system or "")) >= len(start) + CACHEABLE:
-                start = shared
-            yield from (ServiceRequest(prompt, len(start)) for prompt in group)
+    @property
+    def cache_mark(self) -> dict[str, Any]:
+        return {"cache_control": {"type": "ephemeral"}}
 
-    def body(self, request: ServiceRequest, max_tokens: int | None) -> dict[str, Any]:
-        text, cached = request.prompt.text, request.cached
-        marked = {"type": "text", "text": text[:cached], "cache_control": {"type": "ephemeral"}}
-        messages = [{"role": "user", "content": [marked, {"type": "text", "text": text[cached:]}] if cached else text}]
-        system = {"system": self.system} if self.system else {}
-        return {"model": self.name, "messages": messages, "max_tokens": max_tokens, **system, **self.parameters}
+    def asking(self, request: ServiceRequest) -> dict[str, Any]:
+        """The tools come first in a prompt, so the mark on the last of them keeps their order's whole list."""
+        (system, messages), tools = self.messages(request), self.tools(request.prompt)
+        if tools:
+            tools["tools"][-1] |= self.cache_mark
+        return {"messages": messages, **({"system": system} if system else {}), **tools}
 
     def shorter(self, max_tokens: int) -> list[int | None]:
         """The limit cannot be left out, so it is halved."""
@@ -70,14 +59,9 @@ class Messages(Service):
             refused=stop == "refusal",
             truncated=stop in _TRUNCATED,
             reasoned=any("thinking" in block["type"] for block in blocks),
+            calls=tool_calls(response),
             broken_off="" if stop in (*_FINISHED, *_TRUNCATED) else str(stop),
             prompt_tokens=sum(count(usage, name) for name in inputs),
             reply_tokens=count(usage, "output_tokens"),
             model=str(response.get("model") or ""),
         )
-
-
-def _shared_lines(text: str, other: str) -> str:
-    """Whole lines only, since neighbours often share an item's first words too. Some text is always left over."""
-    shared = os.path.commonprefix([text.rstrip(), other.rstrip()])  # noqa: RUF071 (these are not paths)
-    return shared[: shared.rfind("\n") + 1]

@@ -16,12 +16,14 @@ from typing import Any
 
 from pydantic import JsonValue
 
+from primacy.data.chats import at
 from primacy.errors import InputError, ModelError
 from primacy.models.base import Streak
 from primacy.models.hosted.failures import MAX_RESPONSE, REMEDIES, Failure, from_connection, from_garbled, from_status
 from primacy.models.hosted.service import Reply, Service, ServiceRequest
 from primacy.models.hosted.truncation import ContextWindow, TruncationDetector
 from primacy.models.redaction import Redactor, one_line
+from primacy.tasks.list_replies import said
 from primacy.tasks.prompt import Answer, Prompt
 from primacy.tasks.replies import Reader
 
@@ -78,14 +80,19 @@ class Caller:
         self.client.close()
 
     def ask(self, request: ServiceRequest) -> Answer:
-        limit = self._limit(request.prompt)
-        reply = self._fit(request, limit)
+        limit, chat = self._limit(request.prompt), request.prompt.chat
+        if logged := bool(chat and chat.logged):  # only Anthropic insists on a limit
+            lacking = self.service.api == "messages" and chat and "max_tokens" not in chat.body
+            reply = self._send(request, limit if lacking else self.max_tokens, adapting=False)
+        else:
+            reply = self._fit(request, limit)
         if isinstance(reply, Failure):
             return self._failed(reply)
         self.answered = True
-        self._truncation.check(request.prompt.text, reply.prompt_tokens)
+        self._truncation.check(request.prompt.text, reply.prompt_tokens, as_sent=not chat)
         answer = self._read(reply, request.prompt)
-        if answer.status == "cut_off" and reply.reasoned and self.max_tokens is None and limit < REASONING_TOKENS:
+        may_rise = self.max_tokens is None and limit < REASONING_TOKENS and not logged
+        if answer.status == "cut_off" and reply.reasoned and may_rise:
             self.history.reasons = True
             return self.ask(request)
         return self._streak.check(answer)
@@ -96,20 +103,29 @@ class Caller:
         if self.history.reasons:
             return max(REASONING_TOKENS, self.least_tokens)
         # At worst, a token a byte.
-        longest = max((len(answer.encode(errors="replace")) for answer in prompt.answers), default=0)
+        lengths = [len(answer.encode(errors="replace")) for answer in prompt.answers]
+        longest = sum(lengths) + 4 * len(lengths) if prompt.form in ("options", "ranking") else max(lengths, default=0)
+        explains = prompt.form in ("tool", "level")  # and so may write a good deal before its answer
+        thinking = at(self.service.chosen, ("thinking", "budget_tokens"))  # which Anthropic counts within the limit
+        longest += thinking + JUDGE_TOKENS if isinstance(thinking, int) else 0
         return max(
-            LABEL_TOKENS if prompt.answers and prompt.tie is None else JUDGE_TOKENS, longest + 16, self.least_tokens
+            LABEL_TOKENS if prompt.answers and prompt.tie is None and not explains else JUDGE_TOKENS,
+            longest + 16,
+            self.least_tokens,
         )
 
     def _read(self, reply: Reply, prompt: Prompt) -> Answer:
+        text = said(reply.text, reply.calls, prompt)
         if reply.refused:
             answer = Answer(status="refused")
+        elif prompt.form == "tool" and not reply.calls:  # whatever it wrote, the application would get no call
+            answer = Answer(status="cut_off") if reply.truncated else Answer(status="tie", read="exact")
         else:
-            answer = self.reader.read(reply.text, prompt, truncated=reply.truncated)
+            answer = self.reader.read(text, prompt, truncated=reply.truncated)
             answer = self.service.rescore(answer, reply, prompt)
         return replace(
             answer,
-            reply=self.redactor.reply(reply.text, prompt.text),
+            reply=self.redactor.reply(text, prompt.text),
             error=answer.error and self.redactor.message(answer.error),
             tokens=reply.prompt_tokens + reply.reply_tokens or None,
             served_model=self._served(reply),
@@ -156,7 +172,7 @@ class Caller:
                 break
         return outcome
 
-    def _send(self, request: ServiceRequest, limit: int | None) -> Reply | Failure:
+    def _send(self, request: ServiceRequest, limit: int | None, *, adapting: bool = True) -> Reply | Failure:
         while True:
             body = self.service.body(request, limit)
             outcome = self._retrier.call(partial(self._attempt, body, request.prompt.text))
@@ -166,12 +182,14 @@ class Caller:
                 if isinstance(outcome, Reply):
                     self._observe(body, outcome)
                     return outcome
-                if not self.service.adapt(body, outcome):
+                if not (adapting and self.service.adapt(body, outcome)):
                     return outcome
 
     def _observe(self, body: dict[str, Any], reply: Reply) -> None:
         observed = self.history.observed
-        observed["sent"] = {name: body[name] for name in body if name not in ("model", "messages", "system")}
+        observed["sent"] = {
+            name: value for name, value in body.items() if isinstance(value, int | float) or name in self.service.chosen
+        }
         if served := self._served(reply):
             observed["served_model"] = served
 
@@ -199,6 +217,7 @@ class Caller:
 
     def _count_tokens(self, text: str) -> int:
         body = self.service.body(ServiceRequest(Prompt(text=text, options=(), answers=())), PROBE_TOKENS)
+        body.pop("thinking", None)  # its budget would not fit so short a reply
         outcome = self._retrier.call(partial(self._post, body, text))
         return outcome.prompt_tokens if isinstance(outcome, Reply) else 0
 

@@ -4,13 +4,14 @@ import itertools
 import math
 import os
 from abc import abstractmethod
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from functools import partial
 from typing import Any
 
 from pydantic import JsonValue
 
+from primacy.data.chats import at
 from primacy.errors import InputError, ModelError, require
 from primacy.models.base import Mode, Model, checked_concurrency, slide
 from primacy.models.hosted.calls import Caller, CallHistory
@@ -46,10 +47,12 @@ class EndpointModel(Model):
         retries: int | None = None,
         logprobs: bool = False,
         system: str | None = None,
+        param: Mapping[str, JsonValue] | None = None,
     ) -> None:
         service = self._service = self._make_service(name, system=system, temperature=temperature, logprobs=logprobs)
         if not name.strip():
-            raise InputError(f"The model has no name. Give it as {service.package}:NAME.")
+            raise InputError(f"The model has no name. Give it as {service.prefix}:NAME.")
+        service.chosen |= param or {}
         _check_ranges(max_tokens=max_tokens, temperature=temperature, timeout=timeout, retries=retries)
         from_environment = os.environ.get(f"{service.package.upper()}_BASE_URL") or service.default_url
         self._address = Address.parse(from_environment if base_url is None else base_url)
@@ -63,11 +66,13 @@ class EndpointModel(Model):
             "timeout": timeout,
             "retries": retries,
         }
-        self._reopen = partial(type(self), name, reader=reader, temperature=temperature, system=system, **server)
+        self._reopen = partial(
+            type(self), name, reader=reader, temperature=temperature, system=system, param=param, **server
+        )
         keys = (os.environ.get(variable, "") for variable in SERVICE_KEYS)  # in the path, a new one is the same run
         self._identity: dict[str, JsonValue] = {
-            "name": f"{service.package}:{name}",
-            "kind": service.package,
+            "name": f"{service.prefix}:{name}",
+            "kind": service.prefix,
             **server_of(Redactor(key for key in keys if len(key) >= 16).text(self._address.url)),
             "query_hash": self._address.query_hash(),
             "max_tokens": max_tokens,
@@ -75,6 +80,7 @@ class EndpointModel(Model):
             "logprobs": logprobs,
             "system": system,
             "reader": reader.identity(),
+            **({"param": dict(param)} if param else {}),
         }
 
     @abstractmethod
@@ -84,7 +90,8 @@ class EndpointModel(Model):
         return dict(self._identity)
 
     def observed(self) -> dict[str, JsonValue]:
-        return {"deterministic": self._service.parameters.get("temperature") == 0} | self._history.observed
+        sent = self._history.observed.get("sent", self._service.parameters)
+        return {"deterministic": at(sent, ("temperature",)) == 0} | self._history.observed
 
     def variant(self, mode: Mode) -> Model:
         if (same := super().variant(mode)) and mode == Mode():

@@ -1,4 +1,4 @@
-"""OpenAI's chat completions, and the servers that copy them: vLLM, Ollama, llama.cpp and others."""
+"""OpenAI's chat completions and Responses, and the servers that copy them: vLLM, Ollama, llama.cpp and others."""
 
 import math
 import re
@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
-from primacy.errors import NotApplicableError
+from primacy.data.chats import Api, at, tool_calls
+from primacy.errors import InputError, NotApplicableError
 from primacy.models.hosted.endpoint import EndpointModel
 from primacy.models.hosted.failures import Failure
 from primacy.models.hosted.service import Reply, Service, ServiceRequest, count
@@ -37,7 +38,10 @@ class OpenAIModel(EndpointModel):
 
 
 class ChatCompletions(Service):
-    package = "openai"
+    package = prefix = "openai"
+    api: ClassVar[Api] = "chat"
+    # The older name first, since some servers silently ignore the newer.
+    limit_names: ClassVar[tuple[str, ...]] = ("max_tokens", "max_completion_tokens")
     default_url = "https://api.openai.com/v1"
     route = "/chat/completions"
     key_variables = ("OPENAI_API_KEY",)
@@ -46,7 +50,6 @@ class ChatCompletions(Service):
     def __init__(self, name: str, *, system: str | None, temperature: float | None, logprobs: bool) -> None:
         super().__init__(name, system=system, temperature=temperature)
         self._scores = logprobs
-        self._limit_name = "max_tokens"  # the older name first, since some servers silently ignore the newer
         if logprobs:
             self.parameters |= {"logprobs": True, "top_logprobs": MAX_TOP}
 
@@ -56,11 +59,17 @@ class ChatCompletions(Service):
     def requests(self, prompts: Iterable[Prompt]) -> Iterator[ServiceRequest]:
         return super().requests(map(check_scorable, prompts) if self._scores else prompts)
 
-    def body(self, request: ServiceRequest, max_tokens: int | None) -> dict[str, Any]:
-        system = [{"role": "system", "content": self.system}] if self.system else []
-        messages = [*system, {"role": "user", "content": request.prompt.text}]
-        limit = {} if max_tokens is None else {self._limit_name: max_tokens}
-        return {"model": self.name, "messages": messages, **limit, **self.parameters}
+    @property
+    def cache_mark(self) -> dict[str, Any]:
+        """From GPT-5.6, a shared start is cached only up to a mark."""
+        version = re.match(r"(?:openai/)?gpt-(\d)(?:\.(\d+))?\b", self.name)
+        marked = version and (int(version[1]), int(version[2] or 0)) >= (5, 6)
+        return {"prompt_cache_breakpoint": {"mode": "explicit"}} if marked else {}
+
+    def asking(self, request: ServiceRequest) -> dict[str, Any]:
+        system, messages = self.messages(request)
+        opening = [{"role": "system", "content": system}] if system else []
+        return {"messages" if self.api == "chat" else "input": opening + messages, **self.tools(request.prompt)}
 
     def shorter(self, max_tokens: int) -> list[int | None]:
         """With no limit, a server gives the reply all the room that it has, which is less than was refused."""
@@ -68,7 +77,7 @@ class ChatCompletions(Service):
 
     def adapt(self, sent: dict[str, Any], failure: Failure) -> bool:
         if "max_tokens" in sent and failure.refuses("max_tokens"):
-            self._limit_name = "max_completion_tokens"
+            self.limit_name = "max_completion_tokens"
         elif "logprobs" in sent and (failure.refuses("logprobs") or failure.refuses("top_logprobs")):
             if not 0 < (top := _allowed_top(failure)) < sent["top_logprobs"]:
                 self.drop("logprobs", "top_logprobs")
@@ -94,6 +103,7 @@ class ChatCompletions(Service):
             refused=bool(message.get("refusal")) or finish in _FILTERED,
             truncated=finish in _TRUNCATED,
             reasoned=bool(thought or (unseen and finish in _TRUNCATED)),
+            calls=tool_calls(response),
             broken_off=finish if finish in _FAILED else "",
             prompt_tokens=prompt_tokens + cached if cached > prompt_tokens else prompt_tokens,  # some count them apart
             reply_tokens=count(usage, "completion_tokens"),
@@ -103,6 +113,41 @@ class ChatCompletions(Service):
 
     def rescore(self, answer: Answer, reply: Reply, prompt: Prompt) -> Answer:
         return rescored(answer, reply.scores, prompt) if self._scores else answer
+
+
+class ResponsesModel(EndpointModel):
+    """`responses:NAME`."""
+
+    def _make_service(self, name: str, *, system: str | None, temperature: float | None, logprobs: bool) -> Service:
+        if logprobs:
+            raise InputError("--scores all is for chat completions. Give --model openai:NAME, or use --scores choice.")
+        return Responses(name, system=system, temperature=temperature, logprobs=False)
+
+
+class Responses(ChatCompletions):
+    prefix, route = "responses", "/responses"
+    api = "responses"
+    limit_names = ("max_output_tokens",)
+    unstored = {"store": False}
+
+    def reply(self, response: Any) -> Reply:
+        output, usage = response["output"], response.get("usage")
+        parts = [part for item in output if item["type"] == "message" for part in item["content"]]
+        refusal = "".join(part["refusal"] for part in parts if part["type"] == "refusal")
+        text = "".join(part["text"] for part in parts if part["type"] == "output_text")
+        ending = at(response, ("incomplete_details", "reason")) or response.get("status") or "completed"
+        truncated = ending == "max_output_tokens"
+        return Reply(
+            text=refusal or text,
+            refused=bool(refusal) or ending == "content_filter",
+            truncated=truncated,
+            reasoned=any(item["type"] == "reasoning" for item in output) or (truncated and not text.strip()),
+            calls=tool_calls(response),
+            broken_off="" if ending in ("completed", "max_output_tokens", "content_filter") else str(ending),
+            prompt_tokens=count(usage, "input_tokens"),
+            reply_tokens=count(usage, "output_tokens"),
+            model=str(response.get("model") or ""),
+        )
 
 
 def _allowed_top(failure: Failure) -> int:

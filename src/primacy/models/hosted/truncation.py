@@ -45,12 +45,15 @@ class TruncationDetector:
         self._lock = threading.Lock()
         self._verdict: str | None = None
 
-    def check(self, text: str, tokens: int) -> None:
-        """Call it before using the answer to `text`, in which the server counted `tokens`."""
+    def check(self, text: str, tokens: int, *, as_sent: bool = True) -> None:
+        """Call it before using the answer to `text`, in which the server counted `tokens`.
+
+        A request with tools is not `as_sent`: the server writes those in its own way, so its text is counted afresh.
+        """
         if self._in_doubt(text, tokens):
             with self._lock:
                 if self._verdict is None and self._in_doubt(text, tokens):
-                    self._settle(text, tokens)
+                    self._settle(text, tokens, as_sent)
         if self._verdict is not None:
             raise PromptTruncatedError(self._verdict)
 
@@ -61,13 +64,13 @@ class TruncationDetector:
         longer = tokens > GROWTH * window.tokens + SLACK or estimated > GROWTH * window.estimated + SLACK
         return longer or tokens + SLACK < THINNING * window.ratio * estimated
 
-    def _settle(self, text: str, tokens: int) -> None:
+    def _settle(self, text: str, tokens: int, as_sent: bool) -> None:
         window, estimated = self._window, estimated_tokens(text)
         if window.resting:
             window.resting -= 1
             return
         try:
-            truncated = self._is_truncated(text, tokens)
+            truncated = self._is_truncated(text, tokens if as_sent else self._count(text))
         except _NoCountError:  # an outage passes, but a server may also never answer such calls
             window.resting = 4**window.failed - 1
             window.failed += 1

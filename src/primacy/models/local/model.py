@@ -226,7 +226,7 @@ class LocalModel(Model):
             (tokens, marks), shape = self.edits.tokens(prompt), None
         if self._reply_tokens:
             return Request(index, tokens, (), self._reply_tokens, marks=marks)
-        answers = tuple(self.encoder.answer(answer, bool(prompt.lead)) for answer in prompt.answers_and_tie)
+        answers = tuple(self.encoder.answer(answer, self.encoder.frame(prompt)) for answer in prompt.answers_and_tie)
         inner = len(trie_of(answers).inner)
         return Request(index, tokens, answers, inner if self._every else min(inner, SEARCH_ROOM), shape, marks)
 
@@ -286,6 +286,6 @@ class LocalModel(Model):
         answer = ranked(ranks, len(prompt.answers), kept=kept if self.settings.scores == "all" else None)
         # Without the end marker: a model that would write the option and go on has still chosen it freely.
         best = ranks.index(max(ranks))
-        free = scored.partial(best, self.encoder.unmarked(prompt.answers_and_tie[best], bool(prompt.lead)))
+        free = scored.partial(best, self.encoder.unmarked(prompt.answers_and_tie[best], self.encoder.frame(prompt)))
         probability = round(math.exp(free), 4)  # further digits vary with what shared the pass
         return replace(answer, tokens=len(request.prompt), searched=scored.searched, probability=probability)

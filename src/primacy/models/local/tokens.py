@@ -1,32 +1,22 @@
 """Prompts and answers as exactly the tokens that the model was trained to see, with users' text kept as text."""
 
-import datetime
 import itertools
 import re
-from collections.abc import Collection, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 from primacy.attention.families import text_config
 from primacy.attention.tree import ListShape
+from primacy.data.chats import is_all_text, spelt_out
 from primacy.errors import InputError, NotApplicableError
+from primacy.models.local.chat_template import ChatTemplate
 from primacy.models.local.packing import Tokens, common_length
 from primacy.tasks.prompt import ListAttention, Prompt
 
-# Noncharacters, which no real text holds.
-_ASKED, _ANSWERED = "\ufdd1asked\ufdd1", "\ufdd1answered\ufdd1"
-_THOUGHT = r"[\w:]*(?:think|thought|reason)\w*"
-_OPEN_THOUGHT = re.compile(rf"(?i)([<\[\u25c1])({_THOUGHT}[>\]\u25b7])(\s*)\Z")
-_CLOSED_THOUGHT = re.compile(rf"(?i)[<\[\u25c1]/{_THOUGHT}[>\]\u25b7]")
-
-# Some templates print the date, and a run must not depend on its day. transformers hands a template no function of
-# ours, so a macro stands in for its clock.
-_TODAY = datetime.datetime(2025, 1, 1)
-_FIELDS = {f"%{code}": _TODAY.strftime(f"%{code}") for code in "aAbBdFHIjmMpSTuwyYzZ"}
-_FIELDS |= {"%-d": "1", "%-m": "1", "%e": " 1"}
-_REPLACED = "".join(f" | replace('{field}', '{value}')" for field, value in _FIELDS.items())
-_CLOCK = "{% macro strftime_now(format) %}{{ format" + _REPLACED + " }}{% endmacro %}\n"
-
+_LITERAL = "\ufdd4"  # a noncharacter, which marks a special token in a user's text
+Frame = tuple[str, str] | None
+"""The text just before an answer that is not a turn of its own, and the mark that ends it."""
 _REASONING = re.compile(r"(?i)think|thought|reason|channel")  # in the name of a special token
 _CHANNEL_FRAME = frozenset({"<|start|>", "<|message|>", "<|end|>"})  # with which harmony's channels begin and end
 
@@ -67,6 +57,8 @@ class Encoder:
 
     def shown(self, prompt: Prompt, *, scoring: bool = True) -> str:
         """The text that the model reads."""
+        if prompt.chat and self._chat:
+            return self._whole_chat(prompt, scoring).replace(_LITERAL, "")
         if self._seq2seq:
             return prompt.text
         if self._chat is None:
@@ -106,10 +98,41 @@ class Encoder:
 
     def _placed(self, prompt: Prompt, scoring: bool) -> tuple[str, int, set[int]]:
         """The text read, where the prompt's own starts in it, and where it has special tokens that are only text."""
+        if prompt.chat and self._chat:
+            marked = self._whole_chat(prompt, scoring)
+            # Each mark stands after a special token's first character, so that no template can have matched the token.
+            literal = {match.start() - count - 1 for count, match in enumerate(re.finditer(_LITERAL, marked))}
+            return marked.replace(_LITERAL, ""), 0, literal
         text = self.shown(prompt, scoring=scoring)
         start = text.find(prompt.text.strip()) - (len(prompt.text) - len(prompt.text.lstrip()))
         offsets = (match.start() for match in self._special.finditer(prompt.text))
         return text, start, {start + offset for offset in offsets if offset not in prompt.controls}
+
+    def _whole_chat(self, prompt: Prompt, scoring: bool) -> str:
+        assert prompt.chat and self._chat
+        body = _mapped(
+            prompt.chat.body, partial(self._special.sub, lambda token: token[0][0] + _LITERAL + token[0][1:])
+        )
+        return self._chat.whole(body, scoring=scoring, lead=self._opening(prompt) if scoring else "")
+
+    def _opening(self, prompt: Prompt) -> str:
+        """What is written for the model before the answer that is scored."""
+        if not self._chat:
+            return ""
+        if prompt.form == "tool":
+            return self._chat.call_frame[0]
+        lead = f'{{"{prompt.field}":' if prompt.field else prompt.lead
+        return f'{lead} "' if lead else ""
+
+    def frame(self, prompt: Prompt) -> Frame:
+        if self._chat and prompt.form == "tool":
+            opening, closing = self._chat.call_frame
+            return opening[-8:], closing
+        return ('is "', '"') if self._opening(prompt) else None
+
+    @property
+    def takes_tools(self) -> bool:
+        return bool(self._chat and self._chat.takes_tools)
 
     def _wrapped(self, tokens: Tokens) -> Tokens:
         if self.chat:
@@ -137,21 +160,21 @@ class Encoder:
         """What the model wrote, behind the tag of any thought that its template began for it."""
         return (self._chat.open_thought if self._chat else "") + self.decode(tokens)
 
-    def _answer(self, answer: str, quoted: bool = False) -> Tokens:
+    def _answer(self, answer: str, frame: Frame = None) -> Tokens:
         """An answer with its end marker, without which `refund` would always beat `refund status`."""
         if self._seq2seq:
             return self.literal(answer) + self.ends
-        if quoted:
-            return self._after('is "', answer + '"')
+        if frame:
+            return self._after(frame[0], answer + frame[1])
         return self._after(self._anchor, self._gap + answer + self._break) + self.ends
 
-    def unmarked(self, answer: str, quoted: bool = False) -> int:
+    def unmarked(self, answer: str, frame: Frame = None) -> int:
         """How many of an answer's tokens come before its end marker. The first always counts."""
         if self._seq2seq:
             bare = self.literal(answer)
         else:
-            bare = self._after('is "', answer) if quoted else self._after(self._anchor, self._gap + answer)
-        return max(common_length(bare, self.answer(answer, quoted)), 1)
+            bare = self._after(frame[0], answer) if frame else self._after(self._anchor, self._gap + answer)
+        return max(common_length(bare, self.answer(answer, frame)), 1)
 
     def _after(self, anchor: str, text: str) -> Tokens:
         """The text's tokens where it follows the anchor: alone, it could be given another first token."""
@@ -182,90 +205,12 @@ class Encoder:
         return whole[:start], whole[start + len(bare) :]
 
 
-class ChatTemplate:
-    """What a tokenizer's chat template writes around a question and its answer, learnt by rendering a few chats."""
-
-    def __init__(self, tokenizer: Any, system: str | None) -> None:
-        self._tokenizer, self._system = tokenizer, system
-        self._parts = False
-        if not self._shows_all():
-            self._parts = True  # a model that also sees may take a message only as a list of typed parts
-            if not self._shows_all():
-                raise InputError(self._refusal())
-        if system and self.asked(_ASKED) == self._render(_ASKED, system=_ANSWERED):
-            raise InputError("The model's chat template leaves out a system message. Put it at the top of --template.")
-        finished, closing = self._render(_ASKED, _ANSWERED).rsplit(_ANSWERED, 1)
-        # A score leaves no room to think. A finished turn may say so by an empty thought; else the usual switch does.
-        self._switch: dict[str, Any] = {} if _CLOSED_THOUGHT.search(_tail(finished)) else {"enable_thinking": False}
-        self._invitation = _tail(self._render(_ASKED, **self._switch))
-        self.opening = self._opening()  # what lies between a question and its scored answer
-        # GLM writes nothing after its last turn: it ends a reply with the token that starts the user's next.
-        self.closing = closing if closing.strip() else self._handover()
-        self.is_own_turn = self.scored(_ASKED) == finished and self.closing == closing
-        opened = _OPEN_THOUGHT.search(_tail(self.asked(_ASKED)))
-        self.open_thought = opened.group() if opened else ""  # the tag behind which a written reply starts
-
-    def asked(self, text: str) -> str:
-        """The chat up to where the model starts to write."""
-        return self._render(text)
-
-    def scored(self, text: str) -> str:
-        """The chat up to where the answer itself stands."""
-        asked = self._render(text, **self._switch)
-        common = common_length(self._invitation, self.opening)
-        return asked.removesuffix(self._invitation[common:]) + self.opening[common:]
-
-    def _opening(self) -> str:
-        """A finished turn's, unless the model is always started in a way that a finished turn leaves out."""
-        finished = _tail(self._render(_ASKED, _ANSWERED, **self._switch).rsplit(_ANSWERED, 1)[0])
-        if finished.startswith(self._invitation.rstrip()) or _CLOSED_THOUGHT.search(finished):
-            return finished
-        if opened := _OPEN_THOUGHT.search(self._invitation):
-            bracket, name, space = opened.groups()
-            return f"{self._invitation}{space}{bracket}/{name}{space * 2}"
-        return self._invitation
-
-    def _handover(self) -> str:
-        between = self._render(_ASKED, _ANSWERED, _ASKED).split(_ANSWERED)[-1].split(_ASKED)[0]
-        controls = (token.content for token in self._tokenizer.added_tokens_decoder.values() if token.content.strip())
-        return between if between.lstrip().startswith(tuple(controls)) else ""
-
-    def _shows_all(self) -> bool:
-        try:
-            asked, answered = self._render(_ASKED), self._render(_ASKED, _ANSWERED)
-        except InputError:
-            return False
-        return _ASKED in asked and _ANSWERED in _tail(answered)
-
-    def _refusal(self) -> str:
-        self._parts = False
-        self._render(_ASKED, _ANSWERED)  # its own error says more
-        return "The model's chat template leaves out the question or the answer. Add --no-chat."
-
-    def _render(self, *turns: str, system: str | None = None, **switches: bool) -> str:
-        """A chat that ends with the user's turn is followed by the start of the model's."""
-        messages = [("system", system or self._system), *zip(("user", "assistant", "user"), turns, strict=False)]
-        try:
-            return str(
-                self._tokenizer.apply_chat_template(
-                    [
-                        {"role": role, "content": [{"type": "text", "text": text}] if self._parts else text}
-                        for role, text in messages
-                        if text is not None
-                    ],
-                    chat_template=_CLOCK + self._tokenizer.get_chat_template(),
-                    tokenize=False,
-                    add_generation_prompt=len(turns) == 1,
-                    **switches,
-                )
-            )
-        except Exception as error:  # a template can raise whatever its filters and operators do
-            remedy = "Add --no-chat" if self._system is None else "Put the text of --system at the top of --template"
-            raise InputError(f"The model's chat template failed: {str(error)[:200].rstrip('.')}. {remedy}.") from error
-
-
-def _tail(chat: str) -> str:
-    return chat.split(_ASKED)[-1]
+def _mapped(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {change(key): _mapped(part, change) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_mapped(part, change) for part in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def window_of(config: Any) -> int | None:
@@ -281,15 +226,18 @@ class PromptChecks:
         self._encoder, self._reply_tokens, self._seq2seq = encoder, reply_tokens, config.is_encoder_decoder
         self._window = window_of(config)
         self._trained = getattr(config, "n_positions", T5_TRAINED_LENGTH) if self._seq2seq else None
-        self._longest, self._has_unknown = 0, False
+        self._longest, self._has_unknown, self._spelt_out = 0, False, False
         self._alike = lru_cache(maxsize=16)(self._find_alike)
 
     def unfit(self, prompt: Prompt) -> str | None:
+        if prompt.chat and not is_all_text(prompt.chat.body):
+            return "it holds a picture, or a tool's call or result, and a local model is given only text"
+        self._spelt_out |= bool(prompt.chat and spelt_out(prompt.chat.body, tools=not self._encoder.takes_tools))
         if alike := self._alike(prompt.options) or self._alike(tuple(sorted(prompt.answers))):
             return f"the options {alike[0]!r:.80} and {alike[1]!r:.80} are the same tokens to this model"
         shown = self._encoder.shown(prompt)
         reply = self._reply_tokens or max(
-            len(self._encoder.answer(answer, bool(prompt.lead))) for answer in prompt.answers
+            len(self._encoder.answer(answer, self._encoder.frame(prompt))) for answer in prompt.answers
         )
         reply = 0 if self._seq2seq else reply - 1  # the last token is scored, but never read
         reply += self._inserted
@@ -308,6 +256,10 @@ class PromptChecks:
 
     def cautions(self) -> list[str]:
         cautions = []
+        if self._spelt_out:
+            cautions.append(
+                "The model's chat template has no place for the tools or the schema, so they were added as text."
+            )
         if self._has_unknown:
             cautions.append("Some prompts hold characters that the model's vocabulary lacks: it reads them as unknown.")
         if self._window is None and self._trained and self._longest > self._trained:
