@@ -23,9 +23,10 @@ def figures(stored, path=()):
         yield path, stored
 
 
-@pytest.mark.parametrize(
-    "name", ["sinks", "explain", "twins", "variants", "probe", "graph", "search", "depth", "summaries", "study"]
-)
+KINDS = "sinks explain twins variants probe graph search depth summaries study requests rank compare"
+
+
+@pytest.mark.parametrize("name", KINDS.split())
 def test_a_stored_folder_gives_the_figures_that_it_did(name, monkeypatch):
     """Format 1 counted repeated texts apart, and a study's inconclusive cells as having no effect."""
     monkeypatch.setattr("primacy.experiments.audit.arrays.originals", lambda *_, **__: {})

@@ -13,8 +13,8 @@ from primacy.experiments.audit.arrays import Arrays, is_drawn, to_arrays
 from primacy.experiments.audit.examples import trial_rows
 from primacy.experiments.audit.figures import Summary
 from primacy.experiments.audit.options import GateOptions, Limit
+from primacy.experiments.audit.summary import error_rate_of, summarise
 from primacy.experiments.audit.summary import gate_failures as audit_failures
-from primacy.experiments.audit.summary import summarise
 from primacy.experiments.kernel import Experiment, Gate, Result, Rows, Runner
 from primacy.options import Flag, Options, RunOptions
 from primacy.render.blocks import Cell, Page, Section, Table, cell, quoted
@@ -24,7 +24,7 @@ from primacy.runs.folder import RunFolder
 from primacy.runs.lifecycle import refuse_truncated
 from primacy.runs.records import Record, Run
 from primacy.stats.agreement import flip_change, right
-from primacy.stats.intervals import Clusters, Estimate, Frozen, optional, sign
+from primacy.stats.intervals import Clusters, Estimate, Frozen, at_error_rate, optional, sign
 from primacy.stats.paired import Pairing, slot_bias
 from primacy.stats.slots import Picks
 from primacy.tasks.orders import Order
@@ -161,11 +161,13 @@ def summary_of(folder: RunFolder) -> Comparison:
     keys = [key for key in common if all(records[key].status in ("ok", "tie") for records in drawn)]
     before, after = (to_arrays([records[key] for key in keys], first.config, first.items) for records in drawn)
     summaries = dict(zip(SIDES, map(summarise, (first, second)), strict=True))
+    with at_error_rate(min(map(error_rate_of, runs))):
+        changes = _changes(after, before, first.config.seed)
     return Comparison(
         items=before.items,
         trials=len(keys),
         left_out=len(common) - len(keys),
-        changes=_changes(after, before, first.config.seed),
+        changes=changes,
         warnings=[
             f"In the {side} run: {warning}" for side, summary in summaries.items() for warning in summary.warnings
         ],

@@ -24,6 +24,7 @@ class DryRun(Frozen):
     items: int
     calls: int
     further_calls: int = 0  # that are made only if the answers vary between repeats
+    early_stops: list[int] = []  # the calls after which it may stop
     prompt_tokens: int  # over all calls, before any cache
     tokens_exact: bool  # else estimated from the prompts' length
     options: int = 0  # the commonest number
@@ -41,6 +42,8 @@ class DryRun(Frozen):
     def __str__(self) -> str:
         tokens = "about " * (not self.tokens_exact) + f"{self.prompt_tokens:,}"
         further = f"; {self.further_calls:,} more if answers vary between repeats" * bool(self.further_calls)
+        stops = " or ".join(f"{calls:,}" for calls in self.early_stops)
+        further += f"; it may stop after {stops}" * bool(stops)
         lines = [
             f"The first prompt:\n\n{self.prompt}\n",
             f"Calls: {self.calls:,}, for {self.items:,} items{further}",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from primacy.stats.intervals import Clusters, Interval
+from primacy.stats.intervals import Clusters, Interval, error_rate
 from primacy.stats.slots import scored, third_weights
 from primacy.stats.trials import MISSING, TIE, Floats, Ints, Mask, Trials, sums
 
@@ -256,5 +256,5 @@ def accuracy_spread(graded: Trials) -> Interval | None:
     between = float((counts * (means - hits.mean()) ** 2).sum()) / (groups - 1)
     within = float(((hits - means[order]) ** 2).sum()) / (total - groups)
     size = (total - float((counts**2).sum()) / total) / (groups - 1)
-    critical = (special.fdtri(groups - 1, total - groups, level) for level in (0.975, 0.025))
+    critical = (special.fdtri(groups - 1, total - groups, level) for level in (1 - error_rate() / 2, error_rate() / 2))
     return Interval(*(min(math.sqrt(max(between / f - within, 0) / size), 0.5) for f in (1, *critical)))

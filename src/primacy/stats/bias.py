@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from primacy.stats.intervals import Interval, Verdict
+from primacy.stats.intervals import ALPHA, Interval, Verdict, error_rate
 from primacy.stats.redraws import draws_for, permute_slots, redraw_orders
 from primacy.stats.slots import Picks, third_weights
 from primacy.stats.trials import Floats, Ints
 
-ALPHA = 0.05
 TOLERANCE = 0.05  # how near 1/3 every third's interval must lie for "no bias found"
 EFFECT_SHARE = 0.4
 
@@ -34,7 +33,11 @@ class Bias(NamedTuple):
 
 
 def measure_bias(picks: Picks, seed: int, fewest_draws: int = 0) -> Bias:
-    """Test against each way of re-drawing that applies, and keep the larger p-value."""
+    """Test against each way of re-drawing that applies, and keep the larger p-value.
+
+    At one of several looks the p-value is scaled by that look's part of the 5%, so it is always held against 5%.
+    """
+    fewest_draws = max(fewest_draws, math.ceil(5 / error_rate()))
     rng = np.random.default_rng([abs(seed), 0, 1])  # a stream that no design draws its orders from
     observed = _statistics({size: count[None].astype(np.float64) for size, count in picks.counts.items()})
     nulls = []
@@ -44,7 +47,8 @@ def measure_bias(picks: Picks, seed: int, fewest_draws: int = 0) -> Bias:
             batches.append(_statistics(redraw(picks, rng)))
         nulls.append(np.concatenate(batches, axis=1))
     raw = float(observed[0, 0])
-    return Bias(max(_min_p(observed, null) for null in nulls), raw, _spem(picks, raw, [null[0] for null in nulls]))
+    p_value = min(max(_min_p(observed, null) for null in nulls) * (ALPHA / error_rate()), 1.0)
+    return Bias(p_value, raw, _spem(picks, raw, [null[0] for null in nulls]))
 
 
 def verdict(p_value: float | None, thirds: list[Interval]) -> Verdict:
@@ -110,7 +114,7 @@ def _spem(picks: Picks, raw: float, nulls: list[Floats]) -> Interval:
     total, unseen = len(picks.trials), picks.clusters.unseen
     shares = {size: count / count.sum() for size, count in picks.counts.items()}
     floor = float(nulls[-1].mean())
-    ceiling = max(float(np.quantile(null, 0.975)) for null in nulls)
+    ceiling = max(float(np.quantile(null, 1 - error_rate() / 2)) for null in nulls)
     implied = sum(float(((p > 0) * (1 - p) / (size * p + 1)).sum()) for size, p in shares.items()) / (4 * total)
     # The error along the bias itself, one of the K - 1 directions, is left to the margin below.
     implied = min(floor, implied) * (1 - 1 / max(max(shares) - 1, 1))

@@ -1,6 +1,9 @@
 """Estimates, as every summary gives them, and their 95% intervals."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +16,24 @@ from primacy.stats.trials import Floats, Ints, Mask, Trials, sums
 # The variance is two-way cluster-robust (Cameron, Gelbach and Miller 2011). It becomes a Clopper-Pearson interval at
 # the effective sample size (Korn and Graubard 1998), which stays inside the bounds and keeps its coverage near them.
 
+ALPHA = 0.05
 Z = 1.959963984540054
+
+_ERROR_RATE = ContextVar("error_rate", default=ALPHA)
+
+
+@contextmanager
+def at_error_rate(rate: float) -> Iterator[None]:
+    """Within this, tests and intervals err only so often, as one of a run's several looks must."""
+    before = _ERROR_RATE.set(rate)
+    try:
+        yield
+    finally:
+        _ERROR_RATE.reset(before)
+
+
+def error_rate() -> float:
+    return _ERROR_RATE.get()
 
 
 class Interval(NamedTuple):
@@ -35,9 +55,11 @@ class Clusters:
         self._items = _effective_count(trials.item_number, self._weight)
         self._orders = _effective_count(trials.order, self._weight) if shared else math.inf
         count = min(self._items, self._orders)
-        self._t = float(special.stdtrit(max(count - 1, 1), 0.975))
+        self._tail = error_rate() / 2
+        self._z = float(special.ndtri(1 - self._tail))
+        self._t = float(special.stdtrit(max(count - 1, 1), 1 - self._tail))
         # The share of the population that so few clusters could have missed altogether: a rule of three.
-        self.unseen = 1 - 0.025 ** (1 / count)
+        self.unseen = 1 - self._tail ** (1 / count)
 
     def _mean(self, values: Floats | Mask) -> float:
         return float((self._weight * values).sum())
@@ -64,7 +86,7 @@ class Clusters:
             return Interval(least, least, least)
         value = min(max(round(self._mean(values), 14), least), bounds[1])  # all right is 1, not 0.9999999999999997
         variance = self.variance(values if explained is None else values - explained)
-        share, variance = (value - least) / width, variance / width**2 * (self._t / Z) ** 2
+        share, variance = (value - least) / width, variance / width**2 * (self._t / self._z) ** 2
         below, above = self._margin(share, variance), self._margin(1 - share, variance)
         return Interval(value, max(least, value - width * below), min(bounds[1], value + width * above))
 
@@ -73,9 +95,9 @@ class Clusters:
         margin = 0.0
         if variance > 1e-18 and 1e-12 < share < 1 - 1e-12:
             size = max(share * (1 - share) / variance, 1e-3)
-            margin = Z * math.sqrt(variance)
+            margin = self._z * math.sqrt(variance)
             if size < 1e7:  # beyond that the two agree, and the beta quantile gets slow and inexact
-                margin = share - float(special.betaincinv(size * share, size * (1 - share) + 1, 0.025))
+                margin = share - float(special.betaincinv(size * share, size * (1 - share) + 1, self._tail))
         # A variance that rests on a few odd clusters, or on none, is itself too small to trust.
         return max(math.hypot(margin, self.unseen * min(share, 1 - share)), self.unseen * share)
 

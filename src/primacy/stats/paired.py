@@ -9,7 +9,7 @@ from scipy import optimize, special
 
 from primacy.stats.agreement import right
 from primacy.stats.bias import divergence, measure_bias, slopes
-from primacy.stats.intervals import Clusters, Interval
+from primacy.stats.intervals import Clusters, Interval, error_rate
 from primacy.stats.slots import Picks, third_weights
 from primacy.stats.trials import MISSING, Floats, Ints, Mask, Sharing, Trials, sums
 
@@ -34,7 +34,7 @@ def plain_mean(values: Floats) -> Interval:
     mean = float(values.mean())
     if len(values) < 2:
         return Interval(mean, mean, mean)
-    margin = float(special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1)) / math.sqrt(len(values))
+    margin = float(special.stdtrit(len(values) - 1, 1 - error_rate() / 2) * values.std(ddof=1)) / math.sqrt(len(values))
     return Interval(mean, mean - margin, mean + margin)
 
 

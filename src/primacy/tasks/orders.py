@@ -102,6 +102,16 @@ def showings(options: int, orders: int, *, design: Design, seed: int, shared: bo
     return _from_fresh_squares(options, orders, rng)
 
 
+def block_of(options: int, orders: int, *, design: Design, shared: bool) -> int:
+    """The items after which `showings` has used each of its orders equally often."""
+    if design == "paper":
+        return 1
+    squares = math.ceil(POOL_ORDERS / options) if shared else 1
+    if options <= ENUMERATE_UP_TO or not _are_few(orders * squares, options):
+        return math.factorial(options)
+    return squares * options
+
+
 class LatinSquare:
     """A row is built when it is first wanted, as a few items need little of a large square."""
 

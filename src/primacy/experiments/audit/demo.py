@@ -10,9 +10,11 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 class DemoOptions(CallingOptions):
     """Audit SmolLM2-135M-Instruct on about 150 model-written support messages with 12 labels.
 
-    The first run downloads the model (270 MB).
+    It stops once the verdict is settled. The first run downloads the model (270 MB).
     """
 
 
-COMMAND = Command(name="demo", options=DemoOptions, call=lambda options: audit("demo", MODEL, **dict(options)))
+COMMAND = Command(
+    name="demo", options=DemoOptions, call=lambda options: audit("demo", MODEL, until="decided", **dict(options))
+)
 demo = COMMAND.function()

@@ -10,8 +10,8 @@ import numpy as np
 from primacy.errors import InputError
 from primacy.experiments.audit.arrays import Arrays, is_drawn, to_arrays
 from primacy.runs.records import Record, Run
-from primacy.stats.bias import ALPHA, follows_slots, measure_bias
-from primacy.stats.intervals import MOST_FAILED, Doubt, Interval, Verdict
+from primacy.stats.bias import follows_slots, measure_bias
+from primacy.stats.intervals import ALPHA, MOST_FAILED, Doubt, Interval, Verdict
 from primacy.stats.slots import Picks, evenest_slots, failure_by_third
 from primacy.stats.trials import MISSING
 from primacy.tasks.prompt import Answer

@@ -1,9 +1,11 @@
 """What a user can set of an audit."""
 
-from typing import Annotated, Any
+from contextlib import suppress
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt
 
+from primacy.errors import InputError
 from primacy.models.options import AnyModel, ModelOptions
 from primacy.options import CallingOptions, Flag, Options
 from primacy.runs.executors import ExecutorOptions
@@ -11,6 +13,15 @@ from primacy.tasks.options import Data, DataOptions, DesignOptions, PromptOption
 from primacy.tasks.task import TaskName
 
 Limit = Annotated[float | None, Field(ge=0, le=1)]
+
+
+def _goal(given: Any) -> object:
+    if given in (None, "decided"):
+        return given
+    with suppress(TypeError, ValueError):
+        if 0 < float(given) < 0.5:
+            return float(given)
+    raise InputError(f"--until takes `decided`, or a share under 0.5 such as 0.05 for 5 points, not {given!s:.40}.")
 
 
 class TaskOptions(DataOptions, PromptOptions, CallingOptions):
@@ -57,6 +68,12 @@ class AuditOptions(ListOptions, TaskOptions, DesignOptions, ModelOptions, Execut
         PositiveInt | None, Flag("N", "Ask each order N times. Default: once, and a sample twice to measure noise.")
     ] = None
     shipped: Annotated[bool | None, Flag("", "Also ask in your own order, and compare. Default: for a judge.")] = None
+
+    until: Annotated[
+        Literal["decided"] | float | None,
+        BeforeValidator(_goal),
+        Flag("decided|WIDTH", "Stop early: once the verdict is settled, or each third is known to within WIDTH."),
+    ] = None
 
     def inputs(self) -> list[object]:
         return [*super().inputs(), self.system]

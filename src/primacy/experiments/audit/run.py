@@ -1,14 +1,18 @@
 """Plan an audit's trials, and make them."""
 
+import itertools
 import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from primacy.data.items import sample
 from primacy.data.task_items import ascending_order
 from primacy.errors import InputError
+from primacy.experiments.audit.figures import Summary
 from primacy.experiments.audit.options import AuditOptions
 from primacy.experiments.audit.setup import Setup, check, set_up_audit
+from primacy.experiments.audit.summary import summarise
 from primacy.experiments.kernel import Runner
 from primacy.models.backends import stored_backend
 from primacy.models.base import Answers
@@ -17,8 +21,9 @@ from primacy.runs.dry_run import DryRun, estimate
 from primacy.runs.folder import RunFolder
 from primacy.runs.records import Record
 from primacy.runs.trials import Job, complete_trials, refuse_all_failed, watch
+from primacy.stats.looks import look_sizes
 from primacy.tasks.options import DesignOptions
-from primacy.tasks.orders import Trial, noise_sample, plan
+from primacy.tasks.orders import Trial, block_of, noise_sample, plan
 
 log = logging.getLogger("primacy")
 
@@ -34,26 +39,68 @@ def run_audit(options: AuditOptions, runner: Runner) -> DryRun | None:
     trials, config = plan_run(setup, options, repeats=options.repeats or 1, shipped=shipped)
     folder, job = runner.folder_for(config), Job(setup.model, setup.source, setup.settings)
     sampled = options.repeats is None and _samples_noise(config, folder)
-    repeats, most = (noise_sample(trials, noisy=noisy) if sampled else [] for noisy in (False, True))
-    config = config.model_copy(update={"noise_sample": sampled, "planned": len(trials) + len(repeats)})
+    config = config.model_copy(update={"noise_sample": sampled, "looks": _looks(trials, options, setup.shared)})
+    stages = [_stage(trials, items, sampled=sampled) for items in config.looks or [len(trials)]]
     if options.dry_run:
-        planned = estimate(setup.model, trials + repeats, [setup.prompt_of], options.orders)
-        return planned.model_copy(update={"further_calls": len(most) - len(repeats)})
+        return _cost(setup, options, stages)
 
     def answer(missing: Sequence[Trial]) -> Answers:
         first = map(setup.prompt_of, missing[:ADVICE_SAMPLE])
-        if advice := setup.model.sharing_advice(first):
+        if len(stages) == 1 and (advice := setup.model.sharing_advice(first)):  # an early look shares less by design
             log.warning(advice)
         answers = runner.executor.answer(job, missing, setup.prompt_of, shared=setup.shared)
         return answers if _reads_well(folder) else watch(answers)
 
-    def further(records: Sequence[Record]) -> list[Trial]:
-        return most[len(repeats) :] if sampled and _vary(records) else []
-
+    progress = runner.progress()
     with runner.open(config, folder):
-        folder.run = complete_trials(folder, trials + repeats, job, answer, runner.progress(), further, setup.task)
+        for stage in stages:
+            vars(folder).pop("run", None)  # if this stage is broken off, its figures come from the records on disk
+            folder.write_config(folder.config().model_copy(update={"planned": len(stage.trials)}))
+            folder.run = complete_trials(folder, stage.trials, job, answer, progress, stage.further, setup.task)
+            if stage is not stages[-1]:
+                refuse_all_failed(folder.run.records, folder.path)
+                if is_settled(summarise(folder.run), options.until):
+                    break
     refuse_all_failed(folder.run.records, folder.path)
     return None
+
+
+class Stage(NamedTuple):
+    """All that a run has asked by one of its looks. Without --until there is only one."""
+
+    trials: list[Trial]
+    if_noisy: list[Trial]  # further repeats
+
+    def further(self, records: Sequence[Record]) -> list[Trial]:
+        return self.if_noisy if self.if_noisy and _vary(records) else []
+
+
+def _stage(planned: Sequence[Trial], items: int, *, sampled: bool) -> Stage:
+    first = set(itertools.islice(dict.fromkeys(trial.item.id for trial in planned), items))
+    trials = [trial for trial in planned if trial.item.id in first]
+    repeats, most = (noise_sample(trials, noisy=noisy) if sampled else [] for noisy in (False, True))
+    return Stage(trials + repeats, most[len(repeats) :])
+
+
+def _looks(trials: Sequence[Trial], options: AuditOptions, shared: bool) -> tuple[int, ...]:
+    if options.until is None:
+        return ()
+    sizes = Counter({trial.item.id: len(trial.order) for trial in trials}.values())
+    size = max(sorted(sizes), key=sizes.__getitem__)
+    return look_sizes(sizes.total(), size, block_of(size, options.orders, design=options.design, shared=shared))
+
+
+def is_settled(summary: Summary, until: str | float | None) -> bool:
+    if not isinstance(until, float):
+        return summary.verdict != "inconclusive"
+    thirds = dict(summary.thirds or {}).values()
+    return bool(thirds) and all(max(third.high - third.value, third.value - third.low) <= until for third in thirds)
+
+
+def _cost(setup: Setup, options: AuditOptions, stages: Sequence[Stage]) -> DryRun:
+    planned = estimate(setup.model, stages[-1].trials, [setup.prompt_of], options.orders)
+    stops = [len(stage.trials) for stage in stages[:-1]]
+    return planned.model_copy(update={"further_calls": len(stages[-1].if_noisy), "early_stops": stops})
 
 
 def _samples_noise(config: RunConfig, folder: RunFolder) -> bool:

@@ -26,7 +26,19 @@ from primacy.stats.agreement import (
     winner,
 )
 from primacy.stats.bias import EFFECT_SHARE, measure_bias, verdict
-from primacy.stats.intervals import MOST_FAILED, Clusters, Effect, Estimate, Interval, Spem, Thirds, estimate, optional
+from primacy.stats.intervals import (
+    MOST_FAILED,
+    Clusters,
+    Effect,
+    Estimate,
+    Interval,
+    Spem,
+    Thirds,
+    at_error_rate,
+    estimate,
+    optional,
+)
+from primacy.stats.looks import error_rate_at
 from primacy.stats.paired import item_mean
 from primacy.stats.slots import Picks
 from primacy.stats.trials import MISSING, TIE, Trials
@@ -42,6 +54,15 @@ def summary_of(folder: RunFolder) -> Summary:
 
 def summarise(run: Run) -> Summary:
     """The same records give the same summary, in whatever order they come."""
+    with at_error_rate(error_rate_of(run)):
+        return _summary(run)
+
+
+def error_rate_of(run: Run) -> float:
+    return error_rate_at(run.config.looks, len(run.items))
+
+
+def _summary(run: Run) -> Summary:
     config, arrays = run.config, to_arrays(run.records, run.config, run.items)
     drawn, shared = arrays.drawn, arrays.shared
     statuses: dict[str, int] = dict(sorted(Counter(record.status for record in run.records).items()))
@@ -103,6 +124,8 @@ def summarise(run: Run) -> Summary:
     warnings, notes = _warnings(config, arrays, summary, confounded), _notes(config, arrays, summary)
     if (rows := len({record.item for record in run.records})) > arrays.items:
         notes.insert(0, f"{rows - arrays.items:,} of {rows:,} rows repeat another, and count as one item with it.")
+    if len(config.looks) > 1:
+        notes.insert(0, _looks_note(config.looks, len(run.items)))
     return summary.model_copy(update={"warnings": warnings, "notes": notes})
 
 
@@ -292,6 +315,11 @@ def _notes(config: RunConfig, arrays: Arrays, summary: Summary) -> list[str]:
     if summary.p_value is not None and summary.flip_rate is None:
         found.append("No item was answered in two distinct orders, so flips cannot be measured.")
     return [*found, *config.notes]
+
+
+def _looks_note(looks: tuple[int, ...], items: int) -> str:
+    reached = f"all {items:,} items" if items >= looks[-1] else f"{items:,} of {looks[-1]:,} items"
+    return f"The run took {reached}. Its test and intervals allow for the {len(looks)} points at which it could stop."
 
 
 def _unbalanced(arrays: Arrays) -> bool:

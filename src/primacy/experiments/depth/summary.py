@@ -10,8 +10,8 @@ from primacy.errors import InputError
 from primacy.runs.config import FORMAT, RunConfig
 from primacy.runs.folder import MEASURES, RunFolder
 from primacy.stats import slots
-from primacy.stats.bias import ALPHA, TOLERANCE
-from primacy.stats.intervals import MOST_FAILED, Doubt, Estimate, Frozen, Thirds, Verdict, estimate, sign
+from primacy.stats.bias import TOLERANCE
+from primacy.stats.intervals import ALPHA, MOST_FAILED, Doubt, Estimate, Frozen, Thirds, Verdict, estimate, sign
 from primacy.stats.paired import SHARE, SIGNED, item_mean
 from primacy.stats.redraws import by_item, joint_p_value, levelled
 from primacy.stats.trials import Floats

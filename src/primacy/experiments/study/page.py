@@ -14,7 +14,7 @@ from primacy.render.charts import Axis, Side, map_chart
 from primacy.render.scatter import NamedPoint, scatter_chart
 from primacy.render.text import VERDICTS, by_third, count, nats, one_line, p_value
 from primacy.runs.folder import CELLS, NOT_RUN, REPORT, RunFolder
-from primacy.stats.bias import ALPHA
+from primacy.stats.intervals import ALPHA
 
 NAME_LENGTH = 70
 _SPEM = Axis("Slot bias (SPEM)", "~f")

@@ -17,8 +17,7 @@ from primacy.runs.config import FORMAT, RunConfig
 from primacy.runs.files import read_model
 from primacy.runs.folder import STUDY, RunFolder
 from primacy.runs.records import Run
-from primacy.stats.bias import ALPHA
-from primacy.stats.intervals import Effect, Estimate, Frozen, estimate
+from primacy.stats.intervals import ALPHA, Effect, Estimate, Frozen, estimate
 from primacy.stats.regression import Predictors, design_of, firth, holm, inflation, redundant, separation
 from primacy.stats.trials import Mask
 
