@@ -94,10 +94,10 @@ def product_rates():
     """Operations a second in a product of the model's shape, by the faster of PyTorch's two libraries."""
     import torch
 
-    from primacy.models.local import reference
+    from primacy.models.local import kernels
 
     inputs, weight = torch.randn(1024, 576), torch.randn(1536, 576)
-    products = [lambda x: x @ weight.T] + [reference.linear(weight, None, repack=True)] * reference.has_onednn()
+    products = [lambda x: x @ weight.T] + [kernels.Product(weight, None)] * kernels.has_onednn()
     runs = [timed(lambda batch, f=product: [f(x) for x in batch], [[inputs] * 50] * 6)[1:] for product in products]
     return [2 * inputs.numel() * len(weight) / seconds for seconds in min(runs, key=sum)]
 

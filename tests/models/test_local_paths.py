@@ -54,7 +54,7 @@ def test_scores_do_not_depend_on_what_shares_a_pack(family, budget):
 
 
 def test_scores_hold_without_the_cpu_kernels(monkeypatch):
-    monkeypatch.setattr("primacy.models.local.reference.has_onednn", lambda: False)
+    monkeypatch.setattr("primacy.models.local.kernels.has_onednn", lambda: False)
     model = tiny()
     records, path = run(model, scores="all")
     assert path == "tuned"
@@ -155,18 +155,18 @@ def test_the_verdict_says_when_the_model_would_write_no_option(lifted):
     assert ("The choice was forced" in result.report.read_text(encoding="utf-8")) != lifted
 
 
-answers = st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=5).map(tuple), min_size=2, max_size=12, unique=True)
+answers = st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=9).map(tuple), min_size=2, max_size=12, unique=True)
 
 
-@given(answers, st.randoms(use_true_random=False), st.booleans())
-def test_best_first_search_finds_the_winner_and_its_ties(sequences, rng, eager):
+@given(answers, st.randoms(use_true_random=False))
+def test_best_first_search_finds_the_winner_and_its_ties(sequences, rng):
     trie = Trie(sequences)
     logprob = [-rng.choice([0.0, 0.5, 1.0, 4.0]) for _ in trie.parent]
     search, wanted = BestFirstSearch(trie), [0]
     while wanted:
         for node in wanted:
             search.opened(node, [logprob[child] for child in trie.children[node].values()])
-        wanted = search.next_nodes(eager=eager)
+        wanted = search.next_nodes()
 
     def total(node):
         return logprob[node] + total(trie.parent[node]) if node else 0.0

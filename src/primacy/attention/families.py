@@ -27,8 +27,12 @@ class Anatomy:
     window: int | None  # the most tokens that it was made for
 
 
+def is_editable(config: Any) -> bool:
+    return config.model_type in _FAMILIES
+
+
 def anatomy(config: Any) -> Anatomy:
-    if config.model_type not in _FAMILIES:
+    if not is_editable(config):
         raise NotApplicableError(
             f"The attention of a {config.model_type} model cannot be edited or recorded. Use a GPT-2, Llama, Qwen, "
             "Mistral, Gemma, GPT-NeoX or T5 model."

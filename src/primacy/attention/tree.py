@@ -1,7 +1,7 @@
 """Tree attention: keys and values for many prompts that share a prefix.
 
 The prefix is stored once. Each prompt has a *branch*: its remaining tokens, then a tree of the continuations being
-scored. A token sees the prefix and its own ancestors, and nothing of any other branch.
+scored. A token sees the prefix and its own ancestors, and nothing else. Branches that start alike share those nodes.
 """
 
 import itertools
@@ -75,6 +75,11 @@ class TokenTree:
         self.nodes[branch].append(Node(branch, self._size, position, reach, extra))
         self._size += 1
         return self.nodes[branch][-1]
+
+    def repeat(self, branch: int, node: Node) -> Node:
+        """Start a branch as another one starts: it sees that one's node, which is not computed again."""
+        self.nodes[branch].append(node)
+        return node
 
     def as_prefix(self, tokens: tuple[int, ...]) -> Prefix:
         """The prefix and its one straight branch, as the prefix for `tokens`."""

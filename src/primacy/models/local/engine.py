@@ -15,6 +15,7 @@ from primacy.attention.function import UnsupportedAttentionError
 from primacy.attention.hooks import editing
 from primacy.errors import ModelError, NotApplicableError
 from primacy.models.local.fast import FastPath
+from primacy.models.local.loading import Checkpoint
 from primacy.models.local.packing import Request, Scored, Tokens
 from primacy.models.local.reference import ReferencePath
 
@@ -26,8 +27,9 @@ _PROBE = [Request(0, (5, 9, 4, 7, *rest), ((6, 8, 3), (6, 4), (9, 3)), 0) for re
 
 
 class Engine:
-    def __init__(self, model: Any, *, token_budget: int, reference_only: bool) -> None:
-        self.model, self._budget = model, token_budget
+    def __init__(self, checkpoint: Checkpoint, *, token_budget: int, reference_only: bool) -> None:
+        self.model = model = checkpoint.weights()
+        self._checkpoint, self._budget = checkpoint, token_budget
         self.reference = ReferencePath(model, token_budget)
         self.fast = None if reference_only else self._proven_fast_path()
         rope = getattr(text_config(model.config), "rope_parameters", None) or {}
@@ -89,9 +91,9 @@ class Engine:
         with self._running():
             expected = torch.tensor([self.reference.score(request).scores for request in _PROBE])
             try:
-                fast = FastPath(self.model, self._budget)
+                fast = FastPath(self.model, self._budget, owned=self._checkpoint.owned)
                 actual = torch.tensor([scored.scores for scored in fast.score(_PROBE, every=True)])
-                rounding = 1e-3 if torch.finfo(self.model.dtype).bits >= 32 else 3e-2
+                rounding = 1e-3 if self._checkpoint.dtype in ("float32", "float64") else 3e-2
                 if not torch.allclose(actual, expected, rtol=rounding, atol=0, equal_nan=True):
                     raise UnsupportedAttentionError("the two paths disagree on it")
             except (UnsupportedAttentionError, TypeError, ValueError, IndexError, RuntimeError) as error:

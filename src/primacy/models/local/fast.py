@@ -12,15 +12,13 @@ from primacy.attention.editor import Editing, Editor
 from primacy.attention.function import UnsupportedAttentionError, using_layouts
 from primacy.attention.segments import DecoderPass, EncoderMemory, EncoderPass
 from primacy.attention.tree import KeyValuePool, ListPass, Node, Prefix, TokenTree, TreePass
+from primacy.models.local.kernels import Kernels
 from primacy.models.local.packing import BestFirstSearch, Request, Scored, Tokens, common_length, shared_prefix, trie_of
-from primacy.models.local.reference import Kernels
 
 Forward = Callable[[TokenTree, Sequence[Node], Tensor, Tensor], Tensor]
 """Run (tree, nodes, their tokens) and return the logits of the given rows."""
 
 MASK_WIDTH = 4096  # past so many positions, a pass takes fewer tokens
-
-FEW_PROMPTS = 8  # with no more than this still searching, a pass costs more than the tokens in it
 
 
 class PrefixCache:
@@ -61,13 +59,19 @@ class Pack:
         self.tree = tree
         self._forward, self._pass_size = forward, pass_size
         self._queue: list[tuple[Node, int, bool]] = []  # a node, its token, and whether its logits are wanted
+        self._planted: dict[tuple[object, int], Node] = {}  # by what comes before it, and its token
         self.roots = [self._plant(branch, stem) for branch, stem in enumerate(stems)]  # each prompt's last token
 
     def _plant(self, branch: int, stem: Tokens) -> Node:
-        node = None
+        # An edit treats the same tokens differently in prompts whose lists lie elsewhere.
+        node, start = None, self.tree.editing and self.tree.editing.marks[branch]
         for count, token in enumerate(stem, 1):
-            node = self.tree.grow(branch, node)
-            self._queue.append((node, token, count == len(stem)))
+            key = (start if node is None else node.row, token)
+            if key in self._planted and count < len(stem):
+                node = self.tree.repeat(branch, self._planted[key])
+            else:
+                node = self._planted[key] = self.tree.grow(branch, node)
+                self._queue.append((node, token, count == len(stem)))
         assert node is not None
         return node
 
@@ -79,11 +83,13 @@ class Pack:
     def run(self) -> Iterator[Tensor]:
         """Yield, in pieces, the logits after each queued token: at first the roots, then those added."""
         queue, self._queue = self._queue, []
+        # A row of logits is as wide as the vocabulary, and a row of a mask as the prompt so far.
+        costs = [max(4 if wanted else 1, -(-node.position // MASK_WIDTH)) for node, _, wanted in queue]
+        size = sum(costs) / max(-(-sum(costs) // self._pass_size), 1)  # even passes, as a short one wastes its time
         start = cost = 0
-        for end, (node, _, wanted) in enumerate(queue, 1):
-            # A row of logits is as wide as the vocabulary, and a row of a mask as the prompt so far.
-            cost += max(4 if wanted else 1, -(-node.position // MASK_WIDTH))
-            if cost >= self._pass_size or end == len(queue):
+        for end, more in enumerate(costs, 1):
+            cost += more
+            if cost >= size or end == len(queue):
                 nodes, tokens, scored = zip(*queue[start:end], strict=True)
                 rows = torch.tensor(scored).nonzero()[:, 0]
                 logits = self._forward(self.tree, nodes, torch.tensor(tokens), rows)
@@ -99,8 +105,9 @@ def _editing(editor: Editor | None, requests: Sequence[Request]) -> Editing | No
 class DecoderPacker:
     """Packs for a decoder. A pack's prefix reuses as much of a kept one as they have in common."""
 
-    def __init__(self, model: Any, pass_size: int, prefix_cache: PrefixCache) -> None:
-        self._model, self._pass_size, self._pool, self._prefix_cache = model, pass_size, KeyValuePool(), prefix_cache
+    def __init__(self, model: Any, kernels: Kernels, pass_size: int, prefix_cache: PrefixCache) -> None:
+        self._model, self._kernels, self._pass_size = model, kernels, pass_size
+        self._pool, self._prefix_cache = KeyValuePool(), prefix_cache
         self.tokens = 0  # computed so far
 
     def pack(self, requests: Sequence[Request], editor: Editor | None) -> Pack:
@@ -128,6 +135,7 @@ class DecoderPacker:
 
     def _run(self, layout: TreePass | ListPass, tokens: Tensor, rows: list[int] | int) -> Tensor:
         self.tokens += len(tokens)
+        self._kernels.scored = rows if isinstance(rows, list) else [len(tokens) - 1]
         logits: Tensor = self._model(
             input_ids=tokens[None].to(self._model.device),
             position_ids=layout.positions[None].to(self._model.device),
@@ -182,12 +190,15 @@ class EncoderDecoderPacker:
 
 
 class FastPath:
-    def __init__(self, model: Any, token_budget: int) -> None:
+    def __init__(self, model: Any, token_budget: int, *, owned: bool) -> None:
         _check_architecture(model)
-        self._model, self._kernels = model, Kernels(model)
+        self._model, self._kernels = model, Kernels(model, owned=owned)
         self.prefix_cache, size = PrefixCache(), max(token_budget // 4, 1)
-        seq2seq = model.config.is_encoder_decoder
-        self.packer = EncoderDecoderPacker(model, size) if seq2seq else DecoderPacker(model, size, self.prefix_cache)
+        self.packer = (
+            EncoderDecoderPacker(model, size)
+            if model.config.is_encoder_decoder
+            else DecoderPacker(model, self._kernels, size, self.prefix_cache)
+        )
 
     def score(self, requests: Sequence[Request], *, every: bool, editor: Editor | None = None) -> list[Scored]:
         """Unless `every`, an answer that cannot win or tie may get minus infinity."""
@@ -202,8 +213,7 @@ class FastPath:
                         places[node] = pack.add(places[search.trie.parent[node]], search.trie.token[node])
                         queued.append((search, node))
                 _run_queued(pack, queued)
-                eager = len({search for search, _ in queued}) <= FEW_PROMPTS
-                queued, wanted = [], [search.next_nodes(eager=eager) for search in searches]
+                queued, wanted = [], [search.next_nodes() for search in searches]
         return [Scored(search.scores(), search.tokens, search.partial) for search in searches]
 
     def generate(self, requests: Sequence[Request], stops: Collection[int], editor: Editor | None) -> list[Tokens]:
@@ -236,7 +246,9 @@ def _run_queued(pack: Pack, queued: Sequence[tuple[BestFirstSearch, int]]) -> No
         done += len(logits)
         children = [search.trie.children[node] for search, node in opened]
         rows = [row for row, tokens in enumerate(children) for _ in tokens]
-        logprobs = iter(logits.log_softmax(-1)[rows, [token for tokens in children for token in tokens]].tolist())
+        chosen, largest = logits[rows, [token for tokens in children for token in tokens]], logits.amax(-1)
+        total = logits.sub_(largest[:, None]).exp_().sum(-1).log_()  # in place, as a row is as wide as the vocabulary
+        logprobs = iter((chosen - largest[rows] - total[rows]).tolist())
         for (search, node), tokens in zip(opened, children, strict=True):
             search.opened(node, [next(logprobs) for _ in tokens])
 

@@ -17,6 +17,8 @@ import transformers
 from primacy.attention.function import NAME
 from primacy.errors import InputError, ModelError, require
 from primacy.models.local import twin
+from primacy.models.local.int8 import quantise
+from primacy.models.local.kernels import has_onednn
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "float64": torch.float64}
 _ALIASES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "half": "float16"}
@@ -33,6 +35,7 @@ class Checkpoint:
     name: str
     revision: str  # the Hub's commit, or a hash of the weights and the tokenizer
     pinned: bool = True  # the revision covers all that decides its answers
+    owned: bool = False  # the weights are loaded for us alone
     dtype: str
     config: Any
     tokenizer: Any
@@ -57,11 +60,18 @@ def find(name: str, *, revision: str | None, dtype: str | None, device: str | No
         spread = {} if placement == "cpu" else {"device_map": placement}
         with loading(name):
             model, report = auto.from_pretrained(
-                source, dtype=_DTYPES[chosen], use_safetensors=True, output_loading_info=True, **where, **spread
+                source,
+                dtype=_DTYPES.get(chosen, "auto"),
+                use_safetensors=True,
+                output_loading_info=True,
+                **where,
+                **spread,
             )
         if commit is None:  # weights stay mapped to their file, and copying over that would change them in mid-run
             for tensor in (*model.parameters(), *model.buffers()):
                 tensor.data = tensor.data.clone()
+        if chosen == "int8":
+            quantise(model)
         if stamps(Path(source)) != hashed:
             raise ModelError(f"The files in {name} changed while it was being opened. Run again once they are written.")
         if missing := sorted(report["missing_keys"]):
@@ -74,6 +84,7 @@ def find(name: str, *, revision: str | None, dtype: str | None, device: str | No
     return Checkpoint(
         name=Path(source).resolve().name if Path(source).is_dir() else name,
         revision=resolved,
+        owned=True,
         dtype=chosen,
         config=config,
         tokenizer=tokenizer,
@@ -175,8 +186,12 @@ def _dtype(asked: str | None, config: Any, placement: str) -> tuple[str, tuple[s
     saved = str(config.dtype or "float32").removeprefix("torch.")
     name = ("float32" if placement == "cpu" else saved) if asked in (None, "auto") else str(asked).lower()
     name = _ALIASES.get(name, name)
-    if name not in _DTYPES:
-        raise InputError(f"--dtype must be one of {', '.join(_DTYPES)}, not {asked!r}.")
+    if name not in (*_DTYPES, "int8"):
+        raise InputError(f"--dtype must be one of {', '.join(_DTYPES)} or int8, not {asked!r}.")
+    if name == "int8" and not (placement == "cpu" and has_onednn()):
+        raise InputError(
+            "--dtype int8 is for an x86 CPU. Add --device cpu there; elsewhere use bfloat16 or a .gguf file."
+        )
     if name == "float16" and config.model_type in _T5:
         return "float32", ("T5 overflows in float16, so it was run in float32.",)
     return name, ()

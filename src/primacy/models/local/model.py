@@ -18,7 +18,7 @@ from primacy.models.base import Mode, Model
 from primacy.models.local.engine import Engine
 from primacy.models.local.inspection import Inspector, sink_weights
 from primacy.models.local.loading import Checkpoint, untrained
-from primacy.models.local.packing import Request, Scored, Tokens, common_length, packs, shared_prefix, trie_of
+from primacy.models.local.packing import Request, Scored, Tokens, common_length, packs, reused_tokens, trie_of
 from primacy.models.local.tokens import Encoder, PromptChecks
 from primacy.tasks.prompt import Answer, ListAttention, Prompt, Style, ranked
 from primacy.tasks.replies import Reader
@@ -111,7 +111,7 @@ class LocalModel(Model):
     def engine(self) -> Engine:
         budget = self.settings.token_budget
         if self._parent is None:
-            return Engine(self.checkpoint.weights(), token_budget=budget, reference_only=self.settings.plain)
+            return Engine(self.checkpoint, token_budget=budget, reference_only=self.settings.plain)
         if fast := self._parent.engine.fast:
             fast.prefix_cache.room = KEPT_BUDGETS * budget
         return self._parent.engine
@@ -208,7 +208,7 @@ class LocalModel(Model):
         requests = [self.request(index, prompt) for index, prompt in enumerate(prompts)]
         whole = sum(len(request.prompt) for request in requests)
         packed = packs(requests, self.settings.token_budget, share=True)
-        shared = sum((len(pack) - 1) * len(shared_prefix(pack)) for pack in packed)
+        shared = sum(map(reused_tokens, packed))
         listed = sum(len(self.encoder.answer(option)) for prompt in prompts for option in prompt.options)
         if len(prompts) < 2 or shared >= listed / 2:
             return None
@@ -226,7 +226,8 @@ class LocalModel(Model):
             (tokens, marks), shape = self.edits.tokens(prompt), None
         if self._reply_tokens:
             return Request(index, tokens, (), self._reply_tokens, marks=marks)
-        answers = tuple(self.encoder.answer(answer, self.encoder.frame(prompt)) for answer in prompt.answers_and_tie)
+        frame = self.encoder.frame(prompt)
+        answers = tuple(self.encoder.answer(answer, frame) for answer in prompt.answers_and_tie)
         inner = len(trie_of(answers).inner)
         return Request(index, tokens, answers, inner if self._every else min(inner, SEARCH_ROOM), shape, marks)
 

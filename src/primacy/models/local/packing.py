@@ -14,9 +14,11 @@ from primacy.tasks.prompt import TIE_TOLERANCE
 Tokens = tuple[int, ...]
 
 LOOKAHEAD = 256  # prompts held at once
-PACK_COST = 128  # the fixed cost of a pack's several passes, in tokens
+PACK_COST = 192  # the fixed cost of a pack's several passes, in tokens
+COPY_COST = 0.05  # of a token that prompts share outside the prefix: it is computed once, but gathered for each
 
 CLOSE = 1.0  # nats: a node this near the best open one will almost surely be opened too, so it goes in the same pass
+THRIFTY_PASSES = 5  # a search that outlasts these has long answers, and spends tokens to save passes
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +50,10 @@ def shared_prefix(pack: Sequence[Request]) -> Tokens:
     return prompts[0][: min(common_length(min(prompts), max(prompts)), min(map(len, prompts)) - 1, *unlike)]
 
 
+def reused_tokens(pack: Sequence[Request]) -> int:
+    return sum(itertools.starmap(common_length, itertools.pairwise(sorted(request.prompt for request in pack))))
+
+
 def packs(requests: Iterable[Request], budget: int, *, share: bool) -> Iterator[list[Request]]:
     """Keep the order, and cut where fewest tokens are computed. A pack of several holds at most `budget` tokens."""
     requests = iter(requests)
@@ -63,15 +69,16 @@ def _cheapest_cuts(requests: list[Request], budget: int, share: bool) -> list[li
     overlaps = [common_length(a.prompt, b.prompt) if share else 0 for a, b in itertools.pairwise(requests)]
     best: list[tuple[float, int]] = [(0, 0)]  # for the first n requests: the least cost, and the last pack's start
     for end in range(1, len(requests) + 1):
-        prefix, total, room, choice = len(requests[end - 1].prompt), 0, 0, (float("inf"), 0)
+        prefix, total, shared, room, choice = len(requests[end - 1].prompt), 0, 0, 0, (float("inf"), 0)
         for start in reversed(range(end)):
             request, count = requests[start], end - start
             if count > 1:
-                prefix = min(prefix, overlaps[start])
+                prefix, shared = min(prefix, overlaps[start]), shared + overlaps[start]
             total, room = total + len(request.prompt), room + request.room
             if count > 1 and total + room - count * prefix > budget:
                 break
-            choice = min(choice, (best[start][0] + PACK_COST + total - (count - 1) * prefix, start))
+            cost = PACK_COST + total - shared + COPY_COST * (shared - (count - 1) * prefix)
+            choice = min(choice, (best[start][0] + cost, start))
         best.append(choice)
     cuts = [len(requests)]
     while cuts[-1]:
@@ -118,7 +125,7 @@ class BestFirstSearch:
         self._scores = {0: 0.0}
         self._frontier: set[int] = set()
         self._best = -math.inf
-        self._broken = False
+        self._broken, self._passes = False, 0
         self.tokens = -1  # opened so far, less the root, which is the prompt's
 
     def opened(self, node: int, logprobs: Sequence[float]) -> None:
@@ -132,20 +139,17 @@ class BestFirstSearch:
             if self.trie.children[child]:
                 self._frontier.add(child)
 
-    def next_nodes(self, *, eager: bool) -> list[int]:
-        """The nodes to open in the next pass, parents first; none once the winner and its ties are known.
-
-        `eager` spends tokens to save passes, which pays when few prompts are left to share a pass.
-        """
+    def next_nodes(self) -> list[int]:
+        """The nodes to open in the next pass, parents first; none once the winner and its ties are known."""
         alive = [node for node in self._frontier if self._scores[node] >= self._best - TIE_TOLERANCE]
         if self._broken or not alive:
             return []
-        alive.sort(key=lambda node: (-self._scores[node], node))
-        if self._best == -math.inf:
-            alive = [node for node in alive if self._scores[node] >= self._scores[alive[0]] - CLOSE]
-        if eager:
-            return [node for start in alive for node in self._stretch(start)]
-        return self._stretch(alive[0]) + alive[1:] if self._best == -math.inf else alive
+        self._passes += 1
+        best, *others = sorted(alive, key=lambda node: (-self._scores[node], node))
+        if self._passes > THRIFTY_PASSES:
+            return [node for start in (best, *others) for node in self._stretch(start)]
+        close = [node for node in others if self._scores[node] >= self._scores[best] - CLOSE]
+        return (self._stretch(best) if self._best == -math.inf else [best]) + close
 
     def _stretch(self, node: int) -> list[int]:
         """The node and those that follow it without a fork."""

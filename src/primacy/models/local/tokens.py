@@ -227,7 +227,11 @@ class PromptChecks:
         self._window = window_of(config)
         self._trained = getattr(config, "n_positions", T5_TRAINED_LENGTH) if self._seq2seq else None
         self._longest, self._has_unknown, self._spelt_out = 0, False, False
+        self._characters: set[str] = set()  # that have been tokenised
         self._alike = lru_cache(maxsize=16)(self._find_alike)
+        self._longest_answer = lru_cache(maxsize=16)(
+            lambda answers, frame: max(len(encoder.answer(answer, frame)) for answer in answers)
+        )
 
     def unfit(self, prompt: Prompt) -> str | None:
         if prompt.chat and not is_all_text(prompt.chat.body):
@@ -236,14 +240,14 @@ class PromptChecks:
         if alike := self._alike(prompt.options) or self._alike(tuple(sorted(prompt.answers))):
             return f"the options {alike[0]!r:.80} and {alike[1]!r:.80} are the same tokens to this model"
         shown = self._encoder.shown(prompt)
-        reply = self._reply_tokens or max(
-            len(self._encoder.answer(answer, self._encoder.frame(prompt))) for answer in prompt.answers
-        )
+        reply = self._reply_tokens or self._longest_answer(prompt.answers, self._encoder.frame(prompt))
         reply = 0 if self._seq2seq else reply - 1  # the last token is scored, but never read
         reply += self._inserted
         plainly_fits = self._window is None or len(shown.encode(errors="replace")) + WRAPPING + reply <= self._window
-        if plainly_fits and self._encoder.unknown is None and not self._seq2seq:
+        plainly_known = self._encoder.unknown is None or self._has_unknown or self._characters.issuperset(shown)
+        if plainly_fits and plainly_known and not self._seq2seq:
             return None
+        self._characters.update(shown)
         tokens = self._encoder.prompt(prompt, scoring=self._reply_tokens is None)
         self._longest = max(self._longest, len(tokens) + self._inserted)
         self._has_unknown |= self._encoder.unknown in tokens
