@@ -7,14 +7,14 @@ import torch
 from choosers import LABELS, TEMPLATE, rows, trials
 from hypothesis import given
 from hypothesis import strategies as st
-from tiny_models import FAMILIES, stock_score, tiny
+from tiny_models import CACHED, FAMILIES, MULTIMODAL, stock_score, tiny, with_vision
 
 import primacy
 from primacy.models.backends import open_model
 from primacy.models.local.packing import BestFirstSearch, Request, Trie, packs, shared_prefix
 from primacy.tasks.prompt import TIE_TOLERANCE, Prompt
 
-NEED_REFERENCE_PATH = {"bloom", "bart"}
+PATHS = dict.fromkeys(CACHED, "cached") | {"bart": "plain"}
 
 
 def run(model, template=TEMPLATE, count=8, **settings):
@@ -27,20 +27,20 @@ def expected(model, record, count=8):
     return [stock_score(*model, text + "\nAnswer:", label) for label in LABELS]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES | CACHED)
 def test_every_family_scores_as_the_stock_model_does(family):
     model = tiny(family)
     fast, path = run(model, scores="all")
     reference, _ = run(model, scores="all", plain=True, out="plain")
     searched, _ = run(model)
-    assert path == ("plain" if family in NEED_REFERENCE_PATH else "tuned")
+    assert path == PATHS.get(family, "tuned")
     for ours, theirs in zip(fast, reference, strict=True):
         assert ours["logprobs"] == pytest.approx(theirs["logprobs"], abs=1e-3)
     assert fast[0]["logprobs"] == pytest.approx(expected(model, fast[0]), abs=1e-3)
     assert [r["choice"] for r in searched] == [r["choice"] for r in reference] == [r["choice"] for r in fast]
 
 
-@pytest.mark.parametrize("family", ["gpt2", "mistral", "gemma3_text", "t5"])
+@pytest.mark.parametrize("family", ["gpt2", "mistral", "gemma3_text", "t5", "lfm2"])
 @pytest.mark.parametrize("budget", [1, 300, 4096])
 def test_scores_do_not_depend_on_what_shares_a_pack(family, budget):
     model, labels = tiny(family), ["ab", "abc", "b"]
@@ -51,6 +51,16 @@ def test_scores_do_not_depend_on_what_shares_a_pack(family, budget):
             f"Pick: {'|'.join(labels[o] for o in record['order'])}\nText: {data[int(record['item'])]['text']}\nAnswer:"
         )
         assert record["logprobs"] == pytest.approx([stock_score(*model, text, label) for label in labels], abs=1e-4)
+
+
+@pytest.mark.parametrize("family", MULTIMODAL)
+def test_the_text_side_of_a_multimodal_checkpoint_scores_as_the_whole_model_does(family):
+    model = with_vision(family)
+    for part in model:
+        part.save_pretrained("saved")
+    records, path = run("./saved", scores="all")
+    assert path == ("cached" if family in ("qwen3_5", "llama4") else "tuned")
+    assert records[3]["logprobs"] == pytest.approx(expected(model, records[3]), abs=1e-3)
 
 
 def test_scores_hold_without_the_cpu_kernels(monkeypatch):
@@ -79,7 +89,7 @@ def test_a_model_spread_by_a_device_map_scores_alike(tmp_path):
     assert records[0]["logprobs"] == pytest.approx(expected((model, tok), records[0]), abs=1e-3)
 
 
-@pytest.mark.parametrize("family", ["llama", "mistral", "t5"])
+@pytest.mark.parametrize("family", ["llama", "mistral", "t5", "qwen3_next", "mamba"])
 def test_generated_replies_equal_stock_greedy_ones(family):
     model = tiny(family)
     model[0].generation_config.repetition_penalty = 5.0
@@ -188,15 +198,13 @@ def test_packs_keep_every_prompt_in_order_within_the_budget(prompts, budget):
         assert len(pack) == 1 or sum(len(r.prompt) - len(prefix) for r in pack) <= budget
 
 
-def test_a_list_is_computed_once_an_order():
-    from primacy.models.backends import open_model
-    from primacy.tasks.prompt import Prompt
-
-    model = open_model(tiny(), {})
+@pytest.mark.parametrize("family", ["llama", *CACHED])
+def test_a_list_is_computed_once_an_order(family):
+    model = open_model(tiny(family), {})
     lists = ["x" * 200, "y" * 200]
     prompts = [
         Prompt(text=f"{listed}{n}", options=("a", "b"), answers=("a", "b")) for listed in lists for n in range(10)
     ]
     before = model.engine.tokens
     assert len(list(model.answer(prompts))) == 20
-    assert model.engine.tokens - before <= 2 * 201 + 20 * 4
+    assert model.engine.tokens - before <= 2 * 201 + 20 * (4 if family == "llama" else 7)

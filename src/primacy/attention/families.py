@@ -12,7 +12,7 @@ from primacy.errors import NotApplicableError
 
 TWIN = "primacy_twin"  # a twin's model type, and the name under which its own passes find the attention function
 _ROTARY = frozenset({"llama", "qwen2", "qwen3", "mistral", "gemma", "gemma2", "gemma3", "gemma3_text", "gpt_neox"})
-_ROTARY |= {TWIN}
+_ROTARY |= {"qwen3_moe", "gemma4", "gemma4_text", "gpt_oss", TWIN}
 _FAMILIES = _ROTARY | {"gpt2", "t5"}
 
 
@@ -35,7 +35,7 @@ def anatomy(config: Any) -> Anatomy:
     if not is_editable(config):
         raise NotApplicableError(
             f"The attention of a {config.model_type} model cannot be edited or recorded. Use a GPT-2, Llama, Qwen, "
-            "Mistral, Gemma, GPT-NeoX or T5 model."
+            "Mistral, Gemma, gpt-oss, GPT-NeoX or T5 model."
         )
     if config.is_encoder_decoder:
         layers = config.num_layers + config.num_decoder_layers

@@ -186,7 +186,8 @@ class PaddedBatch:
             editor, recorder = editor.idle(), None
         elif self.read is not None:
             layer += editor.anatomy.encoder_layers
-        if not (editor.touches(layer) or recorder or self.returns_weights) and settings.fit_stock_kernel:
+        looked_into = editor.touches(layer) or recorder or self.returns_weights
+        if not looked_into and settings.fit_stock_kernel and settings.sinks is None:
             return _fused(query, keys, visibility, bias, settings), None
 
         if recorder:

@@ -150,9 +150,12 @@ def weigh(scores: Tensor, query: Tensor, settings: LayerSettings) -> Tensor:
     scores = _log_weights(scores, settings)
     if not settings.variant.normalised:
         return scores.exp()
-    if settings.variant.key is None:
+    if settings.variant.key is not None:
+        idle = (query * settings.variant.key[:, None]).sum(-1, keepdim=True) * settings.scale
+    elif settings.sinks is not None:
+        idle = settings.sinks[:, None, None].expand_as(scores[..., :1])
+    else:
         return scores.softmax(-1)
-    idle = (query * settings.variant.key[:, None]).sum(-1, keepdim=True) * settings.scale
     return torch.cat([idle.to(scores.dtype), scores], -1).softmax(-1)[..., 1:]
 
 

@@ -29,7 +29,7 @@ from primacy.models.options import EndpointOptions, ModelOptions, ReplyOptions
 from primacy.tasks.replies import Reader
 
 if TYPE_CHECKING:
-    from primacy.models.local.model import LocalModel
+    from primacy.models.local.model import LocalModel, LocalSettings
 
 Settings = Mapping[str, Any]
 """Keywords of `ModelOptions`, among any others."""
@@ -65,11 +65,16 @@ def _is_named(model: object) -> bool:
 
 
 def _is_loaded(model: object) -> bool:
-    return (isinstance(model, tuple | list) and len(model) == 2) or hasattr(model, "state_dict")
+    is_pipeline = any(kind.__module__ == "transformers.pipelines.base" for kind in type(model).__mro__)
+    return (isinstance(model, tuple | list) and len(model) == 2) or hasattr(model, "state_dict") or is_pipeline
 
 
-def _open_local(model: Any, given: dict[str, Any]) -> Model:
-    if _is_named(model) and re.fullmatch(r"\w{2,}:[^\\/].*", os.fspath(model)):
+def _is_gguf(model: Any) -> bool:
+    return _is_named(model) and os.fspath(model).lower().endswith(".gguf") and not os.path.isdir(model)  # noqa: PTH112
+
+
+def _local_settings(model: object, given: dict[str, Any]) -> "LocalSettings":
+    if isinstance(model, str) and re.fullmatch(r"\w{2,}:[^\\/].*", model):
         raise _not_a_server(model)
     edits = parse_edits(given.get("edit"))
     if "generate" in given:
@@ -78,18 +83,35 @@ def _open_local(model: Any, given: dict[str, Any]) -> Model:
         _refuse(given.keys() & {"reader", "max_tokens"}, "a local model without --generate")
     for package in ("torch", "transformers"):
         require(package, extra="local", purpose="A local model")
-    from primacy.models.local.loading import adopt, find
-    from primacy.models.local.model import LocalModel, LocalSettings
+    from primacy.models.local.model import LocalSettings
 
     own = {field.name: given[field.name] for field in fields(LocalSettings) if field.name in given}
     own |= {"reader": Reader(given.get("reader")) if "generate" in given else None, "edits": edits}
+    return LocalSettings(**own)
+
+
+def _open_local(model: Any, given: dict[str, Any]) -> Model:
+    settings = _local_settings(model, given)
+    from primacy.models.local.adapters import find_adapted, is_adapter
+    from primacy.models.local.loading import adopt, find
+    from primacy.models.local.model import LocalModel
+
     if _is_named(model):
         where = {name: given.get(name) for name in ("revision", "dtype", "device")}
-        finding = partial(find, os.fspath(model), remote_code="trust_remote_code" in given, **where)
+        finder = find_adapted if is_adapter(model) else find
+        finding = partial(finder, os.fspath(model), remote_code="trust_remote_code" in given, **where)
         checkpoint = kept((*finding.args, *finding.keywords.values()), finding)
     else:
         checkpoint = adopt(*model) if isinstance(model, tuple | list) else adopt(model, given.get("tokenizer"))
-    return LocalModel(checkpoint, LocalSettings(**own))
+    return LocalModel(checkpoint, settings)
+
+
+def _open_gguf(model: Any, given: dict[str, Any]) -> Model:
+    require("llama_cpp", extra="gguf", purpose="A .gguf file")
+    settings = _local_settings(model, given)
+    from primacy.models.gguf.model import GgufModel, find_gguf
+
+    return GgufModel(kept(os.fspath(model), partial(find_gguf, os.fspath(model))), settings)
 
 
 def _open_function(model: Any, given: dict[str, Any]) -> Model:
@@ -137,6 +159,15 @@ BACKENDS = (
     _hosted(ChatCompletions, OpenAIModel, scores=True),
     _hosted(Responses, ResponsesModel, scores=False),
     _hosted(Messages, AnthropicModel, scores=False),
+    _local(
+        kind="gguf",
+        title="a .gguf file",
+        takes=_is_gguf,
+        open=_open_gguf,
+        settings=_LOCAL - _FINDING - {"tokenizer", "edit", "plain"},
+        libraries=("llama-cpp-python",),
+        edits=False,
+    ),
     _local(title="a local model", takes=_is_named, settings=_LOCAL - {"tokenizer"}),
     _local(title="a loaded model", takes=_is_loaded, settings=_LOCAL - _FINDING),
     Backend(
@@ -198,7 +229,7 @@ def writer_settings(model: object, settings: Settings, tokens: int) -> dict[str,
 
 def require_editable(model: object) -> None:
     if not backend_of(model).edits:
-        raise InputError("Attention can be seen only in a local model. Give a Hub id, a folder or a loaded model.")
+        raise InputError("Attention can be seen only in a local model, given as a Hub id, a folder or a loaded model.")
 
 
 def editable(opened: Model) -> "LocalModel":
@@ -249,6 +280,8 @@ class Portable(NamedTuple):
             folder = Path(model).expanduser()
             own |= {"dtype": identity["dtype"]} | ({} if folder.is_dir() else {"revision": identity["revision"]})
             model = str(folder.resolve()) if folder.is_dir() else model
+        elif _is_gguf(model):
+            model = str(Path(model).expanduser().resolve())
         return cls(model, own, identity, environment)
 
     @property

@@ -22,11 +22,13 @@ from primacy.models.redaction import Address, Redactor, keys_in_environment, ser
 from primacy.options import Flag, Options, pairs
 
 AnyModel = Annotated[
-    Any, Flag("MODEL", "A Hub id, a folder, openai:NAME, responses:NAME or anthropic:NAME.", reads=True)
+    Any, Flag("MODEL", "A Hub id, a folder, a .gguf file, openai:NAME, responses:NAME or anthropic:NAME.", reads=True)
 ]
 LocalSource = Annotated[Any, Flag("MODEL", "A Hub id or a folder.", reads=True)]
 Revision = Annotated[str | None, Flag("NAME", "A branch, tag or commit on the Hub.")]
-Dtype = Annotated[str | None, Flag("NAME", "The precision. Default: float32 on a CPU, else as saved.")]
+Dtype = Annotated[
+    str | None, Flag("NAME", "The precision, such as bfloat16 or int8. Default: float32 on a CPU, else as saved.")
+]
 Device = Annotated[str | None, Flag("NAME", "cpu, cuda:0 and so on. Default: every GPU, else the CPU.")]
 RemoteCode = Annotated[bool, Flag("", "Run the code in the model's repository.")]
 Rule = str | InstanceOf[re.Pattern[str]] | Callable[[str], str | None] | None

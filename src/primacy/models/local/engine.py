@@ -1,4 +1,4 @@
-"""A loaded model's way of answering: the fast path where it proves equal to the reference path, else that."""
+"""A loaded model's way of answering: the fastest path that proves equal to the reference path, else that."""
 
 import logging
 import math
@@ -8,12 +8,14 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import torch
+from pydantic import JsonValue
 
 from primacy.attention.editor import Editor
 from primacy.attention.families import text_config
 from primacy.attention.function import UnsupportedAttentionError
 from primacy.attention.hooks import editing
 from primacy.errors import ModelError, NotApplicableError
+from primacy.models.local.cached import CachedPath
 from primacy.models.local.fast import FastPath
 from primacy.models.local.loading import Checkpoint
 from primacy.models.local.packing import Request, Scored, Tokens
@@ -21,6 +23,9 @@ from primacy.models.local.reference import ReferencePath
 
 log = logging.getLogger("primacy")
 T = TypeVar("T")
+P = TypeVar("P", FastPath, CachedPath)
+
+_MISFITS = (TypeError, ValueError, LookupError, AttributeError, RuntimeError)  # of a path on a model that it cannot run
 
 # Two prompts with a common start and forking answers, in tokens that every vocabulary has.
 _PROBE = [Request(0, (5, 9, 4, 7, *rest), ((6, 8, 3), (6, 4), (9, 3)), 0) for rest in ((8, 6, 5), (3,))]
@@ -31,7 +36,10 @@ class Engine:
         self.model = model = checkpoint.weights()
         self._checkpoint, self._budget = checkpoint, token_budget
         self.reference = ReferencePath(model, token_budget)
-        self.fast = None if reference_only else self._proven_fast_path()
+        self.fast: FastPath | None = None
+        self._cached: CachedPath | None = None
+        if not reference_only:
+            self._choose_path()
         rope = getattr(text_config(model.config), "rope_parameters", None) or {}
         # Past this length LongRoPE changes every position's encoding, the prefix's included.
         longrope = rope.get("rope_type") == "longrope"
@@ -40,12 +48,34 @@ class Engine:
     @property
     def tokens(self) -> int:
         """Tokens computed so far."""
-        return self.reference.tokens + (self.fast.packer.tokens if self.fast else 0)
+        return sum(path.tokens for path in (self.reference, self.fast, self._cached) if path)
+
+    @property
+    def shares(self) -> bool:
+        """Whether prompts in a pack gain from each other."""
+        return bool(self.fast or self._cached)
+
+    @property
+    def stops(self) -> list[int | None]:
+        stops = self.model.generation_config.eos_token_id
+        return stops if isinstance(stops, list) else [stops]
+
+    def keep_prefixes(self, tokens: int) -> None:
+        if self.fast:
+            self.fast.prefix_cache.room = tokens
+
+    def observed(self) -> dict[str, JsonValue]:
+        return {
+            "path": "tuned" if self.fast else "cached" if self._cached else "plain",
+            "device": str(self.model.device),
+            "family": self._checkpoint.config.model_type,
+            "parameters": self.model.num_parameters(),
+        }
 
     @cached_property
     def _reads_ahead(self) -> bool:
-        """The fast path is causal, so a model that agreed with it is too."""
-        return self.fast is None and self.reference.reads_ahead()
+        """The other paths are causal, so a model that agreed with one is too."""
+        return not self.shares and self.reference.reads_ahead()
 
     def score(self, pack: Sequence[Request], *, every: bool, editor: Editor | None = None) -> list[Scored]:
         with self._running():
@@ -56,12 +86,16 @@ class Engine:
                 )
             if fast := self._path_for(pack):
                 return fast.score(pack, every=every, editor=editor)
+            if self._cached and editor is None and _longest(pack) <= self._fast_up_to:
+                return self._cached.score(pack, every=every)
             return [self._on_reference_path(self.reference.score, request, editor) for request in pack]
 
     def generate(self, pack: Sequence[Request], stops: frozenset[int], editor: Editor | None = None) -> list[Tokens]:
         with self._running():
             if fast := self._path_for(pack):
                 return fast.generate(pack, stops, editor)
+            if self._cached and editor is None and _longest(pack) <= self._fast_up_to:
+                return self._cached.generate(pack, stops)
             write = partial(self.reference.generate, stops=stops)
             return [self._on_reference_path(write, request, editor) for request in pack]
 
@@ -73,7 +107,7 @@ class Engine:
         return running(self.model, self._budget)
 
     def _path_for(self, pack: Sequence[Request]) -> FastPath | None:
-        longest = max(len(request.prompt) + max(map(len, request.answers), default=request.room) for request in pack)
+        longest = _longest(pack)
         fast = self.fast if longest <= self._fast_up_to else None
         if shape := pack[0].shape:
             config = text_config(self.model.config)
@@ -87,19 +121,33 @@ class Engine:
                 raise NotApplicableError("it needs rotary or relative positions, which this model lacks")
         return fast
 
-    def _proven_fast_path(self) -> FastPath | None:
+    def _choose_path(self) -> None:
+        model, budget, failures = self.model, self._budget, []
         with self._running():
             expected = torch.tensor([self.reference.score(request).scores for request in _PROBE])
-            try:
-                fast = FastPath(self.model, self._budget, owned=self._checkpoint.owned)
-                actual = torch.tensor([scored.scores for scored in fast.score(_PROBE, every=True)])
-                rounding = 1e-3 if self._checkpoint.dtype in ("float32", "float64") else 3e-2
-                if not torch.allclose(actual, expected, rtol=rounding, atol=0, equal_nan=True):
-                    raise UnsupportedAttentionError("the two paths disagree on it")
-            except (UnsupportedAttentionError, TypeError, ValueError, IndexError, RuntimeError) as error:
-                log.warning(f"This model needs the reference path, one pass an option, which is far slower: {error}.")
+            rounding = 1e-3 if self._checkpoint.dtype in ("float32", "float64") else 3e-2
+
+            def proven(make: Callable[[], P]) -> P | None:
+                try:
+                    path = make()
+                    actual = torch.tensor([scored.scores for scored in path.score(_PROBE, every=True)])
+                    if torch.allclose(actual, expected, rtol=rounding, atol=0, equal_nan=True):
+                        return path
+                    failures.append("the paths disagree on it")
+                except (UnsupportedAttentionError, *_MISFITS) as error:
+                    failures.append(str(error))
                 return None
-        return fast
+
+            self.fast = proven(lambda: FastPath(model, budget, owned=self._checkpoint.owned))
+            for stepwise in (False, True):
+                if not self.shares:
+                    self._cached = proven(partial(CachedPath, model, budget, stepwise=stepwise))
+        if not self.shares:
+            log.warning(f"This model needs the reference path, one pass an option, which is far slower: {failures[0]}.")
+
+
+def _longest(pack: Sequence[Request]) -> int:
+    return max(len(request.prompt) + max(map(len, request.answers), default=request.room) for request in pack)
 
 
 @contextmanager

@@ -12,8 +12,9 @@ from primacy.attention.editor import Editing, Editor
 from primacy.attention.function import UnsupportedAttentionError, using_layouts
 from primacy.attention.segments import DecoderPass, EncoderMemory, EncoderPass
 from primacy.attention.tree import KeyValuePool, ListPass, Node, Prefix, TokenTree, TreePass
+from primacy.models.local import search
 from primacy.models.local.kernels import Kernels
-from primacy.models.local.packing import BestFirstSearch, Request, Scored, Tokens, common_length, shared_prefix, trie_of
+from primacy.models.local.packing import Request, Scored, Tokens, common_length, shared_prefix
 
 Forward = Callable[[TokenTree, Sequence[Node], Tensor, Tensor], Tensor]
 """Run (tree, nodes, their tokens) and return the logits of the given rows."""
@@ -52,7 +53,7 @@ class PrefixCache:
             del self._kept[0]
 
 
-class Pack:
+class TreePack:
     """Prompts being continued together. Their queued tokens run in passes of bounded size, and stay in the tree."""
 
     def __init__(self, forward: Forward, tree: TokenTree, stems: Sequence[Tokens], pass_size: int) -> None:
@@ -81,7 +82,6 @@ class Pack:
         return node
 
     def run(self) -> Iterator[Tensor]:
-        """Yield, in pieces, the logits after each queued token: at first the roots, then those added."""
         queue, self._queue = self._queue, []
         # A row of logits is as wide as the vocabulary, and a row of a mask as the prompt so far.
         costs = [max(4 if wanted else 1, -(-node.position // MASK_WIDTH)) for node, _, wanted in queue]
@@ -110,7 +110,7 @@ class DecoderPacker:
         self._pool, self._prefix_cache = KeyValuePool(), prefix_cache
         self.tokens = 0  # computed so far
 
-    def pack(self, requests: Sequence[Request], editor: Editor | None) -> Pack:
+    def pack(self, requests: Sequence[Request], editor: Editor | None) -> TreePack:
         shape = requests[0].shape  # if there is one, all have the same list
         shared = requests[0].prompt[: shape.end] if shape else shared_prefix(requests)
         editing = _editing(editor, requests)
@@ -122,12 +122,12 @@ class DecoderPacker:
                 self._run(layout, layout.tokens, 1)
                 prefix = layout.prefix()
             else:
-                growth = Pack(self._forward, TokenTree(prefix, 1, self._pool, editing), [rest], self._pass_size)
+                growth = TreePack(self._forward, TokenTree(prefix, 1, self._pool, editing), [rest], self._pass_size)
                 list(growth.run())
                 prefix = growth.tree.as_prefix(shared)
             self._prefix_cache.keep(prefix, attention)
         stems = [request.prompt[len(shared) :] for request in requests]
-        return Pack(self._forward, TokenTree(prefix, len(stems), self._pool, editing), stems, self._pass_size)
+        return TreePack(self._forward, TokenTree(prefix, len(stems), self._pool, editing), stems, self._pass_size)
 
     def _forward(self, tree: TokenTree, nodes: Sequence[Node], tokens: Tensor, rows: Tensor) -> Tensor:
         # A list, since accelerate moves a tensor to the first GPU, where it cannot index the states on the last.
@@ -154,7 +154,7 @@ class EncoderDecoderPacker:
         self._tables: dict[torch.nn.Module, Tensor] = {}
         self.tokens = 0
 
-    def pack(self, requests: Sequence[Request], editor: Editor | None) -> Pack:
+    def pack(self, requests: Sequence[Request], editor: Editor | None) -> TreePack:
         memory = EncoderMemory([len(request.prompt) for request in requests], _editing(editor, requests))
         states = self._encode(requests, editor)
 
@@ -170,7 +170,7 @@ class EncoderDecoderPacker:
             return logits[:, 0]
 
         stems = [(self._model.config.decoder_start_token_id,)] * len(requests)
-        return Pack(forward, TokenTree(Prefix(), len(stems), self._pool), stems, self._pass_size)
+        return TreePack(forward, TokenTree(Prefix(), len(stems), self._pool), stems, self._pass_size)
 
     def _encode(self, requests: Sequence[Request], editor: Editor | None) -> Tensor:
         batches: list[list[Request]] = [[]]
@@ -200,57 +200,22 @@ class FastPath:
             else DecoderPacker(model, self._kernels, size, self.prefix_cache)
         )
 
+    @property
+    def tokens(self) -> int:
+        return self.packer.tokens
+
     def score(self, requests: Sequence[Request], *, every: bool, editor: Editor | None = None) -> list[Scored]:
-        """Unless `every`, an answer that cannot win or tie may get minus infinity."""
-        searches = [BestFirstSearch(trie_of(request.answers)) for request in requests]
         with self._pack(requests, editor) as pack:
-            placed = [{0: root} for root in pack.roots]  # for each prompt: trie node -> its place in the tree
-            queued = [(search, 0) for search in searches]
-            wanted = [search.trie.inner if every else [] for search in searches]
-            while queued or any(wanted):
-                for search, places, nodes in zip(searches, placed, wanted, strict=True):
-                    for node in nodes:
-                        places[node] = pack.add(places[search.trie.parent[node]], search.trie.token[node])
-                        queued.append((search, node))
-                _run_queued(pack, queued)
-                queued, wanted = [], [search.next_nodes() for search in searches]
-        return [Scored(search.scores(), search.tokens, search.partial) for search in searches]
+            return search.score(pack, requests, every=every)
 
     def generate(self, requests: Sequence[Request], stops: Collection[int], editor: Editor | None) -> list[Tokens]:
-        """Greedy replies of at most each request's `room`, with the stop token where one was reached."""
-        replies: list[list[int]] = [[] for _ in requests]
         with self._pack(requests, editor) as pack:
-            tips = pack.roots
-            while tips:
-                tokens = [token for logits in pack.run() for token in logits.argmax(-1).tolist()]
-                for tip, token in zip(tips, tokens, strict=True):
-                    replies[tip.branch].append(token)
-                tips = [
-                    pack.add(tip, token)
-                    for tip, token in zip(tips, tokens, strict=True)
-                    if token not in stops and len(replies[tip.branch]) < requests[tip.branch].room
-                ]
-        return [tuple(reply) for reply in replies]
+            return search.generate(pack, requests, stops)
 
     @contextmanager
-    def _pack(self, requests: Sequence[Request], editor: Editor | None) -> Iterator[Pack]:
+    def _pack(self, requests: Sequence[Request], editor: Editor | None) -> Iterator[TreePack]:
         with torch.inference_mode(), using_layouts(self._model), self._kernels.lent():
             yield self.packer.pack(requests, editor)
-
-
-def _run_queued(pack: Pack, queued: Sequence[tuple[BestFirstSearch, int]]) -> None:
-    """Run the queued nodes, and give each search the log-probabilities of its nodes' children."""
-    done = 0
-    for logits in pack.run():
-        opened = queued[done : done + len(logits)]
-        done += len(logits)
-        children = [search.trie.children[node] for search, node in opened]
-        rows = [row for row, tokens in enumerate(children) for _ in tokens]
-        chosen, largest = logits[rows, [token for tokens in children for token in tokens]], logits.amax(-1)
-        total = logits.sub_(largest[:, None]).exp_().sum(-1).log_()  # in place, as a row is as wide as the vocabulary
-        logprobs = iter((chosen - largest[rows] - total[rows]).tolist())
-        for (search, node), tokens in zip(opened, children, strict=True):
-            search.opened(node, [next(logprobs) for _ in tokens])
 
 
 def _check_architecture(model: Any) -> None:

@@ -23,7 +23,7 @@ from primacy.models.local.kernels import has_onednn
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "float64": torch.float64}
 _ALIASES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "half": "float16"}
 _T5 = frozenset({"t5", "mt5", "umt5", "longt5"})
-_MODELS = "--model takes a Hub id, a model's folder, openai:NAME or anthropic:NAME."
+_MODELS = "--model takes a Hub id, a model's folder, a .gguf file, openai:NAME or anthropic:NAME."
 
 _MODEL_FILES = frozenset({".safetensors", ".json", ".model", ".txt", ".jinja", ".tiktoken", ".py"})
 _NESTED_TEMPLATE = "additional_chat_templates/default.jinja"  # which transformers prefers to chat_template.jinja
@@ -43,7 +43,16 @@ class Checkpoint:
     cautions: tuple[str, ...] = ()
 
 
-def find(name: str, *, revision: str | None, dtype: str | None, device: str | None, remote_code: bool) -> Checkpoint:
+def find(
+    name: str,
+    *,
+    revision: str | None,
+    dtype: str | None,
+    device: str | None,
+    remote_code: bool,
+    adapt: Callable[[Any], Any] | None = None,
+) -> Checkpoint:
+    """`adapt` changes the weights once they are loaded, before any rounding to int8."""
     placement, source = placement_of(device), folder_or_id(name, _MODELS)
     with loading(name):
         hashed, resolved = stamps(Path(source)), revision_of(source, revision)
@@ -57,6 +66,8 @@ def find(name: str, *, revision: str | None, dtype: str | None, device: str | No
     @cache
     def weights() -> Any:
         auto = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
+        if _sees(config) and type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+            auto = transformers.AutoModelForImageTextToText
         spread = {} if placement == "cpu" else {"device_map": placement}
         with loading(name):
             model, report = auto.from_pretrained(
@@ -70,8 +81,6 @@ def find(name: str, *, revision: str | None, dtype: str | None, device: str | No
         if commit is None:  # weights stay mapped to their file, and copying over that would change them in mid-run
             for tensor in (*model.parameters(), *model.buffers()):
                 tensor.data = tensor.data.clone()
-        if chosen == "int8":
-            quantise(model)
         if stamps(Path(source)) != hashed:
             raise ModelError(f"The files in {name} changed while it was being opened. Run again once they are written.")
         if missing := sorted(report["missing_keys"]):
@@ -79,6 +88,9 @@ def find(name: str, *, revision: str | None, dtype: str | None, device: str | No
                 f"{name} has no weights for {missing[0]} and {len(missing) - 1} more, so it would answer at random. "
                 "Give a checkpoint that was saved with its language-modelling head."
             )
+        model = adapt(model) if adapt else model
+        if chosen == "int8":
+            quantise(model)
         return model
 
     return Checkpoint(
@@ -103,7 +115,13 @@ def find_config(name: str, *, revision: str | None, remote_code: bool) -> Any:
 
 
 def adopt(model: Any, tokenizer: Any) -> Checkpoint:
-    """A model that the caller loaded. It stays on its device and in its dtype."""
+    """A model or a pipeline that the caller loaded. It stays on its device and in its dtype."""
+    if not isinstance(model, torch.nn.Module) and hasattr(model, "model"):
+        model, tokenizer = model.model, tokenizer or model.tokenizer
+    if hasattr(model, "get_base_model"):  # peft's wrapper, whose adapters lie in the model's own layers
+        if model.active_peft_config.is_prompt_learning:
+            raise InputError("This adapter adds tokens of its own to a prompt. Audit it through a function instead.")
+        model = model.get_base_model()
     if tokenizer is None or not hasattr(tokenizer, "encode"):
         raise InputError("A loaded model needs its tokenizer: pass model=(model, tokenizer).")
     if not hasattr(model, "generate") or model.get_output_embeddings() is None:
@@ -160,9 +178,14 @@ def check_placement(dtype: str | None, device: str | None) -> None:
     _dtype(dtype, transformers.PreTrainedConfig(), placement_of(device))
 
 
+def _sees(config: Any) -> bool:
+    """A decoder that can also be shown pictures. Given none, it is its text model."""
+    return not config.is_encoder_decoder and type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+
+
 def _check_kind(name: str, config: Any, remote_code: bool) -> None:
     writes = transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING if config.is_encoder_decoder else None
-    known = type(config) in (writes or transformers.MODEL_FOR_CAUSAL_LM_MAPPING)
+    known = type(config) in (writes or transformers.MODEL_FOR_CAUSAL_LM_MAPPING) or _sees(config)
     only_reads = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not config.is_encoder_decoder
     if (not known and not remote_code) or (only_reads and not getattr(config, "is_decoder", False)):
         raise InputError(

@@ -112,8 +112,7 @@ class LocalModel(Model):
         budget = self.settings.token_budget
         if self._parent is None:
             return Engine(self.checkpoint, token_budget=budget, reference_only=self.settings.plain)
-        if fast := self._parent.engine.fast:
-            fast.prefix_cache.room = KEPT_BUDGETS * budget
+        self._parent.engine.keep_prefixes(KEPT_BUDGETS * budget)
         return self._parent.engine
 
     @cached_property
@@ -132,7 +131,7 @@ class LocalModel(Model):
             raise NotApplicableError("it scores the options, so it cannot go with --generate")
         if mode.write:
             settings = replace(settings, reader=settings.reader or Reader(), max_tokens=mode.write)
-        return LocalModel(self.checkpoint, settings, self)
+        return type(self)(self.checkpoint, settings, self)
 
     def untrained(self, seed: int) -> "LocalModel":
         return LocalModel(untrained(self.checkpoint, seed), self.settings)
@@ -160,15 +159,7 @@ class LocalModel(Model):
         }
 
     def observed(self) -> dict[str, JsonValue]:
-        if "engine" not in vars(self):
-            return {}
-        model = self.engine.model
-        return {
-            "path": "tuned" if self.engine.fast else "plain",
-            "device": str(model.device),
-            "family": self.checkpoint.config.model_type,
-            "parameters": model.num_parameters(),
-        }
+        return self.engine.observed() if "engine" in vars(self) else {}
 
     def shown(self, prompt: Prompt) -> str:
         return self.encoder.shown(prompt, scoring=self._reply_tokens is None)
@@ -187,7 +178,7 @@ class LocalModel(Model):
     def uncached(self, prompt: Prompt) -> int:
         scoring = self._reply_tokens is None
         tokens = self.encoder.prompt(prompt, scoring=scoring)
-        if self._seq2seq or not self.engine.fast:
+        if self._seq2seq or not self.engine.shares:
             return len(tokens) + self.edits.insertions.count
         cached = common_length(tokens, self.encoder.start(prompt, prompt.common, scoring=scoring))
         insertions = self.edits.insertions
@@ -238,7 +229,7 @@ class LocalModel(Model):
         packed = (packs(run, self.settings.token_budget, share=not self._seq2seq) for _, run in runs)
         for pack in itertools.chain.from_iterable(packed):
             # The reference path gains nothing from a pack, and is so slow that each answer should be kept at once.
-            for part in [pack] if self.engine.fast else [[request] for request in pack]:
+            for part in [pack] if self.engine.shares else [[request] for request in pack]:
                 answers = self._answer(part, [waiting.pop(request.index) for request in part])
                 yield from zip([request.index for request in part], answers, strict=True)
 
@@ -266,9 +257,7 @@ class LocalModel(Model):
 
     @cached_property
     def _stops(self) -> frozenset[int]:
-        stops = self.engine.model.generation_config.eos_token_id
-        stops = stops if isinstance(stops, list) else [stops]
-        ends = {*self.encoder.ends, self.checkpoint.tokenizer.eos_token_id, *stops}
+        ends = {*self.encoder.ends, self.checkpoint.tokenizer.eos_token_id, *self.engine.stops}
         return frozenset(token for token in ends if token is not None)
 
     def _decide(self, request: Request, prompt: Prompt, scored: Scored) -> Answer:

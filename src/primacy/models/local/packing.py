@@ -65,7 +65,14 @@ def packs(requests: Iterable[Request], budget: int, *, share: bool) -> Iterator[
         yield waiting
 
 
-def _cheapest_cuts(requests: list[Request], budget: int, share: bool) -> list[list[Request]]:
+def by_prefix(pack: Sequence[Request], budget: int) -> list[list[Request]]:
+    """Cut a pack again, for a path on which prompts share only what all of them start with."""
+    return _cheapest_cuts(list(pack), budget, True, copy_cost=1)
+
+
+def _cheapest_cuts(
+    requests: list[Request], budget: int, share: bool, copy_cost: float = COPY_COST
+) -> list[list[Request]]:
     overlaps = [common_length(a.prompt, b.prompt) if share else 0 for a, b in itertools.pairwise(requests)]
     best: list[tuple[float, int]] = [(0, 0)]  # for the first n requests: the least cost, and the last pack's start
     for end in range(1, len(requests) + 1):
@@ -77,7 +84,7 @@ def _cheapest_cuts(requests: list[Request], budget: int, share: bool) -> list[li
             total, room = total + len(request.prompt), room + request.room
             if count > 1 and total + room - count * prefix > budget:
                 break
-            cost = PACK_COST + total - shared + COPY_COST * (shared - (count - 1) * prefix)
+            cost = PACK_COST + total - shared + copy_cost * (shared - (count - 1) * prefix)
             choice = min(choice, (best[start][0] + cost, start))
         best.append(choice)
     cuts = [len(requests)]

@@ -1,0 +1,1 @@
+"""A `.gguf` file, run by llama.cpp. Prompts are framed, packed and searched as for any local model."""

@@ -1,0 +1,57 @@
+"""A LoRA adapter's folder, merged into the model that it was trained on."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from primacy.errors import InputError, ModelError, require
+from primacy.models.local.loading import Checkpoint, find, hash_folder, loading, stamps
+
+CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+
+
+def is_adapter(name: str | os.PathLike[str]) -> bool:
+    return os.path.isfile(os.path.expanduser(Path(name, CONFIG)))  # noqa: PTH111, PTH113 (never raise)
+
+
+def find_adapted(
+    name: str, *, revision: str | None, dtype: str | None, device: str | None, remote_code: bool
+) -> Checkpoint:
+    """`revision` is the base model's, where the adapter's own record of it will not do."""
+    folder, peft = Path(name).expanduser(), require("peft", extra="lora", purpose="An adapter")
+    with loading(name):
+        config = json.loads((folder / CONFIG).read_bytes())
+        base, kind = config.get("base_model_name_or_path"), config.get("peft_type")
+    if kind != "LORA":
+        raise InputError(f"{name} is a {kind!s:.40} adapter, and only LoRA's are merged. Save the merged model.")
+    if not (folder / WEIGHTS).is_file():
+        raise InputError(f"{name} has no {WEIGHTS}. Save the adapter as safetensors, since a pickle can run code.")
+    if not isinstance(base, str) or not base:
+        raise InputError(f"{folder / CONFIG} names no base model. Set its base_model_name_or_path.")
+    if remote_code:
+        raise InputError(f"{name} would choose whose code --trust-remote-code runs. Save the merged model instead.")
+    written, own = stamps(folder), hash_folder(folder)
+
+    def merged(model: Any) -> Any:
+        with loading(name):
+            adapted = peft.PeftModel.from_pretrained(model, folder)
+            given = set(peft.load_peft_weights(str(folder), device="cpu"))
+            wanted = set(peft.get_peft_model_state_dict(adapted, save_embedding_layers=False))
+        if stamps(folder) != written:
+            raise ModelError(f"The files in {name} changed while it was being opened. Run again once they are written.")
+        if missing := sorted(wanted - given):  # peft only warns, and the base model would answer in its name
+            raise ModelError(f"{name} has no weights for {missing[0]}, so it does not fit {base:.200}.")
+        return adapted.merge_and_unload().eval()
+
+    revision = revision or config.get("revision")
+    found = find(base, revision=revision, dtype=dtype, device=device, remote_code=False, adapt=merged)
+    if (folder / "tokenizer_config.json").is_file():
+        with loading(name):
+            found = replace(
+                found, tokenizer=transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            )
+    return replace(found, name=folder.resolve().name, revision=f"{own} on {found.revision}")
