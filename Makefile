@@ -40,5 +40,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[all,dev,bench,docs]'
+	$(INSTALL) --editable '.[all,dev,docs]'
 	touch .venv/.local .venv/.docs $@

@@ -3,6 +3,7 @@ import json
 import zlib
 from collections import Counter
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
@@ -12,6 +13,7 @@ from typer.testing import CliRunner
 
 import primacy
 from primacy.cli.main import app
+from primacy.experiments.audit.summary import fine_p_value
 from primacy.stats.looks import error_rate_at, look_sizes
 from primacy.tasks.orders import block_of, showings
 
@@ -94,6 +96,22 @@ def test_a_run_broken_off_after_a_look_is_unfinished_and_asks_nothing_twice(repe
 def test_a_stopped_run_goes_on_to_the_whole_one():
     audit(slightly_first, until=0.1)
     assert audit(slightly_first).summary.thirds == audit(slightly_first, "whole").thirds
+
+
+def test_a_finished_run_is_not_cut_back_to_an_early_look():
+    audit(first)
+    assert audit(first, until="decided").items == 1500
+
+
+def test_a_run_broken_off_at_a_look_is_unfinished(monkeypatch):
+    monkeypatch.setattr("primacy.experiments.audit.run.is_settled", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        audit(fair, until=0.02)
+    assert "The run is unfinished." in primacy.report("run").gate(max_flip_rate=0.5)
+
+
+def test_a_studys_finer_test_allows_for_the_looks_too():
+    assert fine_p_value(audit(first, until="decided")._stored.run, 1998) == pytest.approx(4 / 1999)
 
 
 def test_a_dry_run_says_where_it_may_stop():

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from choosers import LABELS, TEMPLATE, rows, trials
@@ -9,7 +10,7 @@ from gguf_files import convert, quantise
 from tiny_models import CHAT, tiny
 
 import primacy
-from primacy.models.backends import open_model
+from primacy.models.backends import Portable, open_model
 from primacy.tasks.prompt import Prompt
 
 pytest.importorskip("llama_cpp", reason="llama-cpp-python, of the gguf extra, is not installed")
@@ -26,11 +27,11 @@ def saved(tmp_path_factory):
 
 
 def run(model, out, data=None, labels=LABELS, **settings):
-    result = primacy.audit(data or rows(30), model, labels=labels, template=TEMPLATE, out=out, **settings)
+    result = primacy.audit(data or rows(24), model, labels=labels, template=TEMPLATE, out=out, **settings)
     return trials(result.folder)
 
 
-@pytest.mark.parametrize("settings", [{}, {"chat": False}, {"token_budget": 1}, {"system": "Be brief."}])
+@pytest.mark.parametrize("settings", [{}, {"chat": False}, {"token_budget": 200}, {"system": "Be brief."}])
 def test_every_option_scores_as_in_transformers_and_the_search_finds_the_best(saved, settings):
     stock, ours = (run(model, f"run-{at}", scores="all", **settings) for at, model in enumerate(saved))
     searched = run(saved[1], "searched", **settings)
@@ -44,6 +45,15 @@ def test_more_continuations_than_sequences_and_a_growing_cache(saved):
     labels = [f"{first}{second}z" for first in "abcdefghi" for second in "abcdefghij"]
     data = [{"text": "long " * length} for length in (1, 2, 300)]
     stock, ours = (run(model, f"run-{at}", data, labels, scores="all") for at, model in enumerate(saved))
+    for expected, found in zip(stock, ours, strict=True):
+        assert found["logprobs"] == pytest.approx(expected["logprobs"], **ROUNDING)
+
+
+def test_a_recurrent_model_scores_as_in_transformers():
+    for part in tiny("mamba"):
+        part.save_pretrained("mamba")
+    models = ("./mamba", convert("mamba.gguf", "mamba", merges=["Ā Ā"], first=True))
+    stock, ours = (run(model, f"run-{at}", rows(4), scores="all") for at, model in enumerate(models))
     for expected, found in zip(stock, ours, strict=True):
         assert found["logprobs"] == pytest.approx(expected["logprobs"], **ROUNDING)
 
@@ -71,6 +81,26 @@ def test_a_list_is_computed_once_an_order(saved, monkeypatch):
     assert 2 * 301 < sum(counts) <= 2 * 301 + 60 * 7
 
 
+def test_a_context_passes_longropes_length_only_for_a_prompt_that_needs_it(saved, monkeypatch):
+    from primacy.models.gguf.bindings import Context, GgufFile
+
+    sizes, read, stock = set(), GgufFile.metadata, Context.run
+    monkeypatch.setattr(GgufFile, "metadata", lambda self, key: "1024" if "original" in key else read(self, key))
+    monkeypatch.setattr(Context, "run", lambda self, queue: sizes.add(self.cells) or stock(self, queue))
+    model = open_model(saved[1], {})
+    for length, count, cells in [(200, 8, 1024), (1100, 1, 2048), (200, 1, 1024)]:
+        sizes.clear()
+        list(model.answer(Prompt(text=str(n) * length, options=("a", "b"), answers=("a", "b")) for n in range(count)))
+        assert sizes == {cells}
+
+
+def test_a_link_is_opened_by_its_own_name_from_any_directory(saved, monkeypatch):
+    Path("linked.gguf").symlink_to(Path(shutil.copy(saved[1], "blob")).absolute())
+    portable = Portable.of(open_model("linked.gguf", {}), "linked.gguf", {})
+    monkeypatch.chdir("/")
+    assert portable.open().identity()["name"] == "linked.gguf"
+
+
 def test_a_quantised_file_is_another_model_that_scores_nearly_alike(saved):
     exact = run(saved[1], "run", scores="all")
     small = quantise(saved[1], "small.gguf")
@@ -81,7 +111,7 @@ def test_a_quantised_file_is_another_model_that_scores_nearly_alike(saved):
 
 
 def test_a_contest_runs_without_the_fixes_that_change_attention_and_its_fix_loads(saved):
-    result = primacy.fix(rows(24), saved[1], labels=LABELS, out="run", progress=False)
+    result = primacy.fix(rows(24), saved[1], labels=LABELS, fixes=["vote-3", "set-attention"], out="run")
     assert "llama.cpp does not allow" in str(result.to_dict())
     assert primacy.load_fix("run")("Some text").option in LABELS
 

@@ -26,19 +26,23 @@ def assert_scores_as(result, model, tok):
     assert json.loads((result.folder / "config.json").read_text())["observed"]["path"] == "tuned"
 
 
-def adapted(seed=0):
-    model, tok = tiny()
+def adapted(seed=0, targets=("q_proj", "down_proj"), added=0):
+    model, tok = tiny(tie_word_embeddings=True)
     model.save_pretrained("base")
     tok.save_pretrained("base")
     torch.manual_seed(seed)
-    lora = peft.LoraConfig(target_modules=["q_proj", "down_proj"], init_lora_weights=False, task_type="CAUSAL_LM")
-    model = peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained("base"), lora).eval()
+    model = transformers.AutoModelForCausalLM.from_pretrained("base")
+    model.resize_token_embeddings(len(tok) + added, mean_resizing=False)
+    lora = peft.LoraConfig(target_modules=list(targets), init_lora_weights=False, task_type="CAUSAL_LM")
+    model = peft.get_peft_model(model, lora).eval()
     model.save_pretrained("adapter")
     return model, tok
 
 
-def test_an_adapters_folder_scores_as_the_adapted_model_does():
-    model, tok = adapted()
+@pytest.mark.filterwarnings("ignore::UserWarning:peft")
+@pytest.mark.parametrize(("targets", "added"), [([], 0), (["lm_head"], 0), (["embed_tokens"], 0), ([], 3)])
+def test_an_adapters_folder_scores_as_the_adapted_model_does(targets, added):
+    model, tok = adapted(targets=["q_proj", "down_proj", *targets], added=added)
     result = audit("adapter")
     assert_scores_as(result, model, tok)
     assert trials(result.folder)[0]["logprobs"] != pytest.approx(trials(audit("base").folder)[0]["logprobs"], abs=0.1)

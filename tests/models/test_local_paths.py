@@ -1,13 +1,15 @@
 """The fast path against the reference path, and both against the stock model."""
 
+import json
 import math
+from pathlib import Path
 
 import pytest
 import torch
 from choosers import LABELS, TEMPLATE, rows, trials
 from hypothesis import given
 from hypothesis import strategies as st
-from tiny_models import CACHED, FAMILIES, MULTIMODAL, stock_score, tiny, with_vision
+from tiny_models import CACHED, CHAT, FAMILIES, MULTIMODAL, stock_score, tiny, with_vision
 
 import primacy
 from primacy.models.backends import open_model
@@ -30,13 +32,14 @@ def expected(model, record, count=8):
 @pytest.mark.parametrize("family", FAMILIES | CACHED)
 def test_every_family_scores_as_the_stock_model_does(family):
     model = tiny(family)
-    fast, path = run(model, scores="all")
-    reference, _ = run(model, scores="all", plain=True, out="plain")
-    searched, _ = run(model)
+    count = 6 if family in FAMILIES else 2
+    fast, path = run(model, count=count, scores="all")
+    reference, _ = run(model, count=count, scores="all", plain=True, out="plain")
+    searched, _ = run(model, count=count)
     assert path == PATHS.get(family, "tuned")
     for ours, theirs in zip(fast, reference, strict=True):
         assert ours["logprobs"] == pytest.approx(theirs["logprobs"], abs=1e-3)
-    assert fast[0]["logprobs"] == pytest.approx(expected(model, fast[0]), abs=1e-3)
+    assert fast[0]["logprobs"] == pytest.approx(expected(model, fast[0], count), abs=1e-3)
     assert [r["choice"] for r in searched] == [r["choice"] for r in reference] == [r["choice"] for r in fast]
 
 
@@ -61,6 +64,13 @@ def test_the_text_side_of_a_multimodal_checkpoint_scores_as_the_whole_model_does
     records, path = run("./saved", scores="all")
     assert path == ("cached" if family in ("qwen3_5", "llama4") else "tuned")
     assert records[3]["logprobs"] == pytest.approx(expected(model, records[3]), abs=1e-3)
+
+
+def test_a_chat_template_that_only_the_processor_has_is_used():
+    for part in with_vision("mistral3"):
+        part.save_pretrained("saved")
+    Path("saved/chat_template.json").write_text(json.dumps({"chat_template": CHAT}))
+    assert "<|start|>user\nhello" in open_model("./saved", {}).shown(Prompt(text="hello", options=(), answers=()))
 
 
 def test_scores_hold_without_the_cpu_kernels(monkeypatch):

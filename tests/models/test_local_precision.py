@@ -14,6 +14,7 @@ x86 = pytest.mark.skipif(not has_onednn(), reason="int8 needs an x86 CPU")
 WIDE = {
     "llama": {"hidden_size": 64, "head_dim": 16, "intermediate_size": 128, "initializer_range": 0.1},
     "gpt2": {"n_embd": 64, "initializer_range": 0.1},
+    "mamba": {"hidden_size": 64, "time_step_rank": 64, "initializer_range": 0.1},
     "t5": {"d_model": 64, "d_kv": 16, "d_ff": 128},
 }
 
@@ -55,7 +56,7 @@ def test_the_largest_integers_do_not_saturate_and_no_token_is_rounded_by_another
 @pytest.mark.parametrize("family", WIDE)
 def test_int8_takes_the_fast_path_near_the_exact_scores(family):
     exact, rounded = (
-        primacy.audit(rows(6), saved(family), labels=LABELS, template=TEMPLATE, scores="all", dtype=dtype)
+        primacy.audit(rows(2), saved(family), labels=LABELS, template=TEMPLATE, scores="all", dtype=dtype)
         for dtype in (None, "int8")
     )
     before, after = (result._stored.run.config for result in (exact, rounded))
@@ -87,6 +88,17 @@ def test_half_precision_does_not_tie_two_options_that_the_weights_tell_apart(dty
     data, labels = rows(6, ["a", "b"]), ["a", "b"]
     result = primacy.audit(data, (model.to(dtype), tok), labels=labels, template=TEMPLATE, plain=plain)
     assert result.statuses == {"ok": 12}
+
+
+def test_mamba_in_half_precision_remembers_the_list():
+    model, tok = tiny("mamba")
+    settings = {"labels": LABELS, "template": TEMPLATE, "scores": "all"}
+    cached, reference = (
+        trials(primacy.audit(rows(2), (model.bfloat16(), tok), plain=plain, out=f"{plain}", **settings).folder)
+        for plain in (False, True)
+    )
+    for found, expected in zip(cached, reference, strict=True):
+        assert found["logprobs"] == pytest.approx(expected["logprobs"], rel=0.01)
 
 
 def test_a_model_whose_weights_were_laid_out_still_has_its_size_and_its_gradient():

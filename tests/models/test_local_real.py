@@ -74,7 +74,7 @@ def test_a_special_token_in_an_item_stays_text(name, special):
 
 def test_the_demo_ends_with_a_report():
     result = primacy.demo()
-    assert result.statuses["ok"] >= 0.99 * 2 * len(demo_dataset().items)
+    assert result.verdict == "biased" and result.statuses["ok"] >= 0.99 * result.trials
     assert result.accuracy.low > 1 / 12
     page = result.report.read_text(encoding="utf-8")
     assert "SmolLM2" in page and re.search(r"(?s)<svg.*?<text.*?</svg>", page)

@@ -61,11 +61,14 @@ def leaves(summary, place=()):
         yield place, summary
 
 
-def assert_whole(found, name):
+def assert_whole(found, name, but=()):
     stored = json.loads((RELEASE / "runs" / name / "summary.json").read_text())
     assert stored.keys() <= found.keys()
     kept = {key: value for key, value in stored.items() if key not in CHANGED.get(name, ())}
-    wanted, found = {place: value for place, value in leaves(kept) if "seconds" not in place}, dict(leaves(found))
+    wanted, found = (
+        {place: value for place, value in leaves(kept) if not {"seconds", *but} & {*place}},
+        dict(leaves(found)),
+    )
     assert len(wanted) > 20
     near = {place: pytest.approx(value, abs=1e-3, rel=1e-3) for place, value in wanted.items() if type(value) is float}
     assert {place: found.get(place, "missing") for place in wanted} == wanted | near
@@ -92,7 +95,8 @@ def test_a_stored_run_that_was_killed_mid_line_redoes_only_what_it_lacks(job, na
     journal.write_text("".join(kept) + whole[len(kept)][:20])
     Path("runs", name, "summary.json").unlink()
     summary, work = job(f"{JOBS[name]} --out runs/{name}")
-    assert_whole(summary, name)
+    # A local call costs the tokens that today's search computes for it.
+    assert_whole(summary, name, but=("tokens", "cost", "frontier") if name == "fix-local" else ())
     assert len(lines(journal)) == len(whole)
     if "{url}" in JOBS[name]:
         assert work == len(whole) - len(kept)

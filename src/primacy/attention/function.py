@@ -21,7 +21,7 @@ from primacy.attention.editor import Editor, Keys, Site, attend_densely, pieces,
 from primacy.attention.edits import Marks
 from primacy.attention.families import is_ill_conditioned
 from primacy.attention.kernel import SOFTMAX, LayerSettings, LayerVariant, sigmoid_attention
-from primacy.attention.recorder import Recorder
+from primacy.attention.recorder import Recorder, normalised
 
 T = TypeVar("T")
 
@@ -214,7 +214,8 @@ class PaddedBatch:
             output, weights, site, columns = _recomputed(attend_rows, rows) if len(slices) > 1 else attend_rows(rows)
             outputs[:, :, rows] = output
             if recorder:
-                recorder.add(layer, weights, site.queries[0, 0, :, 0], columns, total, causal=causal)
+                shares = normalised(weights) if settings.sinks is None else weights  # learned sinks have the rest
+                recorder.add(layer, shares, site.queries[0, 0, :, 0], columns, total, causal=causal)
             if self.returns_weights:
                 matrix.append(weights.new_zeros(*weights.shape[:3], total).index_copy(3, columns, weights))
         return outputs, torch.cat(matrix, 2).to(query.dtype) if matrix else None

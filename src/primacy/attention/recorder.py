@@ -4,6 +4,12 @@ import torch
 from torch import Tensor
 
 
+def normalised(weights: Tensor) -> Tensor:
+    """After dropout, or under sigmoid attention, a row does not sum to one."""
+    weights = weights.detach().float()
+    return weights / weights.sum(-1, keepdim=True).clamp(min=1e-30)
+
+
 class Recorder:
     """For one pass over prompts of equal length. It keeps no matrix. Queries before `start` are left out."""
 
@@ -16,7 +22,6 @@ class Recorder:
     def add(self, layer: int, weights: Tensor, queries: Tensor, columns: Tensor, keys: int, *, causal: bool) -> None:
         """Take [prompts, heads, queries, columns] for the next queries, which are at the given positions."""
         weights = weights.detach().float()
-        weights = weights / weights.sum(-1, keepdim=True).clamp(min=1e-30)  # after dropout a row does not sum to one
         if layer not in self._sums:
             self._sums[layer], self._counts[layer] = torch.zeros(*weights.shape[:2], keys), torch.zeros(keys)
         wanted, columns = (queries >= self._start).cpu(), columns.cpu()
@@ -52,8 +57,7 @@ class MatrixRecorder(Recorder):
         self.vectors: dict[int, tuple[Tensor, Tensor]] = {}  # by layer, [heads, tokens, width]: queries, then keys
 
     def add(self, layer: int, weights: Tensor, queries: Tensor, columns: Tensor, keys: int, *, causal: bool) -> None:
-        rows = weights[0].detach().float()
-        rows = (rows / rows.sum(-1, keepdim=True).clamp(min=1e-30)).mean(0).cpu()
+        rows = weights[0].detach().float().mean(0).cpu()
         self.layers.add(layer)
         kept = layer if self._by_layer else 0
         if kept not in self.matrices:

@@ -253,6 +253,14 @@ def variants(opened: Model) -> Callable[[Mode], Model]:
     return variant
 
 
+def anchored(model: Any) -> Any:
+    """A model's folder or file by a path that holds from any directory. A file may be a link, and keeps its name."""
+    if _is_gguf(model):
+        return str(Path(model).expanduser().absolute())
+    is_folder = "revision" in backend_of(model).settings and Path(model).expanduser().is_dir()
+    return str(Path(model).expanduser().resolve()) if is_folder else model
+
+
 def _refuse(idle: Collection[str], title: str) -> None:
     if idle:
         raise InputError(f"{ModelOptions.spelling(min(idle))} does not apply to {title}. Leave it out.")
@@ -279,10 +287,7 @@ class Portable(NamedTuple):
         if "revision" in backend.settings:
             folder = Path(model).expanduser()
             own |= {"dtype": identity["dtype"]} | ({} if folder.is_dir() else {"revision": identity["revision"]})
-            model = str(folder.resolve()) if folder.is_dir() else model
-        elif _is_gguf(model):
-            model = str(Path(model).expanduser().resolve())
-        return cls(model, own, identity, environment)
+        return cls(anchored(model), own, identity, environment)
 
     @property
     def makes_calls(self) -> bool:

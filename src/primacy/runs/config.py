@@ -41,7 +41,7 @@ class RunConfig(BaseModel):
     # The rest describes the run. It may differ when the run is resumed.
     data: str  # the data's name
     limit: int | None = None
-    planned: int | None = None  # the trials in the plan, up to its present look; an unfinished run has fewer
+    planned: int | None = None  # the trials in the plan, which an unfinished run falls short of
     looks: tuple[int, ...] = ()  # the numbers of items at which it may stop
     noise_sample: bool = False  # some items are asked twice, to tell noise from flips
     credit: str | None = None

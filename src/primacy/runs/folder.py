@@ -185,6 +185,8 @@ class RunFolder:
         measured = self.lines(MEASURES, lambda line: line.get("status") != "error")
         if any((self.path / name).exists() for name in (ARMS, SIZES, GRAPH, STUDY)) or any(measured):
             return True
+        if any(RunFolder(arm).has_answers() for arm in self.path.glob("arms/*")):
+            return True
         if (self.path / CALLS).exists():
             return any(self.lines(CALLS, lambda line: line["answer"]["status"] != "error"))
         return any(record.status != "error" or record.reply for record in self.records())

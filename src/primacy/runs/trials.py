@@ -76,7 +76,8 @@ def complete_trials(
             log.info(
                 f"Answers vary between repeats, so {len(more):,} more trials are repeated to tell noise from order."
             )
-            folder.write_config(folder.config().model_copy(update={"planned": len(trials) + len(more)}))
+            planned = max(config.planned or 0, len(trials) + len(more))
+            folder.write_config(folder.config().model_copy(update={"planned": planned}))
             records += complete(more)
     return Run(config=folder.config(), items=items, records=records)
 

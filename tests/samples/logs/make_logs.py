@@ -1,5 +1,6 @@
 """Have lm-eval and Inspect write the logs in this folder: `python tests/samples/logs/make_logs.py`.
 
+Install lm-eval first.
 The questions are model-written. Both tools run a planted chooser: it knows the even-numbered questions, takes the
 first slot on the odd ones, and cannot decide on the last. `reported.json` keeps the accuracy that each tool reported.
 All happens in a temporary folder, so that the logs name no path and no git remote.

@@ -1,9 +1,11 @@
 """Plan an audit's trials, and make them."""
 
+import bisect
 import itertools
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from primacy.data.items import sample
@@ -52,14 +54,17 @@ def run_audit(options: AuditOptions, runner: Runner) -> DryRun | None:
         return answers if _reads_well(folder) else watch(answers)
 
     progress = runner.progress()
-    with runner.open(config, folder):
-        for stage in stages:
+    with runner.open(config.model_copy(update={"planned": len(stages[-1].trials)}), folder):
+        # A look that the folder is already past would set aside answers that were paid for.
+        reached = len({record.item for record in folder.records()}) if len(stages) > 1 else 0
+        for stage in stages[bisect.bisect_left(config.looks[:-1], reached) :]:
             vars(folder).pop("run", None)  # if this stage is broken off, its figures come from the records on disk
-            folder.write_config(folder.config().model_copy(update={"planned": len(stage.trials)}))
             folder.run = complete_trials(folder, stage.trials, job, answer, progress, stage.further, setup.task)
             if stage is not stages[-1]:
                 refuse_all_failed(folder.run.records, folder.path)
                 if is_settled(summarise(folder.run), options.until):
+                    folder.write_config(folder.config().model_copy(update={"planned": len(folder.run.records)}))
+                    folder.run = replace(folder.run, config=folder.config())
                     break
     refuse_all_failed(folder.run.records, folder.path)
     return None

@@ -141,7 +141,8 @@ def by_rule(summary: Summary) -> list[Effect]:
 def fine_p_value(run: Run, draws: int) -> float:
     """The summary's test with at least so many re-draws, since a p-value cannot fall below one in their number."""
     arrays = to_arrays(run.records, run.config, run.items)
-    return measure_bias(Picks(arrays.picked, arrays.sharing), run.config.seed, draws).p_value
+    with at_error_rate(error_rate_of(run)):
+        return measure_bias(Picks(arrays.picked, arrays.sharing), run.config.seed, draws).p_value
 
 
 def _choice_probability(run: Run) -> Estimate | None:

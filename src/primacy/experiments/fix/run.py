@@ -20,7 +20,7 @@ from primacy.experiments.fix.remedies import chosen
 from primacy.experiments.fix.remedies.base import Fix
 from primacy.experiments.fix.summary import Decided, repeats_among, summarise_contest
 from primacy.experiments.kernel import Runner
-from primacy.models.backends import backend_of, given_settings, variants
+from primacy.models.backends import anchored, given_settings, variants
 from primacy.render.terminal import calls_progress
 from primacy.runs.calls import Calls
 from primacy.runs.config import RunConfig
@@ -115,9 +115,7 @@ def _saved(fitted: Fix, decided: list[Decided], config: RunConfig, options: FixO
     own = [made for made in shipped if made.answer is not None and not made.failed]
     support, right = np.array([made.support or 0.0 for made in own]), np.array([float(made.right) for made in own])
     intercept, slope = fit_confidence(support, right)
-    source = os.fspath(model) if isinstance(model, str | os.PathLike) else None
-    if source and "revision" in backend_of(model).settings and Path(source).expanduser().is_dir():
-        source = str(Path(source).expanduser().resolve())
+    source = os.fspath(anchored(model)) if isinstance(model, str | os.PathLike) else None
     settings = {name: given[name] for name in KEPT if given.get(name) is not None}
     if not isinstance(settings.get("reader", ""), str):
         del settings["reader"]

@@ -1,6 +1,7 @@
 """Prompts behind one copy of their list, as sequences in llama.cpp's cache."""
 
 import math
+import sys
 from collections.abc import Collection, Iterator, Sequence
 
 import llama_cpp
@@ -71,6 +72,9 @@ class GgufEngine:
         self._file: GgufFile = checkpoint.weights()
         self._context: Context | None = None
         self._prefix: Tokens = ()
+        # LongRoPE encodes every position otherwise in a context that is larger than this, whatever the prompt's length.
+        short = self._file.metadata(f"{checkpoint.config.model_type}.rope.scaling.original_context_length")
+        self._short = int(short or 0) or sys.maxsize
 
     def score(self, pack: Sequence[Request], *, every: bool, editor: object = None) -> list[Scored]:
         return [found for part, made in self._packs(pack) for found in search.score(made, part, every=every)]
@@ -92,17 +96,20 @@ class GgufEngine:
     def _packs(self, requests: Sequence[Request]) -> Iterator[tuple[Sequence[Request], SequencePack]]:
         for group in by_prefix(requests, self._budget):
             prefix, size = shared_prefix(group), math.ceil(len(group) / math.ceil(len(group) / PROMPTS))
-            for start in range(0, len(group), size):
-                part = group[start : start + size]
+            while part := group[:size]:
+                while len(part) > 1 and _cells(part, len(prefix)) > self._short:
+                    part.pop()
+                del group[: len(part)]
                 context = self._holding(prefix, _cells(part, len(prefix)))
                 yield part, SequencePack(context, len(prefix), [request.prompt for request in part])
         self._checkpoint.weights()  # which refuses a file that was written meanwhile
 
     def _holding(self, prefix: Tokens, cells: int) -> Context:
         """A context with this prefix and nothing else. What it shares with the last one is kept."""
-        if self._context is None or self._context.cells < cells:
+        most = self._short if cells <= self._short else sys.maxsize
+        if self._context is None or not cells <= self._context.cells <= most:
             self._context, self._prefix = None, ()  # freed before the next is made
-            self._context = Context(self._file, CELLS * math.ceil(cells / CELLS))
+            self._context = Context(self._file, min(CELLS * math.ceil(cells / CELLS), most))
         context, kept, whole = self._context, common_length(self._prefix, prefix), len(self._prefix)
         self._prefix = ()  # until the new one is whole
         for sequence in range(PREFIX + 1, SEQUENCES):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 
 from primacy.errors import InputError, ModelError, require
@@ -16,6 +17,16 @@ CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 
 def is_adapter(name: str | os.PathLike[str]) -> bool:
     return os.path.isfile(os.path.expanduser(Path(name, CONFIG)))  # noqa: PTH111, PTH113 (never raise)
+
+
+def _make_room(model: Any, saved: dict[str, torch.Tensor]) -> None:
+    """An adapter that was trained with added tokens holds the whole of each layer that grew."""
+    layers = (model.get_input_embeddings(), model.get_output_embeddings())
+    names = [name for name, module in model.named_modules() if module in layers]
+    endings = tuple(f".{name}{inner}.weight" for name in names for inner in ("", ".base_layer"))
+    rows = {len(tensor) for key, tensor in saved.items() if key.endswith(endings)} - {len(layers[0].weight)}
+    if rows:
+        model.resize_token_embeddings(max(rows), mean_resizing=False)
 
 
 def find_adapted(
@@ -38,13 +49,18 @@ def find_adapted(
 
     def merged(model: Any) -> Any:
         with loading(name):
+            given = peft.load_peft_weights(str(folder), device="cpu")
+            _make_room(model, given)
             adapted = peft.PeftModel.from_pretrained(model, folder)
-            given = set(peft.load_peft_weights(str(folder), device="cpu"))
             wanted = set(peft.get_peft_model_state_dict(adapted, save_embedding_layers=False))
         if stamps(folder) != written:
             raise ModelError(f"The files in {name} changed while it was being opened. Run again once they are written.")
-        if missing := sorted(wanted - given):  # peft only warns, and the base model would answer in its name
+        if missing := sorted(wanted - given.keys()):  # peft only warns, and the base model would answer in its name
             raise ModelError(f"{name} has no weights for {missing[0]}, so it does not fit {base:.200}.")
+        head, inputs = model.get_output_embeddings(), model.get_input_embeddings()
+        if hasattr(head, "lora_A") or hasattr(inputs, "lora_A"):  # if they are tied, merging one would change both
+            layer = getattr(head, "base_layer", head)
+            layer.weight = torch.nn.Parameter(layer.weight.detach().clone())
         return adapted.merge_and_unload().eval()
 
     revision = revision or config.get("revision")

@@ -122,7 +122,7 @@ class Engine:
         return fast
 
     def _choose_path(self) -> None:
-        model, budget, failures = self.model, self._budget, []
+        model, budget, failures = self.model, self._budget, list[str]()
         with self._running():
             expected = torch.tensor([self.reference.score(request).scores for request in _PROBE])
             rounding = 1e-3 if self._checkpoint.dtype in ("float32", "float64") else 3e-2
@@ -139,7 +139,9 @@ class Engine:
                 return None
 
             self.fast = proven(lambda: FastPath(model, budget, owned=self._checkpoint.owned))
-            for stepwise in (False, True):
+            # Given several tokens, Mamba's first mixer starts from an empty state, which half precision can hide here.
+            forgets = any(hasattr(module, "dt_proj") for module in model.modules())
+            for stepwise in (True,) if forgets else (False, True):
                 if not self.shares:
                     self._cached = proven(partial(CachedPath, model, budget, stepwise=stepwise))
         if not self.shares:

@@ -15,7 +15,7 @@ from primacy.attention.editor import Editor
 from primacy.attention.edits import Marks
 from primacy.attention.families import stacks
 from primacy.attention.hooks import Insertions, editing
-from primacy.attention.recorder import Recorder
+from primacy.attention.recorder import Recorder, normalised
 from primacy.data.corpus import Corpus, block_end, shipped_corpus
 from primacy.data.items import sample_key
 from primacy.errors import InputError, NotApplicableError
@@ -146,7 +146,7 @@ def recorded_pass(model: Any, part: Any, editor: Editor | None, recorder: Record
     if not matrices or any(weights.shape[-2:] != (len(places), len(places)) for weights in matrices):
         raise NotApplicableError(f"This {model.config.model_type} model does not give its attention weights.")
     for layer, weights in enumerate(matrices):
-        recorder.add(layer, weights, places, places, len(places), causal=True)
+        recorder.add(layer, normalised(weights), places, places, len(places), causal=True)
     return output
 
 

@@ -16,6 +16,7 @@ from primacy.models.local.kernels import bound_kernel_caches
 # Without VNNI a processor adds two products in 16 bits, which holds them only if the weights keep to 7.
 LARGEST_WEIGHT, LARGEST_INPUT, INPUT_ZERO = 63, 127, 128
 BLOCK = 64
+_KEPT = frozenset({"gate", "router", "dt_proj"})  # routers, and a layer whose weight Mamba reads for itself
 _SIDE_BY_SIDE = frozenset({"q_proj", "k_proj", "v_proj", "gate_proj", "up_proj", "q", "k", "v", "wi_0", "wi_1"})
 
 
@@ -79,13 +80,13 @@ class Int8Linear(nn.Module):
 
 
 def quantise(model: Any) -> None:
-    """The model may be in half precision, so that it is never held whole in float32. A router keeps its bits."""
+    """The model may be in half precision, so that it is never held whole in float32."""
     head = model.get_output_embeddings()
     for parent in list(model.modules()):
         rounding = Rounding()
         for name, layer in parent.named_children():
             transposed = type(layer).__name__ == "Conv1D"  # GPT-2's
-            if (transposed or type(layer) is nn.Linear) and layer is not head and name not in ("gate", "router"):
+            if (transposed or type(layer) is nn.Linear) and layer is not head and name not in _KEPT:
                 weight = layer.weight.detach().T if transposed else layer.weight.detach()
                 if weight.shape[1] % BLOCK == 0:
                     setattr(

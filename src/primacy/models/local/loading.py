@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +61,8 @@ def find(
     where: dict[str, Any] = {"revision": commit, "trust_remote_code": remote_code}
     with loading(name):
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, **where)
+        if _sees(config) and not tokenizer.chat_template:
+            tokenizer.chat_template = _processors_template(source, commit)
     chosen, cautions = _dtype(dtype, config, placement)
 
     @cache
@@ -176,6 +178,13 @@ def revision_of(source: str, revision: str | None) -> str:
 def check_placement(dtype: str | None, device: str | None) -> None:
     """Refuse a dtype or a device before there is a model to load."""
     _dtype(dtype, transformers.PreTrainedConfig(), placement_of(device))
+
+
+def _processors_template(source: str, commit: str | None) -> str | None:
+    """Older multimodal checkpoints keep it in a file that a tokenizer does not read."""
+    find = partial(transformers.utils.cached_file, revision=commit, _raise_exceptions_for_missing_entries=False)
+    path = find(source, "chat_template.json")
+    return str(json.loads(Path(path).read_bytes())["chat_template"]) if path else None
 
 
 def _sees(config: Any) -> bool:
