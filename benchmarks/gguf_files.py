@@ -22,7 +22,7 @@ def _llama(writer, config):
     def reshaped(name, weights):
         if count := heads.get(name.split(".")[-2]):  # llama.cpp rotates neighbouring pairs, and not a head's halves
             weights = weights.reshape(count, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
-        return weights.astype("float16") if weights.ndim > 1 else weights
+        return weights
 
     return gguf.MODEL_ARCH.LLAMA, reshaped
 
@@ -38,7 +38,7 @@ def _mamba(writer, config):
     return gguf.MODEL_ARCH.MAMBA, lambda name, weights: -np.exp(weights) if "A_log" in name else weights.squeeze()
 
 
-def convert(path, model, *, merges=(), first=False):
+def convert(path, model, *, dtype="float16", merges=(), first=False):
     """From a Hub id or a folder. llama.cpp wants some `merges`; `first` starts each text with its token."""
     wanted = ["*.json", "model.safetensors", "merges.txt"]
     folder = Path(model if Path(model).is_dir() else snapshot_download(model, allow_patterns=wanted))
@@ -59,7 +59,9 @@ def convert(path, model, *, merges=(), first=False):
     specials.add_to_gguf(writer)
     names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
     for name, tensor in load_file(folder / "model.safetensors").items():
-        writer.add_tensor(names.get_name(name, [".weight", ".bias"]), reshaped(name, tensor.float().numpy()))
+        weights = reshaped(name, tensor.float().numpy())
+        weights = weights.astype(dtype) if weights.ndim > 1 else weights
+        writer.add_tensor(names.get_name(name, [".weight", ".bias"]), weights)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

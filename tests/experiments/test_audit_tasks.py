@@ -138,3 +138,10 @@ def test_the_system_message_is_a_template_and_an_item_stays_text():
     assert result.slots[0] == 1
     assert all([turn["role"] for turn in turns] == ["system", "user"] for turns in seen)
     assert {turns[1]["content"] for turns in seen} == {"{{ 1 + 1 }}"}
+
+
+def test_texts_without_a_gold_take_the_examples_labels():
+    shots = [{"text": f"Example {number}", "label": ("card", "transfer")[number % 2]} for number in range(4)]
+    texts = [{"text": "Hello"}, {"text": "Where is it?"}]
+    result = primacy.audit(texts, lambda prompt: "card", examples=shots, repeats=1)
+    assert (result.statuses, result.accuracy) == ({"ok": 4}, None)

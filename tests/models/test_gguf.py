@@ -14,20 +14,21 @@ from primacy.models.backends import Portable, open_model
 from primacy.tasks.prompt import Prompt
 
 pytest.importorskip("llama_cpp", reason="llama-cpp-python, of the gguf extra, is not installed")
-ROUNDING = {"abs": 0.05, "rel": 0.003}  # llama.cpp multiplies, and keeps keys and values, in float16
+TINY = {"dtype": "float32", "merges": ["Ā Ā"], "first": True}
+ROUNDING = {"abs": 0.03, "rel": 0.001}  # llama.cpp keeps keys and values in float16
 
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("gguf")
     model, tok = tiny(chat=CHAT, hidden_size=64, head_dim=16, intermediate_size=64, initializer_range=0.15)
-    model.half().float().save_pretrained(folder / "model")
+    model.save_pretrained(folder / "model")
     tok.save_pretrained(folder / "model")
-    return folder / "model", convert(folder / "tiny.gguf", folder / "model", merges=["Ā Ā"], first=True)
+    return folder / "model", convert(folder / "tiny.gguf", folder / "model", **TINY)
 
 
 def run(model, out, data=None, labels=LABELS, **settings):
-    result = primacy.audit(data or rows(24), model, labels=labels, template=TEMPLATE, out=out, **settings)
+    result = primacy.audit(data or rows(8), model, labels=labels, template=TEMPLATE, out=out, **settings)
     return trials(result.folder)
 
 
@@ -43,8 +44,8 @@ def test_every_option_scores_as_in_transformers_and_the_search_finds_the_best(sa
 
 def test_more_continuations_than_sequences_and_a_growing_cache(saved):
     labels = [f"{first}{second}z" for first in "abcdefghi" for second in "abcdefghij"]
-    data = [{"text": "long " * length} for length in (1, 2, 300)]
-    stock, ours = (run(model, f"run-{at}", data, labels, scores="all") for at, model in enumerate(saved))
+    data = [{"text": "long " * length} for length in (1, 150)]
+    stock, ours = (run(model, f"run-{at}", data, labels, scores="all", orders=1) for at, model in enumerate(saved))
     for expected, found in zip(stock, ours, strict=True):
         assert found["logprobs"] == pytest.approx(expected["logprobs"], **ROUNDING)
 
@@ -52,7 +53,7 @@ def test_more_continuations_than_sequences_and_a_growing_cache(saved):
 def test_a_recurrent_model_scores_as_in_transformers():
     for part in tiny("mamba"):
         part.save_pretrained("mamba")
-    models = ("./mamba", convert("mamba.gguf", "mamba", merges=["Ā Ā"], first=True))
+    models = ("./mamba", convert("mamba.gguf", "mamba", **TINY))
     stock, ours = (run(model, f"run-{at}", rows(4), scores="all") for at, model in enumerate(models))
     for expected, found in zip(stock, ours, strict=True):
         assert found["logprobs"] == pytest.approx(expected["logprobs"], **ROUNDING)

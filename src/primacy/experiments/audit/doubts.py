@@ -165,8 +165,8 @@ def reread(run: Run, rule: Any) -> Run:
         or not any(record.reply for record in run.records)
     ):
         raise InputError(
-            "--pattern reads again the written replies that pick one of a table's options, and this run holds "
-            "none. Leave it out."
+            "--pattern reads again only the written replies of a plain audit of a table, and this run holds none. "
+            "For requests or another task, give --pattern to a new `primacy audit`."
         )
     reader = Reader(rule)
     read = _reading(run, reader)

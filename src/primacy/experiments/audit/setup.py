@@ -157,7 +157,14 @@ def _for_examples(options: AuditOptions) -> Setup:
     _refuse(options, ("options", "answer", "ties"), "--examples")
     name, template = read_template(options.template)
     system = _system_template(options, allowed=True)
-    dataset, descriptions = _read_table(options, "choose", need_text=template is None)
+    try:
+        dataset, descriptions = _read_table(options, "choose", need_text=template is None)
+    except InputError:  # texts without a gold have no labels of their own, so they take the examples'
+        if options.labels is not None:
+            raise
+        taught = load_dataset(options.examples, text=options.text, gold=options.gold, gold_as=options.gold_as).labels
+        named = options.model_copy(update={"labels": taught and list(taught)})
+        dataset, descriptions = _read_table(named, "choose", need_text=template is None)
     if (labels := dataset.labels) is None:
         raise InputError("--examples needs one list of labels for every item. Give --labels, or a gold column.")
     shots = load_dataset(
