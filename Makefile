@@ -1,7 +1,7 @@
 # Each target installs what it needs into .venv, at the versions in constraints.txt.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 # One thread a worker: PyTorch's threads spin against each other when workers share the cores.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto
 
@@ -13,7 +13,7 @@ demo: .venv/.local
 install: .venv/.all
 
 test: .venv/.all
-	$(PYTEST) --maxprocesses 4
+	$(PYTEST) --maxprocesses 4 --dist worksteal
 
 test-slow: .venv/.all
 	$(PYTEST) --maxprocesses 2 --dist worksteal -m slow

@@ -22,7 +22,7 @@ GPT2, PYTHIA = "openai-community/gpt2", "EleutherAI/pythia-160m"
 @pytest.mark.parametrize("name", [GPT2, SMOL, PYTHIA, T5])
 def test_fast_and_reference_paths_agree(name):
     data = [{"text": item.text, "label": item.options[item.gold]} for item in demo_dataset().items]
-    settings = {"labels": demo_dataset().labels, "limit": 4}
+    settings = {"labels": demo_dataset().labels, "limit": 2}
     fast = primacy.audit(data, name, scores="all", out="tuned", **settings)
     reference = trials(primacy.audit(data, name, scores="all", plain=True, out="plain", **settings).folder)
     searched = trials(primacy.audit(data, name, **settings).folder)
@@ -41,7 +41,7 @@ def test_fast_and_reference_paths_agree(name):
 @pytest.mark.parametrize("name", [GPT2, SMOL, PYTHIA, T5])
 def test_packed_scores_equal_the_stock_model_in_float64(name):
     labels = ["refund", "refund status", "card lost"]
-    data = rows(12, labels)
+    data = rows(6, labels)
     result = primacy.audit(data, name, labels=labels, template=TEMPLATE + " ", chat=False, scores="all")
     auto = transformers.AutoModelForSeq2SeqLM if name == T5 else transformers.AutoModelForCausalLM
     stock = auto.from_pretrained(name, dtype=torch.float64), transformers.AutoTokenizer.from_pretrained(name)

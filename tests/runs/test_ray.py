@@ -170,15 +170,15 @@ def test_a_trial_that_kills_every_worker_stops_the_audit_which_then_resumes(ray,
 def test_a_lost_worker_and_ctrl_c_lose_only_the_calls_in_flight(ray, monkeypatch):
     stored, record, concurrency = [], execute.record_of, 2
 
-    def disturbed(trial, *rest):
+    def disturbed(trial, answer, *rest):
         if len(stored) == 20:
             for worker in children("ray::Worker"):
                 worker.send_signal(signal.SIGKILL)
         if len(stored) == 70:
             stored.append(None)
             raise KeyboardInterrupt
-        stored.append(trial)
-        return record(trial, *rest)
+        stored.append(answer)
+        return record(trial, answer, *rest)
 
     monkeypatch.setattr(execute, "record_of", disturbed)
     with MockServer(first) as server:

@@ -21,6 +21,7 @@ Layer = Callable[[Tensor], Tensor]
 
 REPACK_BYTES = 2 * 2**30  # beside a caller's own weights, laid-out ones are a second copy
 WIDENED = 2**24  # weights of a half-precision output layer that are held in float32 at once
+WORTH_RELEASING = 2**16  # weights
 _SWIGLU = frozenset({"LlamaMLP", "MistralMLP", "Qwen2MLP", "Qwen3MLP"})
 # oneDNN compiles a kernel of about 1 MB for each shape, and it and PyTorch each keep the last 1,024. Our passes come in
 # every length, so a long run would fill both. They read these when first used.
@@ -82,7 +83,8 @@ class Kernels:
             if type(module) is nn.Linear and replace and module is not head:
                 vars(module)["forward"] = product = Product(module.weight.detach(), module.bias)
                 module.weight = nn.Parameter(product.weight, requires_grad=False)
-                _release_freed_memory()
+                if module.weight.numel() >= WORTH_RELEASING:
+                    _release_freed_memory()
             elif type(module) is nn.Linear:
                 self._forwards[module] = Product(module.weight.detach(), module.bias, repack=repack or replace)
             elif type(module).__name__ == "Conv1D" and repack:  # GPT-2's linear layer, stored transposed
