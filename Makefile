@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+# Only what gets imported is compiled, and it must be kept: compiling PyTorch anew would slow every start.
+unexport PYTHONDONTWRITEBYTECODE
 # One thread a worker: PyTorch's threads spin against each other when workers share the cores.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto
 
