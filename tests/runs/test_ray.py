@@ -209,10 +209,10 @@ def test_an_outage_stops_a_run_after_as_many_failures_as_in_one_process(ray):
             settings |= {"base_url": server.openai_url, "concurrency": 1, "retries": 0}
             with pytest.raises(primacy.ModelError, match="32 calls in a row failed"):
                 primacy.audit(rows(200), "openai:m", **settings)
-        return Counter(trial["status"] for trial in trials(Path(settings["out"])))["error"]
+        # One worker's last successes may be heard of after the other's first failures, so only the last streak counts.
+        return [trial["status"] for trial in trials(Path(settings["out"]))][::-1].index("ok")
 
-    # The last call that succeeded may be heard of just after the other worker's first failure.
-    assert 0 <= failures(out="spread", **SPREAD) - failures(out="alone", template=TEMPLATE) <= 2
+    assert failures(out="spread", **SPREAD) == failures(out="alone", template=TEMPLATE) == 31
 
 
 @pytest.mark.slow

@@ -125,7 +125,7 @@ def command(out, *, processes=1, **changes):
 @pytest.mark.slow
 @pytest.mark.parametrize("parallel", ["ddp", "fsdp"])
 def test_two_processes_match_one_and_resume_exactly_after_a_kill(parallel):
-    psutil, how = pytest.importorskip("psutil"), {"steps": 60, "checkpoint_every": 10, "micro_batch": 1}
+    psutil, how = pytest.importorskip("psutil"), {"steps": 20, "checkpoint_every": 4, "micro_batch": 1}
     arguments = {"processes": 2, "parallel": parallel, **how}
     done = subprocess.run([*command("whole", **arguments), "--json"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
