@@ -28,6 +28,7 @@ SMOL, T5, RELEASE = "HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-small
 PLAIN = "Intents:\n{% for option in options %}{{ option }}\n{% endfor %}Message: {{ text }}\nIntent:"
 PROMPTS = {"built-in": {}, "plain": {"template": PLAIN, "chat": False}}
 EXACT, OLD, PEER = "primacy, the exact default", f"release {RELEASE}", "llama.cpp"
+ROUNDED = ("bfloat16", "int8")
 T5_ITEMS, CHECKED = 13, 4  # of an order
 
 _opened = {}  # in a method's process
@@ -124,7 +125,7 @@ def gguf_files(name, folder):
 def in_transformers(name, options, settings, folder):
     return {
         EXACT: (methods.ours, name, options, settings, {}),
-        "primacy, `--dtype int8`": (methods.ours, name, options, settings, {"dtype": "int8"}),
+        **{f"primacy, `--dtype {kind}`": (methods.ours, name, options, settings, {"dtype": kind}) for kind in ROUNDED},
         OLD: (methods.release, name, options, settings, folder, {}),
         "`generate`": (methods.generate, name, options, settings, {}),
     }

@@ -90,6 +90,17 @@ def test_half_precision_does_not_tie_two_options_that_the_weights_tell_apart(dty
     assert result.statuses == {"ok": 12}
 
 
+@pytest.mark.parametrize("family", ["llama", "gpt2", "t5"])
+def test_bfloat16_takes_the_fast_path_near_the_exact_scores(family):
+    exact, rounded = (
+        primacy.audit(rows(2), saved(family), labels=LABELS, template=TEMPLATE, scores="all", dtype=dtype)
+        for dtype in (None, "bfloat16")
+    )
+    assert rounded._stored.run.config.observed["path"] == "tuned"
+    for expected, found in zip(trials(exact.folder), trials(rounded.folder), strict=True):
+        assert expected["logprobs"] != found["logprobs"] == pytest.approx(expected["logprobs"], rel=0.02)
+
+
 def test_mamba_in_half_precision_remembers_the_list():
     model, tok = tiny("mamba")
     settings = {"labels": LABELS, "template": TEMPLATE, "scores": "all"}

@@ -1,6 +1,6 @@
 """What stands in for a model's own layers during a pass: faster products on an x86 CPU, and more exact logits.
 
-PyTorch sends float32 products to MKL, which lays the weights out again at every call and leaves AVX-512 unused on AMD
+PyTorch lays the weights out again at every product, and sends float32 ones to MKL, which leaves AVX-512 unused on AMD
 processors. oneDNN, which PyTorch also ships, does the same arithmetic on weights laid out once.
 """
 
@@ -20,7 +20,8 @@ from primacy.attention.families import centred, is_editable, is_ill_conditioned
 Layer = Callable[[Tensor], Tensor]
 
 REPACK_BYTES = 2 * 2**30  # beside a caller's own weights, laid-out ones are a second copy
-WIDENED = 2**24  # weights of a half-precision output layer that are held in float32 at once
+KEPT_WIDE = 2**28  # weights of a half-precision output layer that may have a lasting float32 copy
+WIDENED = 2**24  # and of a larger one, those that are held in float32 at once
 WORTH_RELEASING = 2**16  # weights
 _SWIGLU = frozenset({"LlamaMLP", "MistralMLP", "Qwen2MLP", "Qwen3MLP"})
 # oneDNN compiles a kernel of about 1 MB for each shape, and it and PyTorch each keep the last 1,024. Our passes come in
@@ -32,13 +33,20 @@ def has_onednn() -> bool:
     return platform.machine().lower() in {"x86_64", "amd64"} and bool(torch.backends.mkldnn.is_available())
 
 
+def _suits_onednn(model: nn.Module) -> bool:
+    kinds = {(weight.device.type, weight.dtype) for weight in model.parameters()}
+    if kinds == {("cpu", torch.bfloat16)}:
+        return has_onednn() and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return has_onednn() and kinds == {("cpu", torch.float32)}
+
+
 def bound_kernel_caches() -> None:
     for name, capacity in _KERNEL_CACHES.items():
         os.environ.setdefault(name, capacity)
 
 
 class Product:
-    """A float32 linear layer on oneDNN."""
+    """A linear layer on oneDNN."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, *, repack: bool = True) -> None:
         bound_kernel_caches()
@@ -62,8 +70,8 @@ class Kernels:
     def __init__(self, model: Any, *, fast: bool = True, owned: bool = False) -> None:
         self.scored: list[int] | None = None  # the only rows of the next pass whose logits are wanted
         self._forwards: dict[nn.Module, Layer] = {}
-        head, kinds = model.get_output_embeddings(), {(w.device.type, w.dtype) for w in model.parameters()}
-        if fast := fast and has_onednn() and kinds == {("cpu", torch.float32)}:
+        head = model.get_output_embeddings()
+        if fast := fast and _suits_onednn(model):
             small = 4 * model.num_parameters() <= REPACK_BYTES
             self._speed_up(model, head, repack=small, replace=owned and is_editable(model.config))
         if "forward" in vars(head):  # already wrapped by someone else
@@ -73,7 +81,12 @@ class Kernels:
             stock = partial(nn.functional.linear, weight=weight, bias=head.bias)
             self._forwards[head] = Product(weight, head.bias) if fast else stock
         elif type(head) is nn.Linear and head.weight.element_size() == 2:
-            self._forwards[head] = partial(_exact_logits, head)
+            # bfloat16 would round a logit near 20 to an eighth, and so tie options that the model tells apart.
+            if fast and head.weight.numel() <= KEPT_WIDE:
+                wide = Product(head.weight.detach().float(), None if head.bias is None else head.bias.float())
+                self._forwards[head] = lambda states: wide(states.float())
+            else:
+                self._forwards[head] = partial(_widened_in_pieces, head)
 
     def _speed_up(self, model: nn.Module, head: nn.Module, *, repack: bool, replace: bool) -> None:
         """Only the families that we know are sure to use a weight through its layer alone, as `replace` needs."""
@@ -138,8 +151,7 @@ def _is_plain_swiglu(module: Any) -> bool:
     return type(module.act_fn).__name__ in ("SiLU", "SiLUActivation") and not hooked
 
 
-def _exact_logits(head: nn.Linear, states: Tensor) -> Tensor:
-    """bfloat16 would round a logit near 20 to an eighth, and so tie options that the model tells apart."""
+def _widened_in_pieces(head: nn.Linear, states: Tensor) -> Tensor:
     pieces = head.weight.split(max(WIDENED // head.in_features, 1))
     logits = torch.cat([nn.functional.linear(states.float(), piece.float()) for piece in pieces], -1)
     return logits if head.bias is None else logits + head.bias
