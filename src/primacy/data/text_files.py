@@ -18,7 +18,7 @@ import webencodings
 from primacy.data.rows import MAX_LINE, check_swelling, too_long
 from primacy.errors import InputError
 
-_CHUNK = 1 << 20  # bytes
+_CHUNK, _SAMPLE = 1 << 16, 1 << 20  # bytes
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 _FENCE = re.compile(r"\s*+```\w*+\s*+")
 
@@ -108,7 +108,7 @@ def _lines_beyond_ascii(path: Path) -> bytes:
     """The first megabyte of the only lines that tell one code page from another."""
     sample = bytearray()
     with open_bytes(path) as file:
-        while len(sample) <= _CHUNK and (line := file.readline(MAX_LINE)):
+        while len(sample) <= _SAMPLE and (line := file.readline(MAX_LINE)):
             if not line.isascii():
                 sample += line
     return bytes(sample)

@@ -42,7 +42,7 @@ def replace_file(path: Path, pieces: Iterable[str | bytes], *, like: Path | None
         draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
         models = [model for model in (target, _withdrawn(path), like) if model and model.exists()]
         try:
-            with draft.open("wb") as file:
+            with draft.open("wb", buffering=1 << 20) as file:
                 if models:  # while it is still empty
                     shutil.copymode(models[0], draft)
                 file.writelines(encoded)

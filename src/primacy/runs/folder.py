@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from json.encoder import encode_basestring_ascii as json_text
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -168,13 +169,13 @@ class RunFolder:
 
         def line(item: Item) -> str:  # faster than encoding a dict
             options = f', "options": {json.dumps(item.options)}' if own else ""
-            row = f', "row": {json.dumps(cells)}' if (cells := shown_cells(item, names)) else ""
-            return f'{{"item": {json.dumps(item.id)}, "text": {json.dumps(item.text)}{options}{row}}}\n'
+            row = f', "row": {json.dumps(cells)}' if item.row and (cells := shown_cells(item, names)) else ""
+            return f'{{"item": {json_text(item.id)}, "text": {json_text(item.text)}{options}{row}}}\n'
 
         self.write(ITEMS, map(line, items))
 
     def write_records(self, records: Iterable[Record]) -> None:
-        self.write(TRIALS, (record.to_line() for record in records))
+        self.write(TRIALS, map(Record.to_line, records))
 
     def withdraw_report(self) -> None:
         """A run that is going on must not show the figures of its former self."""

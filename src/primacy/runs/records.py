@@ -5,6 +5,7 @@ import operator
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
+from json.encoder import encode_basestring_ascii as json_text
 from typing import Any, get_args
 
 from primacy.data.items import REQUEST, Gold, Item, Target
@@ -71,7 +72,7 @@ class Record:
 
     def to_line(self) -> str:
         """The line to store, less the optional keys that hold their default."""
-        return f'{{"item": {json.dumps(self.item)}, "order": {_order_text(self.order)}, {_rest_text(_rest(self))}\n'
+        return f'{{"item": {json_text(self.item)}, "order": {_order_text(self.order)}, {_rest_text(_rest(self))}\n'
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Record":

@@ -110,7 +110,7 @@ def read_trials(
                 )
             case "in the long format":
                 trials = read_long(source, findings, Failures(findings, meanings.answered), pooling)
-        yield source, _of_one_model(trials, source, models)
+        yield source, _of_one_model(trials, source, models) if kind in QUIZZES else trials
         pooling.check(source, findings)
 
 

@@ -46,12 +46,14 @@ def to_arrays(records: Sequence[Record], config: RunConfig, items: Mapping[str, 
         return np.fromiter(values, dtype, len(records))
 
     same = originals(items or {}, config)
-    numbers = {item: number for number, item in enumerate(sorted({same.get(r.item, r.item) for r in records}))}
+    names = [same.get(record.item, record.item) for record in records]
+    # A dict keeps the ids nearly sorted, where a set would scatter them over the memory.
+    numbers = {name: number for number, name in enumerate(sorted(dict.fromkeys(names)))}
     # A tuple of integers hashes alike in every process, and sorting a million hashes is far cheaper than the tuples.
     hashes, example, order = np.unique(
         column((hash(record.order) for record in records), np.int64), return_index=True, return_inverse=True
     )
-    item = column(numbers[same.get(record.item, record.item)] for record in records)
+    item = column(map(numbers.__getitem__, names))
     choice = column(_choice(record) for record in records)
     gold = column(MISSING if r.gold is None else TIE if r.gold == "tie" else r.gold for r in records)
     slot, gold_slot = (
@@ -198,7 +200,7 @@ def originals(items: Mapping[str, Item], config: RunConfig, *, any_order: bool =
     Items whose prompts were not stored whole, as in a log without texts, cannot be told to be the same.
     """
     names, firsts, found = names_in(config), dict[Hashable, str](), {}
-    for name in sorted(items):
+    for name in sorted(name for name, item in items.items() if item.text or item.row or config.template):
         item = items[name]
         cells = shown_cells(item, names)
         lacks_cells = bool(names - {"text"}) and not cells
