@@ -22,6 +22,8 @@ def main():
     parser.add_argument("--limit", type=int, default=400)
     parser.add_argument("--side-limit", type=int, default=100)
     parser.add_argument("--side-arms")
+    parser.add_argument("--doses")
+    parser.add_argument("--dtype")
     parser.add_argument("--data-dir", help="Banking77's own files, instead of the Hub")
     options = vars(parser.parse_args())
     logging.basicConfig(format="%(message)s")

@@ -38,6 +38,12 @@ def test_fast_and_reference_paths_agree(name):
     )
 
 
+def test_a_trained_model_keeps_the_fast_path_in_bfloat16():
+    """On a start of odd tokens, this one's two paths differ by 8%."""
+    (model := open_model("HuggingFaceTB/SmolLM2-360M-Instruct", {"dtype": "bfloat16"})).load()
+    assert model.observed()["path"] == "tuned"
+
+
 @pytest.mark.parametrize("name", [GPT2, SMOL, PYTHIA, T5])
 def test_packed_scores_equal_the_stock_model_in_float64(name):
     labels = ["refund", "refund status", "card lost"]

@@ -27,8 +27,14 @@ P = TypeVar("P", FastPath, CachedPath)
 
 _MISFITS = (TypeError, ValueError, LookupError, AttributeError, RuntimeError)  # of a path on a model that it cannot run
 
-# Two prompts with a common start and forking answers, in tokens that every vocabulary has.
-_PROBE = [Request(0, (5, 9, 4, 7, *rest), ((6, 8, 3), (6, 4), (9, 3)), 0) for rest in ((8, 6, 5), (3,))]
+
+def _probe(tokenizer: Any) -> list[Request]:
+    """Two prompts with a common start and forking answers, in tokens that every vocabulary has.
+
+    The start is words, since after odd first tokens a trained model magnifies its own rounding to several nats.
+    """
+    start = tokenizer.encode("It was a cold day")[:4]
+    return [Request(0, (*start, *rest), ((6, 8, 3), (6, 4), (9, 3)), 0) for rest in ((8, 6, 5), (3,))]
 
 
 class Engine:
@@ -123,15 +129,16 @@ class Engine:
 
     def _choose_path(self) -> None:
         model, budget, failures = self.model, self._budget, list[str]()
+        probe = _probe(self._checkpoint.tokenizer)
         with self._running():
-            expected = torch.tensor([self.reference.score(request).scores for request in _PROBE])
-            rounding = 1e-3 if self._checkpoint.dtype in ("float32", "float64") else 3e-2
+            expected = torch.tensor([self.reference.score(request).scores for request in probe]).nan_to_num(0, 0, 0)
+            rounding = 5e-4 if self._checkpoint.dtype in ("float32", "float64") else 2e-2
 
             def proven(make: Callable[[], P]) -> P | None:
                 try:
                     path = make()
-                    actual = torch.tensor([scored.scores for scored in path.score(_PROBE, every=True)])
-                    if torch.allclose(actual, expected, rtol=rounding, atol=0, equal_nan=True):
+                    actual = torch.tensor([scored.scores for scored in path.score(probe, every=True)])
+                    if (actual.nan_to_num(0, 0, 0) - expected).norm() <= rounding * expected.norm():
                         return path
                     failures.append("the paths disagree on it")
                 except (UnsupportedAttentionError, *_MISFITS) as error:
