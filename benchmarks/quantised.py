@@ -1,6 +1,6 @@
 """Audit one model on Banking77 in several precisions, and set each against float32, trial by trial.
 
-    python benchmarks/quantised.py [--model NAME] [--limit 300] [--data-dir DIR] [--out runs/quantised]
+    python benchmarks/quantised.py [--model NAME] [--limit 150] [--data-dir DIR] [--out runs/quantised]
 
 It needs the `gguf` extra. The same command resumes.
 """
@@ -23,7 +23,7 @@ def change(estimate, scale=100):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="a Llama")
-    parser.add_argument("--limit", type=int, default=300)
+    parser.add_argument("--limit", type=int, default=150)
     parser.add_argument("--data-dir", help="Banking77's own files, instead of the Hub")
     parser.add_argument("--out", type=Path, default=Path("runs/quantised"))
     args = parser.parse_args()

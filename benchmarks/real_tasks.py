@@ -17,7 +17,7 @@ from typing import Any
 import primacy
 
 SHOTS, SHOT_LABELS = 12, 6
-PASSAGE_WORDS = 60
+PASSAGE_WORDS = 40
 
 
 def lines(path: Path) -> list[str]:
@@ -48,7 +48,7 @@ def bfcl(folder: Path) -> dict[str, Any]:
 def metatool(folder: Path) -> dict[str, Any]:
     tools = json.loads((folder / "tools_47.json").read_text("utf-8"))
     queries = [row for row in table(folder / "queries.csv") if row["Tool"] in tools]
-    return {"data": queries, "tools": tools, "limit": 188}
+    return {"data": queries, "tools": tools, "limit": 94}
 
 
 def nlupp(folder: Path) -> dict[str, Any]:
@@ -56,9 +56,10 @@ def nlupp(folder: Path) -> dict[str, Any]:
 
 
 def noveleval(folder: Path) -> dict[str, Any]:
+    """Every second passage of each question's twenty, cut short."""
     passages = dict(csv.reader(lines(folder / "corpus.tsv"), delimiter="\t"))
     graded = defaultdict[str, dict[str, int]](dict)
-    for query, _, passage, grade in map(str.split, lines(folder / "qrels.txt")):
+    for query, _, passage, grade in map(str.split, lines(folder / "qrels.txt")[::2]):
         graded[query].setdefault(" ".join(passages[passage].split()[:PASSAGE_WORDS]), int(grade))
     queries = (line.split("\t", 1) for line in lines(folder / "queries.tsv"))
     rows = [{"text": text, "options": list(graded[id]), "gold": list(graded[id].values())} for id, text in queries]

@@ -13,5 +13,5 @@ data:
   - {data: relations/semeval_test.json, name: SemEval}
 
 settings:
-  limit: 300
+  limit: 150
   dtype: bfloat16
