@@ -18,6 +18,20 @@ import primacy
 
 SHOTS, SHOT_LABELS = 12, 6
 PASSAGE_WORDS = 40
+# With the built-in prompt, a small model answers the question and ranks nothing. So this one has a worked example.
+RANKING = """Rank the passages by how well they answer the query.
+
+Query: What colour is the sky?
+[1] Cats sleep for most of the day.
+[2] Clouds drift across the sky.
+[3] The sky is blue.
+[4] Rome is in Italy.
+[5] Blue is a colour.
+Ranking: [3] > [2] > [5] > [1] > [4]
+
+Query: {{ text }}
+{% for option in options %}[{{ marks[loop.index0] }}] {{ option }}
+{% endfor %}Ranking:"""
 
 
 def lines(path: Path) -> list[str]:
@@ -63,7 +77,7 @@ def noveleval(folder: Path) -> dict[str, Any]:
         graded[query].setdefault(" ".join(passages[passage].split()[:PASSAGE_WORDS]), int(grade))
     queries = (line.split("\t", 1) for line in lines(folder / "queries.tsv"))
     rows = [{"text": text, "options": list(graded[id]), "gold": list(graded[id].values())} for id, text in queries]
-    return {"data": rows, "task": "rank"}
+    return {"data": rows, "task": "rank", "template": RANKING, "chat": False, "max_tokens": 40}
 
 
 def banking77(folder: Path) -> dict[str, Any]:
