@@ -18,7 +18,7 @@ PACK_COST = 192  # the fixed cost of a pack's several passes, in tokens
 COPY_COST = 0.05  # of a token that prompts share outside the prefix: it is computed once, but gathered for each
 
 CLOSE = 1.0  # nats: a node this near the best open one will almost surely be opened too, so it goes in the same pass
-THRIFTY_PASSES = 5  # a search that outlasts these has long answers, and spends tokens to save passes
+THRIFTY_PASSES = 12  # a search that outlasts these has long answers, and spends tokens to save passes
 
 
 @dataclass(frozen=True, slots=True)
