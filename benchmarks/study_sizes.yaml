@@ -1,10 +1,9 @@
-# One family in three sizes, for docs/results/sizes.md. All run in bfloat16, the precision that they were published in.
+# One family in two sizes, for docs/results/study.md. They run in bfloat16, the precision that they were published in.
 name: SmolLM2 by size
 
 models:
   - HuggingFaceTB/SmolLM2-135M-Instruct
   - HuggingFaceTB/SmolLM2-360M-Instruct
-  - HuggingFaceTB/SmolLM2-1.7B-Instruct
 
 data:
   - {data: banking77, name: Banking77}
