@@ -28,7 +28,6 @@ SMOL, T5, RELEASE = "HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-small
 PLAIN = "Intents:\n{% for option in options %}{{ option }}\n{% endfor %}Message: {{ text }}\nIntent:"
 PROMPTS = {"built-in": {}, "plain": {"template": PLAIN, "chat": False}}
 EXACT, OLD, PEER = "primacy, the exact default", f"release {RELEASE}", "llama.cpp"
-ROUNDED = ("bfloat16", "int8")
 T5_ITEMS, CHECKED = 13, 4  # of an order
 
 _opened = {}  # in a method's process
@@ -123,9 +122,12 @@ def gguf_files(name, folder):
 
 
 def in_transformers(name, options, settings, folder):
+    import torch
+
+    rounded = ["bfloat16"] * torch.ops.mkldnn._is_mkldnn_bf16_supported() + ["int8"]  # or it is emulated, very slowly
     return {
         EXACT: (methods.ours, name, options, settings, {}),
-        **{f"primacy, `--dtype {kind}`": (methods.ours, name, options, settings, {"dtype": kind}) for kind in ROUNDED},
+        **{f"primacy, `--dtype {kind}`": (methods.ours, name, options, settings, {"dtype": kind}) for kind in rounded},
         OLD: (methods.release, name, options, settings, folder, {}),
         "`generate`": (methods.generate, name, options, settings, {}),
     }

@@ -86,8 +86,8 @@ def generate(name, options, settings):
             inputs = torch.tensor([prefix + (pad,) * gap + rest for gap, rest in gaps])
             mask = torch.tensor([[1] * len(prefix) + [0] * gap + [1] * len(rest) for gap, rest in gaps])
             if cache:
-                kept["past_key_values"] = copy.deepcopy(cache)
-                kept["past_key_values"].batch_repeat_interleave(len(batch))
+                kept["cache"] = copy.deepcopy(cache)
+                kept["cache"].batch_repeat_interleave(len(batch))
             output = model.generate(inputs, attention_mask=mask, max_new_tokens=REPLY_TOKENS, do_sample=False, **kept)
             replies = output[:, 1 if seq2seq else inputs.shape[1] :].tolist()
             choices |= {each.index: _named(reply, each.answers) for each, reply in zip(batch, replies, strict=True)}

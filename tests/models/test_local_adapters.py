@@ -55,6 +55,14 @@ def test_a_loaded_adapter_and_a_pipeline_score_as_their_models_do():
     assert_scores_as(audit(transformers.pipeline("text-generation", model=model, tokenizer=tok)), model, tok)
 
 
+def test_an_adapter_and_a_pipeline_have_their_models_graph():
+    model, tok = adapted()
+    expected = primacy.graph("full", nodes=12, layers=model.config.num_hidden_layers).summary
+    for given in ("adapter", model, transformers.pipeline("text-generation", model="base", tokenizer=tok)):
+        found = primacy.graph(model=given, nodes=12).summary
+        assert found.model_dump(exclude={"graph"}) == expected.model_dump(exclude={"graph"})
+
+
 def test_an_adapter_trained_again_is_another_model():
     adapted()
     audit("adapter", out="run")

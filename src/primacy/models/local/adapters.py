@@ -29,11 +29,9 @@ def _make_room(model: Any, saved: dict[str, torch.Tensor]) -> None:
         model.resize_token_embeddings(max(rows), mean_resizing=False)
 
 
-def find_adapted(
-    name: str, *, revision: str | None, dtype: str | None, device: str | None, remote_code: bool
-) -> Checkpoint:
-    """`revision` is the base model's, where the adapter's own record of it will not do."""
-    folder, peft = Path(name).expanduser(), require("peft", extra="lora", purpose="An adapter")
+def base_of(name: str, revision: str | None, remote_code: bool) -> tuple[str, str | None]:
+    """The model that it was trained on, and that model's revision: the one given, or else the adapter's record."""
+    folder = Path(name).expanduser()
     with loading(name):
         config = json.loads((folder / CONFIG).read_bytes())
         base, kind = config.get("base_model_name_or_path"), config.get("peft_type")
@@ -45,6 +43,14 @@ def find_adapted(
         raise InputError(f"{folder / CONFIG} names no base model. Set its base_model_name_or_path.")
     if remote_code:
         raise InputError(f"{name} would choose whose code --trust-remote-code runs. Save the merged model instead.")
+    return base, revision or config.get("revision")
+
+
+def find_adapted(
+    name: str, *, revision: str | None, dtype: str | None, device: str | None, remote_code: bool
+) -> Checkpoint:
+    folder, peft = Path(name).expanduser(), require("peft", extra="lora", purpose="An adapter")
+    base, revision = base_of(name, revision, remote_code)
     written, own = stamps(folder), hash_folder(folder)
 
     def merged(model: Any) -> Any:
@@ -63,7 +69,6 @@ def find_adapted(
             layer.weight = torch.nn.Parameter(layer.weight.detach().clone())
         return adapted.merge_and_unload().eval()
 
-    revision = revision or config.get("revision")
     found = find(base, revision=revision, dtype=dtype, device=device, remote_code=False, adapt=merged)
     if (folder / "tokenizer_config.json").is_file():
         with loading(name):

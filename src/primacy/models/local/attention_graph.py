@@ -7,6 +7,7 @@ from typing import Any
 
 from primacy.errors import NotApplicableError
 from primacy.graphs.patterns import Band, Pattern
+from primacy.models.local.adapters import base_of, is_adapter
 from primacy.models.local.loading import find_config
 from primacy.models.local.twin import TwinConfig, graph_of
 
@@ -16,10 +17,13 @@ _FULL, _SLIDING = ("full_attention", "global", "attention"), ("sliding_attention
 def own_graph(model: Any, revision: str | None, remote_code: bool) -> tuple[str, list[Pattern]]:
     """Its name, and a pattern for each of its layers."""
     if isinstance(model, str | os.PathLike):
-        name, config = os.fspath(model), find_config(os.fspath(model), revision=revision, remote_code=remote_code)
+        name = os.fspath(model)
+        source, revision = base_of(name, revision, remote_code) if is_adapter(name) else (name, revision)
+        config = find_config(source, revision=revision, remote_code=remote_code)
         name = Path(name).resolve().name if Path(name).is_dir() else name
     else:
-        config = (model[0] if isinstance(model, tuple | list) else model).config
+        loaded = model[0] if isinstance(model, tuple | list) else model
+        config = loaded.config if hasattr(loaded, "config") else loaded.model.config  # or a pipeline's
         name = Path(config.name_or_path).name or config.model_type
     if config.is_encoder_decoder:
         raise NotApplicableError(
