@@ -95,7 +95,9 @@ def test_a_stored_run_that_was_killed_mid_line_redoes_only_what_it_lacks(job, na
     journal.write_text("".join(kept) + whole[len(kept)][:20])
     Path("runs", name, "summary.json").unlink()
     summary, work = job(f"{JOBS[name]} --out runs/{name}")
-    # A local call costs the tokens that today's search computes for it.
+    if name == "fix-local":  # a call costs the tokens that today's search computes, and equal gains are ranked by cost
+        ranked = [fix["name"] for fix in json.loads((RELEASE / "runs" / name / "summary.json").read_text())["fixes"]]
+        summary["fixes"].sort(key=lambda fix: ranked.index(fix["name"]))
     assert_whole(summary, name, but=("tokens", "cost", "frontier") if name == "fix-local" else ())
     assert len(lines(journal)) == len(whole)
     if "{url}" in JOBS[name]:
