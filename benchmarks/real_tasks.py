@@ -62,7 +62,7 @@ def bfcl(folder: Path) -> dict[str, Any]:
 def metatool(folder: Path) -> dict[str, Any]:
     tools = json.loads((folder / "tools_47.json").read_text("utf-8"))
     queries = [row for row in table(folder / "queries.csv") if row["Tool"] in tools]
-    return {"data": queries, "tools": tools, "limit": 94}
+    return {"data": queries, "tools": tools, "limit": 188}
 
 
 def nlupp(folder: Path) -> dict[str, Any]:
