@@ -1,9 +1,10 @@
-# One family in two sizes, for docs/results/study.md. They run in bfloat16, the precision that they were published in.
+# One family in three sizes, for docs/results/study.md.
 name: SmolLM2 by size
 
 models:
-  - HuggingFaceTB/SmolLM2-135M-Instruct
-  - HuggingFaceTB/SmolLM2-360M-Instruct
+  - {model: HuggingFaceTB/SmolLM2-135M-Instruct, dtype: bfloat16}
+  - {model: HuggingFaceTB/SmolLM2-360M-Instruct, dtype: bfloat16}
+  - HuggingFaceTB/SmolLM2-1.7B-Instruct
 
 data:
   - {data: banking77, name: Banking77}
@@ -13,4 +14,3 @@ data:
 
 settings:
   limit: 150
-  dtype: bfloat16
