@@ -4,7 +4,7 @@
 
 The parts are built-in and plain (two prompts), t5, and whole (entire audits). Each method has a process of its own,
 and they take turns order by order, since a machine's speed drifts. Run it in a clone, on an idle machine, with the
-`gguf` extra built there: about 30 minutes on two cores.
+`gguf` extra built there: about 30 minutes on two cores. `--reopen` is for a model of which memory holds few copies.
 """
 
 import argparse
@@ -88,13 +88,16 @@ def race(title, runners, options, peer, items=None):
     """`peer` starts the names of the methods whose fastest is the one to beat. Gives each one's choices."""
     times, choices, floors = {name: [] for name in runners}, {name: [] for name in runners}, []
     with ExitStack() as stack:
-        pools = {name: stack.enter_context(process()) for name in runners}
-        for name, (*arguments, keywords) in runners.items():
-            pools[name].submit(_open, *arguments, **keywords).result()
+        pools = {}
         for order in range(options.orders):
-            for name, pool in list(pools.items())[:: (-1) ** order]:
+            for name, (*arguments, keywords) in list(runners.items())[:: (-1) ** order]:
+                if name not in pools:
+                    pools[name] = stack.enter_context(process())
+                    pools[name].submit(_open, *arguments, **keywords).result()
                 turn = (_against_floor, order) if name == EXACT and items is None else (_turn, order, items)
-                seconds, found, *floor = pool.submit(*turn).result()
+                seconds, found, *floor = pools[name].submit(*turn).result()
+                if options.reopen:
+                    pools.pop(name).shutdown()
                 times[name].append(seconds)
                 choices[name] += found
                 floors += floor
@@ -171,6 +174,7 @@ def main():
     parser.add_argument("--model", default=SMOL, help="a Llama with a byte-level vocabulary")
     parser.add_argument("--items", type=int, default=3000)
     parser.add_argument("--orders", type=int, default=6, help="of the audit's, that each method answers")
+    parser.add_argument("--reopen", action="store_true", help="close each method after its turn")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
