@@ -38,9 +38,10 @@ def test_fast_and_reference_paths_agree(name):
     )
 
 
-def test_a_trained_model_keeps_the_fast_path_in_bfloat16():
+@pytest.mark.parametrize("dtype", ["bfloat16", "int8"])
+def test_a_trained_model_keeps_the_fast_path_when_rounded(dtype):
     """On a start of odd tokens, this one's two paths differ by 8%."""
-    (model := open_model("HuggingFaceTB/SmolLM2-360M-Instruct", {"dtype": "bfloat16"})).load()
+    (model := open_model("HuggingFaceTB/SmolLM2-360M-Instruct", {"dtype": dtype})).load()
     assert model.observed()["path"] == "tuned"
 
 

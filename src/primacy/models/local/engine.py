@@ -29,12 +29,14 @@ _MISFITS = (TypeError, ValueError, LookupError, AttributeError, RuntimeError)  #
 
 
 def _probe(tokenizer: Any) -> list[Request]:
-    """Two prompts with a common start and forking answers, in tokens that every vocabulary has.
+    """Two prompts with a common start and forking answers.
 
-    The start is words, since after odd first tokens a trained model magnifies its own rounding to several nats.
+    They are words, since among odd tokens a trained model magnifies its own rounding to several nats.
     """
-    start = tokenizer.encode("It was a cold day")[:4]
-    return [Request(0, (*start, *rest), ((6, 8, 3), (6, 4), (9, 3)), 0) for rest in ((8, 6, 5), (3,))]
+    words = tokenizer.encode("It was a cold day in the city, and snow fell on every roof")
+    tokens = tuple(dict.fromkeys([*words, *range(3, 15)]))  # twelve at least, whatever the vocabulary
+    answers = (tokens[7:10], (tokens[7], tokens[11]), tokens[8:10])
+    return [Request(0, prompt, answers, 0) for prompt in (tokens[:7], (*tokens[:4], tokens[10]))]
 
 
 class Engine:
