@@ -17,7 +17,7 @@ from scipy.stats import binomtest
 
 from primacy.experiments.audit.options import AuditOptions
 from primacy.experiments.audit.run import plan_run
-from primacy.experiments.audit.setup import set_up_audit
+from primacy.experiments.audit.setup import set_up_any
 from primacy.experiments.audit.summary import summarise
 from primacy.runs.records import Run
 from primacy.runs.trials import record_of
@@ -78,7 +78,7 @@ def measure(case: str, pull: float, seeds: int) -> dict[str, int]:
     body, task = CASES[case]
     asking = ([*body.get("messages", ()), {"role": "user", "content": f"Ticket {number}"}] for number in range(ITEMS))
     options = AuditOptions.parse({"data": [body | {"messages": turns} for turns in asking], "model": str, "task": task})
-    setup = set_up_audit(options)
+    setup = set_up_any(options)
     items, config = setup.dataset.items, plan_run(setup, options, repeats=1, shipped=False)[1]
 
     @cache

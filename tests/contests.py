@@ -4,9 +4,9 @@ from fix_calibration import TEMPLATE, rows
 
 import primacy
 from primacy.experiments.audit.options import AuditOptions
-from primacy.experiments.audit.setup import set_up
+from primacy.experiments.audit.setup import set_up_any
+from primacy.experiments.fix.asker import Asker
 from primacy.experiments.fix.dispatch import Dispatcher
-from primacy.experiments.fix.predictor import asker_for
 from primacy.models.backends import variants
 from primacy.runs.calls import Calls
 
@@ -26,9 +26,9 @@ def standings(result):
 
 def bench(data, model, *, seed=0, **settings):
     """An asker, and the items to put to it."""
-    setup = set_up(AuditOptions(data=data, model=model, **{"template": TEMPLATE} | settings))
-    config = setup.config.model_copy(update={"seed": seed})
-    return asker_for(config, variants(setup.model), Dispatcher(Calls(), strict=True)), setup.dataset.items
+    setup = set_up_any(AuditOptions(data=data, model=model, **{"template": TEMPLATE} | settings))
+    config = setup.config.model_copy(update={"seed": seed, "settings": setup.config.settings | {"baseline": "shipped"}})
+    return Asker(variants(setup.model), setup.task, Dispatcher(Calls(), strict=True), config), setup.dataset.items
 
 
 def outcomes(fix, model, *, items=40, options=4, data=None, **settings):

@@ -12,8 +12,7 @@ from fix_calibration import additive, labels, merit, rows
 from tiny_models import CHAT, tiny
 
 import primacy
-from primacy.experiments.fix.remedies import built_in
-from primacy.models.base import Mode
+from primacy.experiments.fix.remedies import Entry, built_in
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "contest-format-1"
 BIASED = additive(8, leans_first)
@@ -125,7 +124,7 @@ def test_a_local_decoder_computes_each_order_s_list_once_and_never_cuts_an_item(
     contest(model, "none", items=12, options=70, labels=labels(70))
     edit(kind="Vote", fields={"name": "vote-12", "orders": 12})
     classify = primacy.load_fix("run", model)
-    engine, spent = classify._asker._models(Mode()).engine, []
+    engine, spent = classify.model.engine, []
     for text in ("message one", "another text"):
         before = engine.tokens
         classify(text)
@@ -148,7 +147,7 @@ def test_a_stored_contest_and_fix_open_whole(sample):
 def test_every_kind_of_fix_saved_in_format_1_still_decides_as_it_did():
     shutil.copytree(SAMPLE, "run")
     kinds = json.loads((SAMPLE.parent / "fix-kinds-format-1.json").read_text())
-    assert {one["kind"] for one in kinds} <= {type(fix).__name__ for fix in built_in(20)}
+    assert {one["kind"] for one in kinds} <= {type(fix).__name__ for fix in built_in(Entry(20))}
     for one in kinds:
         edit(kind=one["kind"], fields=one["fields"])
         with pytest.warns(UserWarning, match="labels differ"):

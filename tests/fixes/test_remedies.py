@@ -10,13 +10,13 @@ from fix_calibration import additive, labels, merit, read, rows
 from tiny_models import stock_score, tiny
 
 import primacy
-from primacy.experiments.fix.remedies import built_in, chosen
+from primacy.experiments.fix.remedies import Entry, built_in, chosen
 from primacy.experiments.fix.remedies.base import best, log_shares, vote
 from primacy.tasks.prompt import Answer
 
 
 def named(name, options=4):
-    return chosen([name], options)[-1]
+    return next(fix for fix in chosen([name], Entry(options)).fixes if fix.name == name)
 
 
 def unbiased(items, options):
@@ -138,11 +138,13 @@ def test_an_option_that_a_service_did_not_report_is_unlikely_but_not_impossible(
 
 
 def test_names_choose_the_field():
-    assert [fix.name for fix in chosen(["vote-9", "slot-prior"], 30)] == ["none", "vote-9", "slot-prior"]
-    assert chosen(None, 5) == built_in(5)
+    assert [fix.name for fix in chosen(["vote-9", "head"], Entry(30)).fixes] == [
+        "none", "shuffled", "vote-9", "head", "embedding-alone"
+    ]  # fmt: skip
+    assert {fix.name for fix in chosen(None, Entry(5)).fixes} == {fix.name for fix in built_in(Entry(5))}
     for wrong in ("vote-1", "vote-x", "votes"):
-        with pytest.raises(primacy.InputError, match="There are: none, attend-last"):
-            chosen([wrong], 5)
+        with pytest.raises(primacy.InputError, match="There are: none, shuffled"):
+            chosen([wrong], Entry(5))
 
 
 @pytest.mark.parametrize(

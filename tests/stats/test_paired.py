@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import special, stats
+from scipy import stats
 
 from primacy.stats import paired
 from primacy.stats.intervals import Interval
@@ -35,11 +35,3 @@ def test_on_many_items_the_standard_error_is_the_usual_one_and_only_many_wins_ar
 def test_the_margin_of_a_difference_follows_the_law_of_cosines(correlation, margin):
     change = paired.difference(Interval(10, 7, 13), Interval(4, 0, 8), correlation)
     assert change == pytest.approx((6, 6 - margin, 6 + margin))
-
-
-def test_a_confidence_curve_recovers_the_planted_one():
-    rng = np.random.default_rng(0)
-    support = rng.random(20_000)
-    right = (rng.random(20_000) < special.expit(4 * support - 2)).astype(float)
-    assert paired.fit_confidence(support, right) == pytest.approx((-2, 4), abs=0.15)
-    assert 0.9 < special.expit(sum(paired.fit_confidence(np.ones(50), np.ones(50)))) < 1

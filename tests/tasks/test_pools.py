@@ -5,7 +5,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from primacy.experiments.fix.remedies.base import POOL, own_orders, spread
+from primacy.experiments.fix.remedies.spreads import POOL, own_orders, spread
 
 
 def orders(size, count, text="text", *, seed=0, draw=0, shared=True):

@@ -18,7 +18,7 @@ from rich.console import Console
 from typer.core import TyperCommand
 
 from primacy.errors import InputError, PrimacyError
-from primacy.experiments.kernel import Command, Result
+from primacy.experiments.kernel import Command, Result, Stream
 from primacy.models.redaction import Redactor, keys_in_environment
 from primacy.options import CallingOptions, Declared, Flag, Options, RunOptions
 from primacy.render.text import plain
@@ -99,7 +99,9 @@ def _run(
         refuse_old_answers(options.out)
     with planned_output(output.csv):
         outcome = command.call(options)
-    if output.as_json:
+    if isinstance(outcome, Stream):
+        sys.stdout.writelines(map(plain, outcome.text(as_json=output.as_json)))
+    elif output.as_json:
         for warning in outcome._page.warnings if isinstance(outcome, Result) else ():
             say(f"Warning: {warning}")
         print(json.dumps(outcome.to_dict(), indent=2))

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -60,9 +60,13 @@ def sample_key(name: str, seed: int) -> bytes:
 
 def fingerprint(dataset: Dataset, columns: Collection[str] = ()) -> str:
     """A SHA-256 of the ids, texts, options and gold, and of the further columns that a template uses."""
+    return fingerprint_of(dataset.items, columns)
+
+
+def fingerprint_of(items: Iterable[Item], columns: Collection[str]) -> str:
     names = sorted(columns, key=column_key)
     digest = hashlib.sha256()
-    for item in dataset.items:
+    for item in items:
         row = dict(item.row)
         further = [_canonical(look_up(row, name)) for name in names]
         digest.update(

@@ -34,6 +34,7 @@ def load_dataset(
     judge: bool = False,
     need_text: bool = True,
     graded: bool = True,
+    keeps_marks: bool = False,
 ) -> Dataset:
     """Read items from a path, `hf:ID[:CONFIG]`, a named set, a list of dicts or texts, a data frame or a Dataset.
 
@@ -54,6 +55,7 @@ def load_dataset(
         judge=judge,
         need_text=need_text,
         graded=graded,
+        keeps_marks=keeps_marks,
     )
     dataset = _load(source, request, None if data_dir is None else Path(data_dir).expanduser(), split)
     return replace(dataset, notes=(*notes, *dataset.notes))
@@ -86,6 +88,8 @@ def _load(source: Any, request: ColumnChoices, data_dir: Path | None, split: str
 
 def load_table(source: Any, names: list[str], split: str | None = None, *, graded: bool = True) -> DataTable:
     """`names` are the columns that the user asked for. If `graded`, a Hub split that hides its gold is passed over."""
+    if isinstance(source, DataTable):
+        return _keep_split(source, split)
     if is_hub_object(source):
         return hub_object_table(source, split, graded=graded)
     if not isinstance(source, str | os.PathLike):

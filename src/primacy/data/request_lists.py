@@ -72,6 +72,17 @@ class FoundList:
             body = moving.reordered(body, order)
         return body
 
+    def shortened(self, body: Body, options: Sequence[int]) -> tuple[Body, "FoundList"] | None:
+        """With only these options, in ascending number. None unless the list is one array and nothing else."""
+        if (
+            self.labels
+            or len(self.places) > 1
+            or not isinstance(whole := at(body, place := self.places[0].place), list)
+        ):
+            return None
+        kept = replace(self, options=tuple(self.options[n] for n in options), places=_in_array(place, len(options)))
+        return with_value(body, place, [whole[option] for option in options]), kept
+
 
 def find_lists(body: Body, *, marks_move: bool = False) -> list[FoundList]:
     """A list in a message that is also an enum is one list. With `marks_move`, a number is part of its option."""

@@ -7,8 +7,8 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,7 @@ def is_request_log(source: object) -> bool:
     """By its first row. A table may have a column named `input` or `messages` too, beside its labels."""
     first: Any = source[0] if isinstance(source, list | tuple) and source else None
     if isinstance(source, str | os.PathLike) and os.path.isfile(path := Path(os.path.expanduser(source))):  # noqa: PTH111, PTH113
-        with suppress(InputError), reading(path), closing(_rows(source)) as rows:
+        with suppress(InputError), reading(path), closing(request_rows(source)) as rows:
             first = next(rows).values if is_json(path, find_encoding(path, [])) else None
     if not isinstance(first, Mapping):
         return False
@@ -67,14 +67,16 @@ def is_request_log(source: object) -> bool:
     return isinstance(turns, str) and ("model" in body or bool(body.keys() & _RESPONSES_KEYS - {"text"}))
 
 
-def read_requests(source: Any, vary: str | None, task: str | None) -> RequestLog:
-    """Without `vary`, the first request must hold just one list."""
+def read_requests(
+    source: Any, vary: str | None, task: str | None, part: Iterable[tuple[int, Row]] | None = None
+) -> RequestLog:
+    """Without `vary`, the first request must hold just one list. `part` is some of its rows, each with its number."""
     where = str(source) if isinstance(source, str | os.PathLike) else "The data"
     items, requests, golds = list[Item](), dict[str, tuple[Body, FoundList]](), dict[str, tuple[Any, str]]()
     shared, apis = _Shared(where), dict[Api, str]()
-    for number, row in enumerate(_rows(source)):
+    for number, row in enumerate(request_rows(source)) if part is None else part:
         place = f"{where}, row {row.line}"
-        try:
+        with _naming(place):
             body = _checked(_body(row.values))
             lists = find_lists(body, marks_move=task == "score")
             vary = vary or _only(lists)
@@ -84,12 +86,6 @@ def read_requests(source: Any, vary: str | None, task: str | None) -> RequestLog
             sorted_body = json.dumps(
                 found.reordered(body, sorted(range(len(found.options)), key=found.options.__getitem__))
             )
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from None
-        except (TypeError, AttributeError, LookupError, ValueError, RecursionError) as error:
-            raise InputError(
-                f"{place}: this is no request that a service takes ({error!s:.80}). Mend or remove it."
-            ) from None
         if api := _api_of(body):
             apis.setdefault(api, place)
         name = str(next((row.values[key] for key in ("id", "custom_id") if row.values.get(key) is not None), number))
@@ -100,9 +96,8 @@ def read_requests(source: Any, vary: str | None, task: str | None) -> RequestLog
         requests[name] = body, found = shared.body(body), shared.found(found)
         if row.values.get("gold") is not None:
             golds[name] = row.values["gold"], place
-        asked = next((text for _, role, text in reversed(list(texts(body))) if role == "user"), "")
         digest = hashlib.sha256(sorted_body.encode()).hexdigest()[:32]
-        items.append(Item(id=name, text=asked, options=found.options, row={REQUEST: digest}))
+        items.append(Item(id=name, text=last_question(body), options=found.options, row={REQUEST: digest}))
     if len(apis) > 1:
         mixed = " and ".join(f"{API_NAMES[api]} ({place})" for api, place in apis.items())
         raise InputError(f"The requests are for several APIs: {mixed}. Audit each API's on their own.")
@@ -117,7 +112,29 @@ def read_requests(source: Any, vary: str | None, task: str | None) -> RequestLog
     return RequestLog(dataset=dataset, api=next(iter(apis), None), requests=requests, golds=golds)
 
 
-def _rows(source: Any) -> Generator[Row, None, None]:
+def list_in(request: Mapping[str, Any], vary: str, task: str) -> FoundList:
+    """In a request that its application is about to send."""
+    with _naming("The request"):
+        return _named(find_lists(body := dict(request), marks_move=task == "score"), vary, body)
+
+
+def last_question(body: Body) -> str:
+    return next((text for _, role, text in reversed(list(texts(body))) if role == "user"), "")
+
+
+@contextmanager
+def _naming(place: str) -> Generator[None, None, None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+    except (TypeError, AttributeError, LookupError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"{place}: this is no request that a service takes ({error!s:.80}). Mend or remove it."
+        ) from None
+
+
+def request_rows(source: Any) -> Generator[Row, None, None]:
     """Not tidied, since a request goes out as it was logged."""
     if isinstance(source, str | os.PathLike):
         yield from stream_rows(Path(os.path.expanduser(source)))  # noqa: PTH111 (never raises)

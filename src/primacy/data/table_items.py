@@ -140,11 +140,11 @@ def _draft_rows(
     seen: dict[str, int] = {}
     budget = MemoryBudget(table.where, spent=table.size)
     is_lettered = _is_lettered(table, columns, request)
-    for number, row in enumerate(table.rows):
+    for number, row in enumerate(table.rows, table.start):
         draft = _draft(row, number, columns, request, cells, is_lettered, table.at(row))
         if isinstance(draft, str):
             skipped[draft] += 1
-        elif number == len(table.rows) - 1 and _is_total(draft):
+        elif row is table.rows[-1] and table.is_last and _is_total(draft):
             skipped["a totals row"] += 1
         elif draft.id in seen:
             raise InputError(

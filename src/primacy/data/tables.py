@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -37,6 +37,7 @@ _SEPARATORS = "\t;,|"  # where two fit equally well, the one that is rarer in pr
 _HINT = re.compile(r'"?sep=(\\t|.)"?[,;\t]*\n?', re.IGNORECASE)
 
 _BATCH = 64  # rows
+PART_ROWS, ROW_LENGTH = 5000, 2000  # a row counts once more for each so many characters
 
 _MEDIA = ("Image", "Audio", "Video", "Pdf", "Nifti")
 
@@ -50,6 +51,8 @@ class DataTable:
     classes: Mapping[str, list[str]] = field(default_factory=dict)  # column -> the names behind its class numbers
     media: Sequence[str] = ()  # the columns of pictures, sound or documents, which the rows lack
     size: int = 0  # bytes of memory
+    start: int = 0  # for a part of a file: the rows before it,
+    is_last: bool = True  # and whether none come after
 
     @cached_property
     def columns(self) -> list[str]:
@@ -68,8 +71,39 @@ def file_table(path: Path, names: Collection[str] = (), split: str | None = None
     notes: list[str] = []
     schema = Schema({}, [])
     rows = stream_rows(path, names=names, notes=notes, split=split, schema=schema)
-    name = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
-    return tidy_table(rows, name=name, where=str(path), notes=notes, schema=schema)
+    return tidy_table(rows, name=_name_of(path), where=str(path), notes=notes, schema=schema)
+
+
+def file_parts(path: Path, names: Collection[str] = ()) -> Iterator[DataTable]:
+    """A file of any size, as tables that memory holds easily."""
+    notes: list[str] = []
+    schema, start = Schema({}, []), 0
+    rows = stream_rows(path, names=names, notes=notes, schema=schema)
+    for part, is_last in in_parts(row for row in rows if _holds_anything(tidy(row.values))):
+        table = tidy_table(part, name=_name_of(path), where=str(path), notes=notes, schema=schema)
+        yield replace(table, start=start, is_last=is_last)
+        start += len(table.rows)
+
+
+def in_parts(rows: Iterable[Row]) -> Iterator[tuple[list[Row], bool]]:
+    """Each with whether it is the last, which takes up any short remainder."""
+    part, size, cut = list[Row](), 0, 0
+    for row in rows:
+        part.append(row)
+        size += 1 + len(str(row.values)) // ROW_LENGTH
+        cut = cut or (len(part) if size >= PART_ROWS else 0)
+        if size >= 2 * PART_ROWS and cut < len(part):
+            yield part[:cut], False
+            part, size, cut = part[cut:], size - PART_ROWS, 0
+    yield part, True
+
+
+def _name_of(path: Path) -> str:
+    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+
+
+def _holds_anything(values: Mapping[str, Any]) -> bool:
+    return any(value is not None and value != "" for value in values.values())
 
 
 def object_table(source: Any, names: Collection[str] = ()) -> DataTable:
@@ -90,7 +124,7 @@ def tidy_table(
         budget.spend(row.values, row.line)
         # The rows share their columns' names, which JSON would make anew for each.
         values = {names.setdefault(column, column): value for column, value in tidy(row.values).items()}
-        if any(value is not None and value != "" for value in values.values()):
+        if _holds_anything(values):
             kept.append(Row(values, row.line))
         if len(names) > MAX_COLUMNS:
             raise too_wide(len(names), where)

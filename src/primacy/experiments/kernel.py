@@ -25,7 +25,7 @@ from primacy.errors import InputError, PrimacyError, require
 from primacy.models.redaction import Redactor, keys_in_environment
 from primacy.options import Options, RunOptions
 from primacy.render.blocks import Page
-from primacy.render.export import paper_files, write_csv
+from primacy.render.export import csv_lines, json_lines, paper_files, write_csv
 from primacy.render.html import render_card, render_pages
 from primacy.render.terminal import print_page, progress_bar
 from primacy.runs.config import RunConfig
@@ -57,7 +57,7 @@ class PublicFunction(Protocol):
 
 @dataclass(kw_only=True)
 class Command(Generic[O]):
-    """Options, and what to do with them. It gives a `Result`, a `DryRun` or a `Listing`."""
+    """Options, and what to do with them. It gives a `Result`, a `DryRun`, a `Listing` or a `Stream`."""
 
     name: str
     options: type[O]
@@ -73,7 +73,8 @@ class Command(Generic[O]):
 
         def function(*arguments: Any, **options: Any) -> Any:
             given = by_place.bind(*arguments, **options).arguments
-            return self.call(self.options.parse(given.pop("options", {}) | given))
+            outcome = self.call(self.options.parse(given.pop("options", {}) | given))
+            return outcome.listing() if isinstance(outcome, Stream) else outcome
 
         flags = "\n".join(f"{declared.keyword}: {declared.help}" for declared in self.options.flags())
         function.__doc__ = f"{getdoc(self.options)}\n\nThe keywords are the flags of `primacy {self.name}`:\n\n{flags}"
@@ -272,3 +273,23 @@ class Listing(list[T]):
 
     def __str__(self) -> str:
         return self._text
+
+
+@dataclass(frozen=True)
+class Stream(Generic[T]):
+    """Things that may be more than memory holds. The command prints them one by one, and Python gets them as a list."""
+
+    things: Callable[[], Iterator[T]]
+    row: Callable[[T], dict[str, Any]]
+    printed: bool  # as CSV
+    failure: PrimacyError | None
+
+    def text(self, *, as_json: bool = False) -> Iterator[str]:
+        rows = map(self.row, self.things())
+        if as_json:
+            return json_lines(rows)
+        return (line.removesuffix("\r\n") + "\n" for line in csv_lines(rows if self.printed else ()))
+
+    def listing(self) -> Listing[T]:
+        text, things = "".join(self.text()).removesuffix("\n"), list(self.things())
+        return Listing(things, text=text, stored=list(map(self.row, things)), failure=self.failure)

@@ -244,7 +244,7 @@ def variants(opened: Model) -> Callable[[Mode], Model]:
 
     @cache
     def variant(mode: Mode) -> Model:
-        if mode.scores and not (mode.attention or mode.unlisted or mode.edits or backend_of(opened).scores):
+        if mode.scores and not (mode.needs_weights or backend_of(opened).scores):
             raise NotApplicableError(
                 f"it needs log-probabilities, which {backend_of(opened).kind.title()} does not give"
             )

@@ -28,6 +28,11 @@ class Mode(NamedTuple):
     attention: ListAttention | None = None
     unlisted: bool = False  # the prompt does not show the options
     edits: tuple[str, ...] = ()  # further edits to its attention, as --edit takes them
+    depth: float | None = None  # give the hidden state at this share of its layers, and no answer
+
+    @property
+    def needs_weights(self) -> bool:
+        return bool(self.attention or self.unlisted or self.edits or self.depth)
 
 
 class Model(ABC):
@@ -36,6 +41,7 @@ class Model(ABC):
     style = Style()
     scoring = False  # it scores each option itself, and writes no reply
     edits_by_list = False  # an edit to its attention needs to know where the list lies
+    reentrant = True  # several threads may each have a stream of prompts under way
 
     @abstractmethod
     def identity(self) -> dict[str, JsonValue]:
@@ -68,9 +74,12 @@ class Model(ABC):
     def load(self) -> None:  # noqa: B027
         """Load any weights now."""
 
+    def stay_connected(self) -> None:  # noqa: B027
+        """From now on its streams are short and many, as in production, so none should pay for setting up."""
+
     def variant(self, mode: Mode) -> "Model":
         """The same model answering in another way. One that it lacks raises `NotApplicableError`."""
-        if mode.attention or mode.unlisted or mode.edits:
+        if mode.needs_weights:
             raise NotApplicableError("it needs a local model")
         return self
 

@@ -12,6 +12,7 @@ import traceback
 from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import replace
 from enum import Enum
 from typing import Any
@@ -31,6 +32,8 @@ from primacy.tasks.replies import Reader
 FIRST_CALLS = 5  # when the function fails on all of these, the fault is its own and not an item's
 
 _LOOP_LOCK = threading.Lock()
+CALLERS_LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("callers_loop", default=None)
+"""Where an async function runs, if its caller has a loop and awaits the work: its client may be bound to that one."""
 
 
 class FunctionModel(Model):
@@ -41,13 +44,20 @@ class FunctionModel(Model):
             raise InputError(f"The model must be a function from a prompt to a reply, not {type(function).__name__}.")
         self._function, self._reader, self._concurrency = function, reader, checked_concurrency(concurrency)
         self._hash = fingerprint(function)  # now, before any call can change what the function holds
+        self.reentrant = self._concurrency > 1
+        self._takes = _parameters(function)
+        self._redactor: Redactor | None = None
+
+    def stay_connected(self) -> None:
+        self._redactor = Redactor(keys_in_environment())
 
     def identity(self) -> dict[str, JsonValue]:
         name = name_of(self._function)
         return {"name": name, "kind": "function", "hash": self._hash, "reader": self._reader.identity()}
 
     def answer(self, prompts: Iterable[Prompt]) -> Generator[tuple[int, Answer], None, None]:
-        calls = _FunctionCalls(self._function, self._reader, Streak(self._concurrency))
+        redactor = self._redactor or Redactor(keys_in_environment())
+        calls = _FunctionCalls(self._function, self._takes, self._reader, redactor, Streak(self._concurrency))
         try:
             yield from slide(calls.ask, ((job[0], job) for job in enumerate(prompts)), self._concurrency)
         finally:
@@ -57,10 +67,11 @@ class FunctionModel(Model):
 class _FunctionCalls:
     """The calls of one stream of prompts."""
 
-    def __init__(self, function: Callable[..., object], reader: Reader, streak: Streak) -> None:
-        self._function, self._reader, self._streak = function, reader, streak
-        self._takes = _parameters(function)
-        self._redactor = Redactor(keys_in_environment())
+    def __init__(
+        self, function: Callable[..., object], takes: set[str], reader: Reader, redactor: Redactor, streak: Streak
+    ) -> None:
+        self._function, self._takes = function, takes
+        self._reader, self._redactor, self._streak = reader, redactor, streak
         self._early_failures: set[int] = set()
         self._awaited: set[Future[tuple[object, BaseException | None]]] = set()
         self._cancelled = False
@@ -113,7 +124,7 @@ class _FunctionCalls:
         return self._redactor.hide(said) != said
 
     def _wait(self, reply: Awaitable[object]) -> object:
-        future = asyncio.run_coroutine_threadsafe(_outcome(reply), _event_loop(os.getpid()))
+        future = asyncio.run_coroutine_threadsafe(_outcome(reply), CALLERS_LOOP.get() or _event_loop(os.getpid()))
         self._awaited.add(future)
         if self._cancelled:
             future.cancel()
@@ -153,6 +164,12 @@ def _response_text(fields: object) -> str | None:
     if not isinstance(content, str | list) or not message.keys() & {"content", "tool_calls"}:
         return None
     return content if isinstance(content, str) else "".join(at(part, ("text",)) or "" for part in content)
+
+
+def read_response(response: object, prompt: Prompt, reader: Reader) -> Answer:
+    """What a client's response, or anything else that a function may return, answers."""
+    taken = _taken(response, prompt)
+    return replace(reader.read(taken, prompt), reply=taken) if isinstance(taken, str) else taken
 
 
 def _taken(reply: object, prompt: Prompt) -> str | Answer:

@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import re
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -111,6 +112,14 @@ def csv_lines(rows: Iterable[Mapping[str, Any]]) -> Iterator[str]:
             columns = list(row)
             yield _line(columns)
         yield _line(row[column] for column in columns)
+
+
+def json_lines(rows: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    """One JSON array, a row at a time."""
+    yield "["
+    for number, row in enumerate(rows):
+        yield "," * bool(number) + "\n" + textwrap.indent(json.dumps(row, indent=2), "  ")
+    yield "\n]\n"
 
 
 def _line(values: Iterable[object]) -> str:

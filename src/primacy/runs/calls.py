@@ -40,8 +40,7 @@ def _line(call: Call) -> str:
 
 
 def _parse(line: dict[str, Any]) -> Call:
-    logprobs = line["answer"].get("logprobs")
-    answer = Answer(**line["answer"] | {"logprobs": logprobs and tuple(logprobs)})
+    answer = Answer(**{name: tuple(value) if type(value) is list else value for name, value in line["answer"].items()})
     return Call(line["key"], line["item"], tuple(line["order"]), answer, line["tokens"], line["seconds"])
 
 

@@ -30,11 +30,16 @@ class DryRun(Frozen):
     options: int = 0  # the commonest number
     # The least share for the first third (of two options, the first) found 80% of the time. `depth` has none.
     detectable_share: float | None = None
+    detectable_gain: float | None = None  # for a contest: the least gain that it confirms 80% of the time
     _remark: str = ""
 
     def remarking(self, remark: str) -> Self:
         self._remark = remark
         return self
+
+    @property
+    def remark(self) -> str:
+        return self._remark
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 CONFIG, ITEMS, TRIALS, SUMMARY, REPORT = "config.json", "items.jsonl", "trials.jsonl", "summary.json", "report.html"
 CALLS, CONTEST, FIX = "calls.jsonl", "contest.json", "fix.json"  # a contest's
+WEIGHTS = "fix.safetensors"  # of a learned fix
 MEASURES, ARMS = "measures.jsonl", "arms.json"  # from inside a model
 GRAPH = "graph.json"
 SIZES = "sizes"  # the twins' folders
@@ -32,7 +33,7 @@ EXAMPLES, TWINS = "examples.html", "twins.json"
 COMMAND, SOURCES = "command.txt", "sources.jsonl"  # what was asked for, and the texts that replies are graded against
 FILES = (
     CONFIG, COMMAND, ITEMS, SOURCES, TRIALS, SUMMARY, REPORT, EXAMPLES, CALLS, CONTEST, FIX, MEASURES, ARMS, GRAPH,
-    STUDY, TWINS,
+    STUDY, TWINS, WEIGHTS,
 )  # fmt: skip
 SERVED = "served_model"
 NOT_RUN = "It has not been run yet."  # the error of a study's cell until then

@@ -43,9 +43,9 @@ def standard_error(differences: Floats) -> float:
     return math.sqrt(float(np.square(differences - differences.mean()).sum()) + 1) / len(differences)
 
 
-def clearly_above_zero(differences: Floats) -> bool:
-    """One-sided, at 5%."""
-    critical = float(special.stdtrit(max(len(differences) - 1, 1), 0.95))
+def clearly_above_zero(differences: Floats, risk: float = 0.05) -> bool:
+    """One-sided."""
+    critical = float(special.stdtrit(max(len(differences) - 1, 1), 1 - risk))
     return float(differences.mean()) > critical * standard_error(differences)
 
 
@@ -74,17 +74,6 @@ def divergence_correlation(first: Ints, second: Ints, options: Ints) -> float:
                 if picks := np.count_nonzero(slots >= 0):
                     divergences[row, draw] += picks * divergence(np.bincount(slots[slots >= 0], minlength=size) / picks)
     return float(np.asarray(np.corrcoef(divergences))[0, 1]) if divergences.std(axis=1).min() > 1e-12 else 0.0
-
-
-def fit_confidence(support: Floats, right: Floats) -> tuple[float, float]:
-    """The intercept and slope of a logistic curve from a fix's support to its being right, by Newton's method."""
-    inputs, weights = np.stack([np.ones(len(support)), support], axis=1), np.zeros(2)
-    ridge = np.diag([0.1, 0.1])  # keeps the curve finite when every answer is right
-    for _ in range(30):
-        chance = special.expit(inputs @ weights)
-        curvature = (inputs.T * (chance * (1 - chance))) @ inputs + ridge
-        weights += np.linalg.solve(curvature, inputs.T @ (right - chance) - ridge @ weights)
-    return float(weights[0]), float(weights[1])
 
 
 # Two runs on the same items in the same orders. Each run's own interval is combined with the correlation between their

@@ -1,9 +1,13 @@
 """What a model is asked in one trial, and what it answers."""
 
+import base64
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from primacy.data.chats import Chat
 
@@ -91,7 +95,18 @@ class Answer:
     contested: bool | None = None  # the user's pattern matched several times, and named different options
     probability: float | None = None  # that a local model, left free, would write the option that scored best
     served_model: str | None = None  # the name that a service gave for the model that answered
+    label: str | None = None  # for a fix that reorders few-shot examples: the answer, which is none of them
+    state: str | None = None  # a hidden state that a fix asked for, packed
     searched: int = 0  # tokens that a local model computed after the prompt; it varies with what shared the pass
+
+
+def packed_state(state: NDArray[np.floating]) -> str:
+    """As text, so that it is stored with its call."""
+    return base64.b64encode(state.astype("<f2").tobytes()).decode()
+
+
+def unpacked_state(packed: str) -> NDArray[np.float64]:
+    return np.frombuffer(base64.b64decode(packed), "<f2").astype(np.float64)
 
 
 def ranked(scores: Sequence[float], options: int, *, kept: Sequence[float] | None) -> Answer:

@@ -13,6 +13,7 @@ from primacy.data.items import Item
 from primacy.data.request_lists import FoundList, label_of
 from primacy.data.requests import provider_name
 from primacy.data.task_items import levels_of
+from primacy.errors import NotApplicableError
 from primacy.tasks.orders import Order
 from primacy.tasks.prompt import Answer, Prompt, Read, ReplyForm, Status
 from primacy.tasks.replies import after_thinking
@@ -40,6 +41,10 @@ class Task(ABC):
     def outcome(self, item: Item, answer: Answer) -> Outcome:
         return Outcome(answer.status, answer.choice, answer.choices, read=answer.read)
 
+    def shortened(self, item: Item, options: Sequence[int]) -> "Task":
+        """The same task with only these of the item's options, numbered anew."""
+        raise NotApplicableError("it shortens the list, which cannot be done to few-shot examples")
+
 
 @dataclass(frozen=True)
 class Choice(Task):
@@ -51,6 +56,9 @@ class Choice(Task):
 
     def prompt(self, item: Item, order: Order) -> Prompt:
         return _for_task((self.prompter.located if self.located else self.prompter)(item, order), self.name)
+
+    def shortened(self, item: Item, options: Sequence[int]) -> Task:
+        return self
 
 
 def _for_task(prompt: Prompt, task: TaskName) -> Prompt:
@@ -100,6 +108,9 @@ class ToolChoice(Task):
             text=as_text(body), options=names, answers=names, chat=Chat(body), form="tool", item=item.text, shown=shown
         )
 
+    def shortened(self, item: Item, options: Sequence[int]) -> Task:
+        return replace(self, tools=[self.tools[option] for option in options])
+
 
 @dataclass(frozen=True)
 class LoggedRequests(Task):
@@ -126,6 +137,12 @@ class LoggedRequests(Task):
             shown=() if found.labels else tuple(options[option] for option in order),
         )
         return _for_task(prompt, self.name)
+
+    def shortened(self, item: Item, options: Sequence[int]) -> Task:
+        logged, found = self.requests[item.id]
+        if not (shorter := found.shortened(logged, options)):
+            raise NotApplicableError("it shortens the list, which can be done only to tools or to an enum alone")
+        return replace(self, requests={item.id: shorter})
 
     def outcome(self, item: Item, answer: Answer) -> Outcome:
         if not (carried := self.requests[item.id][1].labels):

@@ -59,7 +59,7 @@ class Prompter:
         examples: Sequence[Mapping[str, str]] = (),
     ) -> None:
         self.template, self._name, self._answer, self._ties = template, name, answer, ties
-        self._lead, self._shown_as = lead, shown_as or {}
+        self._lead, self.shown_as = lead, shown_as or {}
         self._descriptions, self.examples = descriptions, examples
         if written := sorted((token for token in specials if token in template), key=len, reverse=True):
             template = re.sub("|".join(map(re.escape, written)), lambda match: _CONTROL + match.group(), template)
@@ -133,7 +133,7 @@ class Prompter:
 
     def __call__(self, item: Item, order: Order, examples: Sequence[Mapping[str, str]] | None = None) -> Prompt:
         """`examples` are the few-shot examples, where they are not in their own order."""
-        options = tuple(map(self._shown_as.get, item.options, item.options)) if self._shown_as else item.options
+        options = tuple(map(self.shown_as.get, item.options, item.options)) if self.shown_as else item.options
         marks = _marks(len(order), self._answer)
         tie = mark(len(order), self._answer) if self._ties else None
         shown = tuple(options[option] for option in order)
@@ -167,7 +167,7 @@ class Prompter:
 
     def spans(self, item: Item, order: Order) -> tuple[tuple[int, int], ...]:
         """Where each slot's option lies in the prompt; empty unless the template writes each once, as it is."""
-        shown = [self._shown_as.get(item.options[option], item.options[option]) for option in order]
+        shown = [self.shown_as.get(item.options[option], item.options[option]) for option in order]
         try:
             pieces = (
                 self._render(item, order, [_EDGE + option + _EDGE for option in shown])

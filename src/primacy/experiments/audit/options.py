@@ -49,13 +49,17 @@ class ListOptions(Options):
     ] = None
 
 
+class AnyTaskOptions(ListOptions, TaskOptions):
+    """The same for any task, and for a log of requests."""
+
+
 class GateOptions(Options):
     heading = "Output"
     max_flip_rate: Annotated[Limit, Flag("X", "Exit with 1 unless the flip rate is surely under X.")] = None
     max_spem: Annotated[Limit, Flag("X", "Exit with 1 unless the slot bias (SPEM) is surely under X.")] = None
 
 
-class AuditOptions(ListOptions, TaskOptions, DesignOptions, ModelOptions, ExecutorOptions):
+class AuditOptions(AnyTaskOptions, DesignOptions, ModelOptions, ExecutorOptions):
     """Show each item's list in several orders, and measure what the order changes. The data is a log of chat requests,
     or a table.
 

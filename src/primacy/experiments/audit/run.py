@@ -13,7 +13,7 @@ from primacy.data.task_items import ascending_order
 from primacy.errors import InputError
 from primacy.experiments.audit.figures import Summary
 from primacy.experiments.audit.options import AuditOptions
-from primacy.experiments.audit.setup import Setup, check, set_up_audit
+from primacy.experiments.audit.setup import Setup, check, set_up_any
 from primacy.experiments.audit.summary import summarise
 from primacy.experiments.kernel import Runner
 from primacy.models.backends import stored_backend
@@ -35,7 +35,7 @@ ADVICE_SAMPLE = 64  # prompts looked at to tell how much they share
 
 
 def run_audit(options: AuditOptions, runner: Runner) -> DryRun | None:
-    setup = set_up_audit(options)
+    setup = set_up_any(options)
     # A judge's result as shipped is the point of its report, and with two candidates it costs nothing more.
     shipped = options.judge if options.shipped is None else options.shipped
     trials, config = plan_run(setup, options, repeats=options.repeats or 1, shipped=shipped)

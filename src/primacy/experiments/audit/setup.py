@@ -21,7 +21,7 @@ from primacy.data.requests import RequestLog, is_request_log, read_requests, rea
 from primacy.data.rows import cell_text, find_column
 from primacy.data.task_items import graded, load_task_items
 from primacy.errors import InputError
-from primacy.experiments.audit.options import AuditOptions, TaskOptions
+from primacy.experiments.audit.options import AnyTaskOptions, TaskOptions
 from primacy.models.backends import backend_of, for_requests, open_model, writer_settings
 from primacy.models.base import Model
 from primacy.models.hosted.openai import check_scorable
@@ -63,7 +63,7 @@ class Setup:
         return self.task.prompt(trial.item, trial.order)
 
 
-def set_up_audit(options: AuditOptions) -> Setup:
+def set_up_any(options: AnyTaskOptions, *, templated_system: bool = True) -> Setup:
     describes_table = options.model_fields_set & {*DataOptions.model_fields, "template", "judge", "tools", "examples"}
     if not describes_table and is_request_log(options.data):
         return _for_requests(options)
@@ -83,13 +83,13 @@ def set_up_audit(options: AuditOptions) -> Setup:
         return _for_tools(options)
     if options.examples is not None:
         return _for_examples(options)
-    return set_up(options, options.task or "choose", templated_system=True)
+    return set_up(options, options.task or "choose", templated_system=templated_system)
 
 
 def set_up(options: TaskOptions, task: TaskName = "choose", *, templated_system: bool = False) -> Setup:
     """For a table whose options are listed by a template."""
     if not options.model_fields_set & {*DataOptions.model_fields, "template", "judge"} and is_request_log(options.data):
-        raise InputError("The data is a log of requests, which only `primacy audit` takes. Give a table of texts.")
+        raise InputError("The data is a log of requests, which only `audit` and `fix` take. Give a table of texts.")
     judge = options.judge
     ties = judge and options.ties is not False
     answer: AnswerKind = options.answer or ("letter" if judge else "number" if task == "rank" else "text")
@@ -130,7 +130,7 @@ def set_up(options: TaskOptions, task: TaskName = "choose", *, templated_system:
     return Setup(dataset=dataset, task=listing, model=opened, source=options.model, settings=settings, config=config)
 
 
-def _for_tools(options: AuditOptions) -> Setup:
+def _for_tools(options: AnyTaskOptions) -> Setup:
     _refuse(options, ("labels", "options", "answer", "ties"), "--tools")
     tools, (name, template) = read_tools(options.tools), read_template(options.template)
     system = _system_template(options, allowed=True)
@@ -152,7 +152,7 @@ def _for_tools(options: AuditOptions) -> Setup:
     return Setup(dataset=dataset, task=task, model=opened, source=options.model, settings=settings, config=config)
 
 
-def _for_examples(options: AuditOptions) -> Setup:
+def _for_examples(options: AnyTaskOptions) -> Setup:
     """With --vary list, the examples stay in their order and the labels move."""
     _refuse(options, ("options", "answer", "ties"), "--examples")
     name, template = read_template(options.template)
@@ -215,7 +215,7 @@ def _for_examples(options: AuditOptions) -> Setup:
     return Setup(dataset=dataset, task=task, model=opened, source=options.model, settings=settings, config=config)
 
 
-def _for_requests(options: AuditOptions) -> Setup:
+def _for_requests(options: AnyTaskOptions) -> Setup:
     _refuse(options, ("system", "answer", "ties"), "a log of requests, which are sent as they are")
     logged = read_requests(options.data, options.vary, options.task)
     _, first = logged.requests[logged.dataset.items[0].id]
@@ -229,7 +229,7 @@ def _for_requests(options: AuditOptions) -> Setup:
 
     source, api = for_requests(options.model, logged.api)
     settings = _model_settings(options, source, dataset, task, "")
-    if backend_of(source).service and options.scores == "all":
+    if backend_of(source).service and settings.get("scores") == "all":
         raise InputError("--scores all would change the requests, which are sent as they are. Leave it out.")
     opened, calls = open_model(source, settings), first.kind == "tools"
     hashes = [item.row[REQUEST] for item in items]
@@ -332,10 +332,11 @@ def prompter_for(config: RunConfig, style: Style, name: str = "The template") ->
     )
 
 
-def announce_data(dataset: Dataset) -> None:
+def announce_data(dataset: Dataset, items: int = 0) -> None:
+    """`items` is their number, where the dataset is only a first part."""
     labels = f", {len(dataset.labels)} labels" if dataset.labels else ""
     columns = "".join(f"; {role}: {column}" for role, column in dataset.columns.items())
-    log.info(f"{dataset.name}: {len(dataset.items):,} items{labels}{columns}")
+    log.info(f"{dataset.name}: {items or len(dataset.items):,} items{labels}{columns}")
     for note in (*dataset.notes, *skipped_notes(dataset.skipped)):
         log.info(note)
 

@@ -16,7 +16,7 @@ from primacy.experiments.audit.setup import Setup, set_up
 from primacy.experiments.explain.options import ExplainOptions
 from primacy.experiments.explain.recording import find_sink, look, losses
 from primacy.experiments.explain.summary import INNER_LINES, UNEDITED, Arm, Arms, Inner, Sink
-from primacy.experiments.fix.asker import Prompts
+from primacy.experiments.fix.prompts import Prompts
 from primacy.experiments.fix.remedies.base import Ask
 from primacy.experiments.fix.remedies.one_call import ChainOfThought, with_notes
 from primacy.experiments.kernel import Runner
@@ -32,6 +32,7 @@ from primacy.runs.records import Key
 from primacy.runs.trials import Job, complete_trials, key_of
 from primacy.tasks.orders import Trial
 from primacy.tasks.prompt import Prompt
+from primacy.tasks.task import Choice
 from primacy.tasks.templates import DIRECTIVES
 
 if TYPE_CHECKING:
@@ -199,7 +200,7 @@ class _ArmRunner:
 
     @property
     def prompts(self) -> Prompts:
-        return Prompts(self.setup.prompter, self.setup.prompter, shared=self.setup.shared)
+        return Prompts(Choice(self.setup.prompter), self.setup.config, self.local.style, cached=True)
 
     @property
     def looked_at(self) -> list[Prompt]:

@@ -1,73 +1,28 @@
 """Run a fix on many items at once: gather their asks, make each call once, and count what each decision cost."""
 
+import copy
 import hashlib
 import itertools
 import json
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
 
-from primacy.data.items import Gold, Item
+from primacy.data.items import Item
 from primacy.errors import InputError, ModelError, NotApplicableError
 from primacy.experiments.fix.dispatch import Dispatcher, Wanted, by_item, is_refusal
-from primacy.experiments.fix.remedies.base import Ask, Case, Decision, Fix, Steps, taken
+from primacy.experiments.fix.prompts import Prompts
+from primacy.experiments.fix.records import baseline_of
+from primacy.experiments.fix.remedies.base import Ask, Case, Decision, Fix, Setting, Steps, taken
 from primacy.models.backends import backend_of
 from primacy.models.base import Mode, Model
 from primacy.runs.calls import Call
 from primacy.runs.config import RunConfig
-from primacy.tasks.prompt import Answer, Prompt
+from primacy.tasks.prompt import Answer
 from primacy.tasks.replies import Reader
-from primacy.tasks.templates import Prompter
-
-
-class Prompts:
-    def __init__(self, listed: Prompter, unlisted: Prompter, *, shared: bool) -> None:
-        self.listed, self._unlisted, self._shared = listed, unlisted, shared
-
-    def __call__(self, item: Item, ask: Ask) -> Prompt:
-        """The prompt's options are those asked about, in ascending number."""
-        options = sorted(ask.order)
-        if len(options) < 2 or len(set(options)) < len(options) or not set(options) <= set(range(len(item.options))):
-            raise NotApplicableError(f"it asked for the order {ask.order!r:.80}, not two or more of the item's options")
-        part = replace(item, options=tuple(item.options[option] for option in options))
-        order = tuple(map({option: place for place, option in enumerate(options)}.__getitem__, ask.order))
-        whole = ask.listed and len(options) == len(item.options)
-        try:
-            prompt = self.listed(part, order) if ask.listed else self._unlisted(part, ())
-        except InputError as error:
-            if whole:
-                raise
-            raise NotApplicableError("it shows fewer options, and the template needs them all") from error
-        if ask.listed:
-            prompt = replace(prompt, spans=self.listed.spans(part, order))
-        elif prompt.kind != "text":
-            raise NotApplicableError("a letter or number means nothing without the list: it needs --answer text")
-        if ask.last:
-            cue = prompt.text.rstrip().rfind("\n")  # a last line such as "Answer:" stays last
-            at = cue if cue > 0 and prompt.text.rstrip().endswith(":") else len(prompt.text)
-            prompt = prompt.inserted(at, f"\n{ask.last}")
-        if ask.after_list and prompt.spans:
-            line_end = prompt.text.find("\n", prompt.spans[-1][1])
-            prompt = prompt.inserted(len(prompt.text) if line_end < 0 else line_end, f"\n\n{ask.after_list}")
-        elif ask.after_list:  # the template reworks the options, so the list's end is not known
-            prompt = prompt.inserted(0, f"{ask.after_list}\n\n")
-        if ask.first:
-            prompt = prompt.inserted(0, f"{ask.first}\n\n")
-        common = _common_start(prompt, item, whole and self._shared)
-        return replace(prompt, lead="" if ask.write else prompt.lead, common=common)
-
-    def content(self, item: Item) -> str:
-        """What tells this item from others: its text, or where the template reads other columns, its whole prompt."""
-        return self.listed(item, tuple(range(len(item.options)))).text if self.listed.columns(item) else item.text
-
-
-def _common_start(prompt: Prompt, item: Item, whole_list: bool) -> int:
-    own = prompt.text.find(item.text) if item.text else -1
-    if not prompt.spans:
-        return max(own, 0)
-    own = prompt.spans[-1][1] if own < 0 else own
-    return own if whole_list else min(own, prompt.spans[0][0])
-
+from primacy.tasks.task import Task
 
 PROBES = 4  # calls that tell whether a model gives scores, before the rest are paid for
 BATCH = 2000  # items decided together, which bounds the prompts held at once
@@ -92,42 +47,50 @@ class Ruling:
     @property
     def inferred(self) -> bool:
         """Whether the only replies that give the choice do not state it."""
-        backing = [answer for answer in self.answers if taken(answer).choice == self.decision.choice]
+        backing = [answer for answer in self.answers if taken(answer).answer == self.decision.answer]
         return bool(backing) and all(answer.read == "inferred" or answer.contested for answer in backing)
 
     @property
     def status(self) -> Literal["ok", "tie", "unparsed", "error"]:
-        if self.decision.choice is None:
+        if self.decision.answer is None:
             return "error" if self.errors else "unparsed"
         return "tie" if self.decision.choice == "tie" else "ok"
 
 
 class Asker:
-    def __init__(
-        self, models: Callable[[Mode], Model], prompts: Prompts, dispatcher: Dispatcher, config: RunConfig
-    ) -> None:
-        self._models, self._prompts, self._dispatcher, self.calls = models, prompts, dispatcher, dispatcher.calls
-        self._config, self._has_scores = config, False
-        plain = models(Mode())
-        self._deterministic = backend_of(plain).deterministic
-        self._local = plain.scoring
+    def __init__(self, models: Callable[[Mode], Model], task: Task, dispatcher: Dispatcher, config: RunConfig) -> None:
+        self._models, self._config, self._dispatcher, self.calls = models, config, dispatcher, dispatcher.calls
+        self._has_scores, plain = threading.Event(), models(Mode())
+        backend = backend_of(plain)
+        self._deterministic, self._local = backend.deterministic, plain.scoring
+        self._prompts_for = partial(Prompts, config=config, style=plain.style, cached=backend.counts_tokens)
+        self.prompts = self._prompts_for(task)
         self._reader = Reader() if config.model.get("reader") == Reader().identity() else None
-
-    def case(self, item: Item, draw: int, gold: Gold = None) -> Case:
-        return Case(
-            item,
-            content=self._prompts.content(item),
-            seed=self._config.seed,
-            draw=draw,
-            shared=self._config.labels is not None,
+        self.setting = Setting(
+            seed=config.seed,
+            shipped=baseline_of(config) == "shipped",
+            shared=config.labels is not None,
             local=self._local,
-            ties=self._config.ties_offered,
-            gold=gold,
+            ties=config.ties_offered,
         )
+
+    def through(self, dispatcher: Dispatcher, task: Task | None = None) -> "Asker":
+        """The same with calls of its own, and so fit for another thread; and for other requests, with their task."""
+        other = copy.copy(self)
+        other._dispatcher, other.calls = dispatcher, dispatcher.calls
+        other.prompts = self._prompts_for(task) if task else self.prompts
+        return other
+
+    def case(self, item: Item, draw: int, *, graded: bool = False) -> Case:
+        content, descriptions = self.prompts.content(item), self.prompts.descriptions(item)
+        return Case(item, self.setting, content=content, descriptions=descriptions, draw=draw, graded=graded)
+
+    def wanted(self, case: Case, ask: Ask) -> Wanted:
+        return Wanted(case._item, ask, self.prompts(case._item, ask), self.prompts.task)
 
     def works(self, item: Item) -> bool:
         """Whether a plain call, made afresh, gets an answer."""
-        prompt = self._prompts(item, Ask(self.case(item, 0).order))
+        prompt = self.prompts(item, Ask(self.case(item, 0).order))
         try:
             return all(answer.status != "error" for _, answer in self._models(Mode()).answer([prompt]))
         except ModelError:
@@ -142,7 +105,7 @@ class Asker:
             return answers
 
         try:
-            return fix.fit([self.case(item, draw, item.gold) for item in items], ask)
+            return fix.fit([self.case(item, draw, graded=True) for item in items], ask)
         except NotApplicableError as error:
             if errors:  # it may have given up for want of those answers
                 raise failure(errors, f"{fix.name} could not be fitted, as {len(errors):,} calls") from error
@@ -165,26 +128,28 @@ class Asker:
             calls = iter(self._call([(cases[at], ask) for at, asks in waiting.items() for ask in asks], watched))
             replies = {at: [_charge(outcomes[at], next(calls)) for _ in asks] for at, asks in waiting.items()}
         for case, outcome in zip(cases, outcomes, strict=True):
-            if outcome.decision.choice not in (None, "tie", *range(len(case.options))):
-                raise InputError(f"The fix {fix.name} chose {outcome.decision.choice!r}, which is no option's number.")
+            decision = outcome.decision
+            for choice in (decision.choice, *(decision.choices or ())):
+                if choice not in (None, "tie") and choice not in range(len(case.options)):
+                    raise InputError(f"The fix {fix.name} chose {choice!r}, which is no option's number.")
         return outcomes
 
     def _call(self, asks: Sequence[tuple[Case, Ask]], watched: bool) -> list[Call]:
         keys, wanted = [], dict[str, Wanted]()
         for case, ask in asks:
-            prompt = self._prompts(case._item, ask)
+            prompt, mode = (call := self.wanted(case, ask)).prompt, _mode(ask)
             parts: list[object] = [case._item.id, prompt.text, prompt.lead, prompt.answers, sorted(ask.order)]
-            parts.append(_mode(ask) if ask.edits else _mode(ask)[:-1])  # as stored calls were keyed
+            parts.append(mode[: 6 if ask.depth else 5 if ask.edits else 4])  # as stored calls were keyed
             if not self._deterministic:  # given the first draw's replies, the second would hide the model's noise
                 parts.append(case.draw)
             keys.append(hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24])
-            wanted[keys[-1]] = Wanted(case._item, ask, prompt)
+            wanted[keys[-1]] = call
         new = (key for key in wanted if key not in self.calls.done)
         # Prompts that start alike go together.
         ranked = sorted(new, key=lambda key: (repr(_mode(wanted[key].ask)), wanted[key].prompt.text))
         for mode, group in itertools.groupby(ranked, key=lambda key: _mode(wanted[key].ask)):
             batch = list(group)
-            if mode.scores and not (self._has_scores or self._local):
+            if mode.scores and not (self._has_scores.is_set() or self._local):
                 probes, batch = batch[:PROBES], batch[PROBES:]
                 self._dispatcher.make(self._models(mode), {key: wanted[key] for key in probes}, watched=watched)
                 self._check_scores(probes)
@@ -195,8 +160,9 @@ class Asker:
     def _check_scores(self, keys: list[str]) -> None:
         """A model that has ever given scores gives them; a reply that then lacks them is just no answer."""
         answers = [answer for key in keys if (answer := self.calls.get(key).answer).status in ("ok", "tie")]
-        self._has_scores |= any(answer.logprobs for answer in answers)
-        if len(answers) >= PROBES and not self._has_scores:
+        if any(answer.logprobs for answer in answers):
+            self._has_scores.set()
+        if len(answers) >= PROBES and not self._has_scores.is_set():
             raise NotApplicableError("it needs every option's log-probability, which this model does not give")
 
     def _with_reading(self, call: Call, wanted: Wanted) -> Call:
@@ -205,7 +171,9 @@ class Asker:
         if answer.read or answer.logprobs or not (self._reader and answer.reply and answer.status in ("ok", "tie")):
             return call
         again = by_item(self._reader.read(answer.reply, wanted.prompt), wanted)
-        return call._replace(answer=replace(answer, read=again.read if taken(again) == taken(answer) else "inferred"))
+        return call._replace(
+            answer=replace(answer, read=again.read if taken(again).answer == taken(answer).answer else "inferred")
+        )
 
 
 def failure(errors: Sequence[str], which: str) -> ModelError:
@@ -234,4 +202,4 @@ def _charge(outcome: Ruling, call: Call) -> Answer:
 
 
 def _mode(ask: Ask) -> Mode:
-    return Mode(scores=ask.scores, write=ask.write, attention=ask.attention, unlisted=not ask.listed, edits=ask.edits)
+    return Mode(ask.scores, ask.write, ask.attention, not ask.listed, ask.edits, ask.depth)

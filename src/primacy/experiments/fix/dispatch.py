@@ -2,12 +2,15 @@
 
 import logging
 import re
+import statistics
 import time
 from collections import Counter
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
+
+import numpy as np
 
 from primacy.data.items import Item
 from primacy.errors import ModelChangedError, ModelError, NotApplicableError
@@ -16,8 +19,10 @@ from primacy.models.backends import backend_of
 from primacy.models.base import Model
 from primacy.models.hosted.openai import check_scorable
 from primacy.runs.calls import Call, Calls
+from primacy.runs.dry_run import DryRun
 from primacy.runs.trials import Watch
-from primacy.tasks.prompt import Answer, Prompt
+from primacy.tasks.prompt import Answer, Prompt, packed_state
+from primacy.tasks.task import Task
 
 log = logging.getLogger("primacy")
 
@@ -31,6 +36,7 @@ class Wanted(NamedTuple):
     item: Item
     ask: Ask
     prompt: Prompt
+    task: Task
 
 
 class Dispatcher:
@@ -46,7 +52,7 @@ class Dispatcher:
             return
         with closing(self._answers(model, wanted)) as answers:
             for key, answer, seconds in answers:
-                item, ask, prompt = wanted[key]
+                item, ask, prompt, _ = wanted[key]
                 self.calls.add(
                     Call(key, item.id, ask.order, by_item(answer, wanted[key]), model.cost(prompt, answer), seconds)
                 )
@@ -56,7 +62,7 @@ class Dispatcher:
             self.calls.add(self.calls.failed[key])
 
     def _fitting(self, model: Model, wanted: dict[str, Wanted]) -> dict[str, Wanted]:
-        for key, (item, ask, prompt) in wanted.items():
+        for key, (item, ask, prompt, _) in wanted.items():
             if reason := model.unfit(prompt):
                 if self._strict:
                     raise NotApplicableError(f"on item {item.id}, {reason}")
@@ -108,10 +114,18 @@ def is_refusal(error: str | None) -> bool:
 
 def by_item(answer: Answer, wanted: Wanted) -> Answer:
     """The answer with the item's own numbers for the options."""
+    if wanted.ask.depth:
+        return answer
+    if (outcome := wanted.task.outcome(wanted.item, answer)).label is not None:
+        return replace(answer, status="ok", choice=None, logprobs=None, label=outcome.label, read=outcome.read)
     options, logprobs = sorted(wanted.ask.order), None
+    if len(options) == len(wanted.item.options):
+        return answer
     if answer.logprobs is not None:
         logprobs = tuple(map(dict(zip(options, answer.logprobs, strict=True)).get, range(len(wanted.item.options))))
-    return replace(answer, choice=None if answer.choice is None else options[answer.choice], logprobs=logprobs)
+    choices = answer.choices and tuple(options[option] for option in answer.choices)
+    choice = None if answer.choice is None else options[answer.choice]
+    return replace(answer, choice=choice, choices=choices, logprobs=logprobs)
 
 
 class Rehearsal(Dispatcher):
@@ -123,18 +137,35 @@ class Rehearsal(Dispatcher):
         self.first: Prompt | None = None
         self.count = self.tokens = 0
 
+    def planned(self, model: Model, items: int, some: Sequence[Item]) -> DryRun:
+        return DryRun(
+            prompt=model.shown(self.first) if self.first else "",
+            items=items,
+            calls=self.count,
+            prompt_tokens=self.tokens,
+            tokens_exact=backend_of(model).counts_tokens,
+            options=statistics.mode(len(item.options) for item in some),
+        ).remarking("That is about the most that it can take: it counts on no fix being dropped or stopping early.")
+
     def _stream(self, model: Model, wanted: dict[str, Wanted]) -> Generator[tuple[str, Answer, float], None, None]:
         needs_marks = model.identity().get("logprobs")
-        for key, (_, ask, prompt) in wanted.items():
+        for key, (_, ask, prompt, _) in wanted.items():
             if needs_marks:
                 check_scorable(prompt)
             self.first = self.first or prompt
             self.count, self.tokens = self.count + 1, self.tokens + self._length(prompt)
-            choice = sorted(ask.order).index(ask.order[0])
-            scores = tuple(-1.0 if option == choice else -1.01 for option in range(len(ask.order)))
-            reply = prompt.answers[choice]
-            yield (
-                key,
-                Answer(status="ok", choice=choice, logprobs=scores if ask.scores else None, reply=reply, read="exact"),
-                0.0,
-            )
+            yield key, self._answer(ask, prompt), 0.0
+
+    def _answer(self, ask: Ask, prompt: Prompt) -> Answer:
+        if ask.depth:
+            return Answer(status="ok", state=packed_state(np.array([self.count % 7, 1.0])))
+        shown = [place % len(prompt.answers) for place in np.argsort(np.argsort(ask.order)).tolist()]
+        scores = tuple(-1.0 if option == shown[0] else -1.01 for option in range(len(prompt.answers)))
+        return Answer(
+            status="ok",
+            choice=None if prompt.form == "options" else shown[0],
+            choices={"options": (shown[0],), "ranking": tuple(shown)}.get(prompt.form),
+            logprobs=scores if ask.scores else None,
+            reply=prompt.answers[shown[0]],
+            read="exact",
+        )

@@ -2,18 +2,19 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, InstanceOf, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, InstanceOf, PositiveFloat, PositiveInt
 
 from primacy.data.config_files import comma_list
-from primacy.experiments.audit.options import TaskOptions
+from primacy.experiments.audit.options import AnyTaskOptions
 from primacy.experiments.fix.remedies.base import Fix
+from primacy.models.embedding import DEFAULT_ENCODER
 from primacy.models.options import ChooserOptions
 from primacy.options import Flag
 from primacy.tasks.options import SampleOptions
 
 
-class FixOptions(TaskOptions, SampleOptions, ChooserOptions):
-    """Try the remedies for position bias, rank them on held-out items, and save the best for `predict`.
+class FixOptions(AnyTaskOptions, SampleOptions, ChooserOptions):
+    """Try the remedies for position bias, rank them against your own order on held-out items, and save the best.
 
     The same command again resumes the contest. In Python, the fixes may include instances of your own `Fix` classes.
     """
@@ -26,3 +27,11 @@ class FixOptions(TaskOptions, SampleOptions, ChooserOptions):
     budget: Annotated[PositiveFloat | None, Flag("X", "The most that a fix may cost, in plain calls.")] = None
     max_calls: Annotated[PositiveInt | None, Flag("N", "Stop the contest rather than pass N calls in all.")] = None
     held_out: Annotated[PositiveInt | None, Flag("N", "Items kept for the report. Default: half.")] = None
+    max_error: Annotated[
+        float | None,
+        Field(gt=0, lt=1),
+        Flag("X", "Save a fix that abstains, so that at most X of its answers are wrong."),
+    ] = None
+    encoder: Annotated[
+        str, Flag("MODEL", "The sentence encoder of the embedding fixes: a Hub id or a folder.", reads=True)
+    ] = DEFAULT_ENCODER

@@ -6,9 +6,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from primacy.experiments.audit.examples import trial_row
-from primacy.experiments.fix.summary import ContestSummary, Decided, Standing
+from primacy.experiments.fix.records import Decided
+from primacy.experiments.fix.summary import ContestSummary, Standing
 from primacy.experiments.kernel import Rows
-from primacy.render.blocks import Block, Cell, Chart, ExamplesLink, Page, Section, Table, cell
+from primacy.render.blocks import Block, Cell, Chart, ExamplesLink, Page, Section, Table, cell, quoted
 from primacy.render.charts import BLUE, GREY, RUST, Axis
 from primacy.render.scatter import NamedPoint, scatter_chart
 from primacy.render.text import count, nats, one_line, percent, points
@@ -20,21 +21,22 @@ if TYPE_CHECKING:
     from altair import LayerChart
 
 NAME_LENGTH = 24
+_OF_TASKS = ("choices", "label", "target")
 _METHOD = [
     (
         "Three parts",
         "Fixes were fitted on the first part of the items and raced on the second, where clear losers were dropped. "
-        "The nominee is the cheapest of those within a standard error of the best. The held-out items can confirm or "
-        "reject it, and choose nothing.",
+        "A fix that learns takes more items for its fit, and is not raced on those. The nominee is the cheapest of "
+        "those near the best. The held-out items can confirm or reject it, and choose nothing.",
     ),
     (
         "Flips",
-        "Each fix was run twice, the second time with a fresh draw of its own orders, so that merely sorting the "
-        "options earns nothing. No answer counts as wrong, and as a flip.",
+        "Each fix was run as it would ship, and again in other orders, so that merely keeping to one order "
+        "earns nothing. No answer counts as wrong, and as a flip.",
     ),
     (
         "SPEM",
-        "This measure of slot bias goes by the slot that the final choice has in the plain call's order, less what "
+        "This measure of slot bias goes by the slot that the final choice has in a shuffled plain call, less what "
         "chance alone would score. It is left out for a fix that sorts the options.",
     ),
     (
@@ -51,8 +53,8 @@ def page_of(folder: RunFolder, summary: ContestSummary) -> Page:
     not_tried = {fix.reason: ", ".join(other.name for other in unused if other.reason == fix.reason) for fix in unused}
     reasons = [f"Not tried, {names}: {reason}" for reason, names in not_tried.items()]
     caption = (
-        "Held-out accuracy with its 95% interval. The line joins the frontier: the fixes that no other beats on both "
-        "counts. Those dropped early stand at their paired change from one plain call."
+        f"Held-out {summary.measure} with its 95% interval. The line joins those that none beats on both counts."
+        + " Those dropped early stand at their paired change from one plain call." * (summary.baseline == "shuffled")
     )
     return Page(
         config=config,
@@ -71,8 +73,9 @@ def page_of(folder: RunFolder, summary: ContestSummary) -> Page:
         notes=config.notes,
         private_notes=reasons,  # one can quote a service's message, and that an item
         sections=[
-            Section("What does accuracy cost?", [Chart(partial(frontier_chart, summary), caption)]),
+            Section(f"What does {summary.measure} cost?", [Chart(partial(frontier_chart, summary), caption)]),
             Section("How did each fix do?", list(_standings(summary))),
+            Section("When should it abstain?", list(_abstention(summary))),
             Section("Slot bias and cost in detail", list(_details(summary))),
             Section("The fixes", list(_descriptions(summary))),
         ],
@@ -85,7 +88,7 @@ def rows_of(folder: RunFolder, summary: ContestSummary) -> Rows:
     config = folder.config()
     run = Run(config=config, items=folder.items(config) or {}, records=[])
     for made in folder.lines(TRIALS, Decided.model_validate):
-        record = Record(item=made.item, order=made.order, choice=made.choice, gold=made.gold, status=made.status)
+        record = Record(**made.model_dump(include={"item", "order", "choice", "gold", "status", *_OF_TASKS}))
         trial = {
             name: value for name, value in trial_row(run, record).items() if name not in ("repeat", "shipped", "reply")
         }
@@ -94,6 +97,10 @@ def rows_of(folder: RunFolder, summary: ContestSummary) -> Rows:
             | trial
             | made.model_dump(include={"calls", "tokens", "seconds"})
         )
+
+
+def _heading(summary: ContestSummary) -> str:
+    return "Accuracy" if summary.measure == "accuracy" else summary.measure
 
 
 def _outcome(standing: Standing, summary: ContestSummary) -> str:
@@ -114,12 +121,16 @@ def _table(summary: ContestSummary, columns: dict[str, Callable[[Standing], Cell
 
 
 def _standings(summary: ContestSummary) -> Iterator[Block]:
-    yield "On held-out items, with 95% intervals. Changes are in points from none. Cost is in plain calls."
+    measure, own = _heading(summary), summary.baseline == "shipped"
+    items = f"the same {summary.fixes[0].items:,} held-out items" if own else "held-out items"
+    baseline = "your own order" if own else "a shuffled order"
+    yield f"On {items}, with 95% intervals. Changes are in points from none, {baseline}. Cost is in plain calls."
     yield _table(
         summary,
-        {
-            "Items": lambda fix: Cell(f"{fix.items:,}"),
-            "Accuracy change": lambda fix: cell(fix.accuracy_change, points),
+        ({} if own else {"Items": lambda fix: Cell(f"{fix.items:,}")})
+        | {
+            f"{measure} change": lambda fix: cell(fix.accuracy_change, points),
+            "Flips": lambda fix: cell(fix.flip_rate),
             "Cost": lambda fix: Cell(f"{fix.cost:.2f}"),
             "Outcome": lambda fix: Cell(_outcome(fix, summary)),
         },
@@ -128,12 +139,27 @@ def _standings(summary: ContestSummary) -> Iterator[Block]:
     yield _table(
         summary,
         {
-            "Accuracy": lambda fix: cell(fix.accuracy),
-            "Flips": lambda fix: cell(fix.flip_rate),
+            measure: lambda fix: cell(fix.accuracy),
             "Flips change": lambda fix: cell(fix.flip_rate_change, points),
             "No answer": lambda fix: Cell(percent(fix.unanswered)),
+            f"Answered at {summary.fixes[0].abstention.max_error:.0%} wrong": lambda fix: cell(fix.abstention.answered),
         },
     )
+
+
+def _abstention(summary: ContestSummary) -> Iterator[Block]:
+    yield (
+        f"By keeping silent where it is least sure, {summary.recommended} can hold its errors under a limit. Each "
+        "threshold was fitted on the held-out items, with a margin for 95% certainty. --max-error saves one."
+    )
+    rows = [[Cell(percent(each.max_error)), cell(each.answered), cell(each.error)] for each in summary.abstention]
+    yield Table(("Most wrong", "Items answered", "Of those, wrong"), rows, printed=summary.max_error is not None)
+    if calibration := summary.calibration:
+        yield f"Its confidence is off by {quoted(calibration.error)} on average, for items that its curve had not seen."
+        rows = [
+            [Cell(percent(each.confidence)), cell(each.right), Cell(f"{each.items:,}")] for each in calibration.bins
+        ]
+        yield Table(("Confidence", "Right", "Items"), rows)
 
 
 def _details(summary: ContestSummary) -> Iterator[Block]:
@@ -156,19 +182,26 @@ def _details(summary: ContestSummary) -> Iterator[Block]:
 
 def _descriptions(summary: ContestSummary) -> Iterator[Block]:
     for fix in summary.fixes:
-        yield ": ".join(filter(None, (fix.name, fix.about))) + "." + f" Dropped, as {fix.dropped}." * bool(fix.dropped)
+        fitted = f" Fitted on {fix.fitting_items:,} items." if fix.fitting_items else ""
+        dropped = f" Dropped, as {fix.dropped}." if fix.dropped else ""
+        yield ": ".join(filter(None, (fix.name, fix.about))) + "." + fitted + dropped
+    for reason in dict.fromkeys(fix.reason for fix in summary.dropped):
+        names = ", ".join(fix.name for fix in summary.dropped if fix.reason == reason)
+        yield f"Not measured on the held-out items, {names}: {reason}."
     if summary.not_applicable:
         yield f"Not tried: {', '.join(fix.name for fix in summary.not_applicable)}."
         yield ExamplesLink("the reasons")
 
 
 def frontier_chart(summary: ContestSummary, width: int) -> "LayerChart":
-    """A dropped fix stands at its paired change from `none`, since it was measured on only some of the items."""
-    base = next(fix.accuracy.value for fix in summary.fixes if fix.name == "none")
+    """In format 1 a dropped fix stands at its paired change from `none`, as it was measured on only some items."""
+    base = summary.standing("none").accuracy.value
 
     def point(fix: Standing) -> NamedPoint:
         value = max(base + fix.accuracy_change.value, 0) if fix.accuracy_change else base
-        ends = (value, value) if fix.dropped else (fix.accuracy.low, fix.accuracy.high)
+        ends = (
+            (value, value) if fix.dropped and summary.baseline == "shuffled" else (fix.accuracy.low, fix.accuracy.high)
+        )
         group = "recommended" if fix.name == summary.recommended else "dropped early" if fix.dropped else "others"
         return NamedPoint(
             one_line(fix.name, NAME_LENGTH), fix.cost, Estimate(value=value, low=ends[0], high=ends[1]), group
@@ -178,7 +211,7 @@ def frontier_chart(summary: ContestSummary, width: int) -> "LayerChart":
         (fix for fix in summary.fixes if fix.cost > 0),
         key=lambda fix: (fix.name != summary.recommended, bool(fix.dropped)),
     )
-    axes = Axis("Cost, in plain calls", "~g", log=True), Axis("Accuracy")
+    axes = Axis("Cost, in plain calls", "~g", log=True), Axis(_heading(summary))
     colours = {"recommended": RUST, "others": BLUE, "dropped early": GREY}
     frontier = [point(fix) for fix in paid if fix.frontier]
     return scatter_chart(list(map(point, paid)), *axes, width, joined=frontier, colours=colours)

@@ -1,33 +1,40 @@
-"""Apply a saved fix to a file, storing each call so that an interruption loses none."""
+"""Apply a saved fix to a file, storing each call so that an interruption loses none.
 
+A large file is taken in parts. Once a part is done its predictions are stored and its calls are not, so neither memory
+nor the time to resume grows with the file.
+"""
+
+import itertools
 import json
 import logging
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from primacy.data.items import Dataset, Item, fingerprint
+from primacy.data.items import REQUEST, Item, fingerprint_of
 from primacy.errors import InputError, ModelError
 from primacy.experiments.audit.setup import announce_data
 from primacy.experiments.fix.asker import Asker
 from primacy.experiments.fix.dispatch import Dispatcher, Rehearsal
-from primacy.experiments.fix.predictor import Prediction, Predictor, load_fix, rehearsed
+from primacy.experiments.fix.inputs import Batch, batches
+from primacy.experiments.fix.predictor import Prediction, Predictor, load_fix
 from primacy.experiments.fix.remedies.base import Fix
-from primacy.experiments.kernel import Command, Listing
+from primacy.experiments.kernel import Command, Stream
 from primacy.models.options import ChooserOptions
 from primacy.options import CallingOptions, Flag
-from primacy.render.export import csv_lines, write_csv
+from primacy.render.export import json_lines, write_csv
 from primacy.render.terminal import calls_progress
-from primacy.runs.calls import Calls
+from primacy.runs.calls import CALL_LINES, Calls
 from primacy.runs.config import RunConfig, versions_for
 from primacy.runs.dry_run import DryRun
-from primacy.runs.files import replace_file
-from primacy.runs.folder import SERVED, RunFolder
+from primacy.runs.files import read_lines, write_file
+from primacy.runs.folder import CALLS, SERVED, RunFolder
 from primacy.runs.lifecycle import check_output, ended, folders_for, inputs_among, open_run
 from primacy.tasks.options import Data, ItemOptions
 from primacy.tasks.templates import Prompter
@@ -52,7 +59,7 @@ class PredictOptions(ItemOptions, ChooserOptions, CallingOptions):
     kinds: Sequence[type[Fix]] = ()  # the classes of the user's own fixes
 
 
-def _predict(options: PredictOptions) -> Listing[Prediction] | DryRun:
+def _predict(options: PredictOptions) -> Stream[Prediction] | DryRun:
     given = {name: value for name, value in options if name in options.model_fields_set}
     reading = {name: given[name] for name in given.keys() & ItemOptions.model_fields.keys() - {"labels"}}
     loading = {
@@ -62,51 +69,59 @@ def _predict(options: PredictOptions) -> Listing[Prediction] | DryRun:
     if isinstance(options.fix, Predictor) and loading:
         raise InputError(f"This fix is loaded already. Give {next(iter(loading))} to load_fix instead.")
     predictor = options.fix if isinstance(options.fix, Predictor) else load_fix(options.fix, **loading)
-    dataset = predictor.read(options.data, reading)
-    announce_data(dataset)
-    inputs = [options.data, options.data_dir, *predictor.files]
-    config = _config(predictor, dataset, inputs)
+    read, inputs = partial(batches, predictor.saved, options.data, reading), [options.data, options.data_dir]
+    if isinstance(options.data, Iterator):  # it can be read only once
+        read = list(read()).__iter__
+    config, count = _config(predictor, read(), inputs := [*inputs, *predictor.files])
     if out:
         check_destination(out, config, predictor.saved.config)
     if options.dry_run:
-        rehearsal = Rehearsal(predictor.model.length, strict=False)
-        list(predictor.apply(predictor.asker(rehearsal), dataset.items, watched=False))
-        return rehearsed(rehearsal, predictor.model, dataset.items)
+        asker = predictor.asker(rehearsal := Rehearsal(predictor.model.length, strict=False))
+        for dataset, task in read():
+            list(predictor.apply(asker.through(rehearsal, task), dataset.items, watched=False))
+        return rehearsal.planned(predictor.model, count, dataset.items)
 
     folder, calls = _folder(config, out), Calls()
     with open_run(folder, config, inputs), calls_progress(calls, show=options.progress) as announce:
-        log.info(f"{predictor.name} on {len(dataset.items):,} items; the calls are in {folder.path}")
+        log.info(f"{predictor.name} on {count:,} items; the calls are in {folder.path}")
         announce(predictor.name)
-        asker = predictor.asker(Dispatcher(calls, strict=False))
-        found = _predictions(predictor, asker, dataset.items, partial(calls.completed, folder))
+        found = _predictions(predictor, read(), folder, calls)
+        failed = sum(prediction.status == "error" for prediction in found())
         if out:
-            _write(found, out, folder)
+            _write(map(predictor.row, found()), out, folder, is_whole=not failed)
     before, now = (run.observed.get(SERVED) for run in (predictor.saved.config, folder.config()))
     if before and now and before != now:
         log.warning(f"The fix was fitted on {before}, and {now} answered. Its gain and its confidences may not hold.")
-    return _listing(found, printed=out is None)
+    failure = ModelError(f"{failed:,} of {count:,} rows failed, and have the status error. Run those again.")
+    return Stream(found, predictor.row, printed=out is None, failure=failure if failed else None)
 
 
-def _listing(predictions: list[Prediction], *, printed: bool) -> Listing[Prediction]:
-    rows, failure = list(map(asdict, predictions)), None
-    if failed := sum(prediction.status == "error" for prediction in predictions):
-        failure = ModelError(f"{failed:,} of {len(rows):,} rows failed, and have the status error. Run those again.")
-    text = "\n".join(line.removesuffix("\r\n") for line in csv_lines(rows)) if printed else ""
-    return Listing(predictions, text=text, stored=rows, failure=failure)
+def _config(predictor: Predictor, parts: Iterator[Batch], inputs: list[object]) -> tuple[RunConfig, int]:
+    """It reads every row, so that a faulty one is found before any call. Also gives the number of items."""
+    fitted, first, counts, skipped = predictor.saved.config, next(parts).dataset, list[int](), Counter[str]()
 
+    def items() -> Iterator[Item]:
+        for dataset in itertools.chain([first], (part.dataset for part in parts)):
+            counts.append(len(dataset.items))
+            skipped.update(dataset.skipped)
+            yield from dataset.items
 
-def _config(predictor: Predictor, dataset: Dataset, inputs: list[object]) -> RunConfig:
-    fitted = predictor.saved.config
-    return RunConfig(
+    columns = [REQUEST] if REQUEST in first.items[0].row and predictor.saved.task.vary else []
+    data_hash = fingerprint_of(items(), columns or Prompter(fitted.template or "").columns(first.items[0]))
+    announce_data(replace(first, skipped=skipped), sum(counts))
+    weights = {"weights": predictor.saved.weights} if predictor.saved.weights else {}
+    threshold = {"least_support": predictor.saved.least_support} if predictor.saved.max_error else {}
+    config = RunConfig(
         **fitted.model_dump(include={"labels", "judge", "template", "lead", "answer", "seed"}),
         command="predict",
-        data=dataset.name,
-        data_hash=fingerprint(dataset, Prompter(fitted.template or "").columns(dataset.items[0])),
+        data=first.name,
+        data_hash=data_hash,
         model=predictor.model.identity(),
-        settings={"fix": predictor.saved.fields, **fitted.settings},
+        settings={"fix": predictor.saved.fields, **weights, **threshold, **fitted.settings},
         versions=versions_for(predictor.model),
         inputs=inputs_among(inputs),
     )
+    return config, sum(counts)
 
 
 def _folder(config: RunConfig, out: Path | None) -> RunFolder:
@@ -116,6 +131,31 @@ def _folder(config: RunConfig, out: Path | None) -> RunFolder:
 
 
 def _predictions(
+    predictor: Predictor, parts: Iterator[Batch], folder: RunFolder, calls: Calls
+) -> Callable[[], Iterator[Prediction]]:
+    """Gives a function that goes through them all. The last part's stay as calls, and its failed ones are retried."""
+    asker, stored, last = predictor.asker(dispatcher := Dispatcher(calls, strict=False)), list[Path](), []
+    for part, following in itertools.pairwise(itertools.chain(parts, [None])):
+        assert part
+        stored += [folder.path / "parts" / f"{len(stored):06}.jsonl"] * bool(following)
+        if following and stored[-1].exists():
+            continue
+        asking, items = asker.through(dispatcher, part.task), part.dataset.items
+        last = _part(predictor, asking, items, partial(calls.completed, folder))
+        if following:
+            write_file(stored[-1], (json.dumps(vars(prediction)) + "\n" for prediction in last))
+            done = {item.id for item in items}
+            folder.write(
+                CALLS, (CALL_LINES.line(c) for c in folder.lines(CALLS, CALL_LINES.parse) if c.item not in done)
+            )
+
+    def parse(line: dict[str, Any]) -> Prediction:
+        return Prediction(**{name: tuple(value) if type(value) is list else value for name, value in line.items()})
+
+    return lambda: itertools.chain(*(read_lines(path, parse) for path in stored), last)
+
+
+def _part(
     predictor: Predictor, asker: Asker, items: list[Item], completed: Callable[[Callable[[], None]], None]
 ) -> list[Prediction]:
     found: dict[str, Prediction] = {}
@@ -134,11 +174,14 @@ def _predictions(
     return [found[item.id] for item in items]
 
 
-def _write(found: list[Prediction], out: Path, folder: RunFolder) -> None:
-    if out.exists() and any(row.status == "error" for row in found):
+def _write(rows: Iterable[dict[str, Any]], out: Path, folder: RunFolder, *, is_whole: bool) -> None:
+    if out.exists() and not is_whole:
         log.warning(f"Some rows failed, so {out} is left as it was.")
         out = folder.path / f"predictions{out.suffix}"
-    write_predictions(found, out)
+    if out.suffix.lower() == ".csv":
+        write_csv(rows, out)
+    else:
+        write_file(out, json_lines(rows) if out.suffix.lower() == ".json" else (json.dumps(row) + "\n" for row in rows))
     log.info(f"Predictions: {out}")
 
 
@@ -157,16 +200,6 @@ def check_destination(out: Path, own: RunConfig, contest: RunConfig) -> None:
     """A contest that has moved knows its data only by name, which earlier predictions may share."""
     check_output(out, own.model_copy(update={"data": ""}))
     check_output(out, contest.model_copy(update={"data": ""}) if _holds_json_predictions(out) else contest)
-
-
-def write_predictions(predictions: Sequence[Prediction], out: Path) -> None:
-    rows = map(asdict, predictions)
-    if out.suffix.lower() == ".csv":
-        write_csv(rows, out)
-    elif out.suffix.lower() == ".json":
-        replace_file(out, [json.dumps(list(rows), indent=2), "\n"])
-    else:
-        replace_file(out, (json.dumps(row) + "\n" for row in rows))
 
 
 def _holds_json_predictions(path: Path) -> bool:

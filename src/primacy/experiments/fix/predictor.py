@@ -1,165 +1,70 @@
-"""A saved fix: `fix.json`, and the predictor that applies it with its model."""
+"""A saved fix with its model, as an application calls it: from threads, from async code, or in another process."""
 
-import json
+import asyncio
+import contextvars
 import os
-import statistics
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, dataclass
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, overload
 
-from pydantic import JsonValue, ValidationError
+from pydantic import JsonValue
 from scipy import special
 
 from primacy.attention.edits import functions_in
-from primacy.data.items import Dataset, Item
+from primacy.data.items import Item
 from primacy.data.labels import read_labels
-from primacy.data.loader import load_dataset
 from primacy.errors import InputError
-from primacy.experiments.audit.setup import prompter_for
-from primacy.experiments.fix.asker import Asker, Prompts, Ruling
-from primacy.experiments.fix.dispatch import Dispatcher, Rehearsal
-from primacy.experiments.fix.remedies import kinds
+from primacy.experiments.fix import wrapping
+from primacy.experiments.fix.asker import Asker, Ruling
+from primacy.experiments.fix.dispatch import Dispatcher
+from primacy.experiments.fix.inputs import given_directly
+from primacy.experiments.fix.prompts import task_name
 from primacy.experiments.fix.remedies.base import Fix
-from primacy.models.backends import backend_of, open_model, variants
-from primacy.models.base import Mode, Model
+from primacy.experiments.fix.saved import SavedFix, read_fix
+from primacy.models.backends import Portable, open_model, variants
+from primacy.models.base import MAX_CONCURRENCY, Answers, Model
+from primacy.models.function import CALLERS_LOOP
 from primacy.models.options import ChooserOptions
 from primacy.models.trust import check_server
 from primacy.render.terminal import calls_progress
 from primacy.runs.calls import Calls
-from primacy.runs.config import RunConfig
-from primacy.runs.dry_run import DryRun
-from primacy.runs.folder import CALLS, CONTEST, FIX, differences
-from primacy.stats.intervals import Frozen
+from primacy.runs.folder import CALLS, CONTEST, FIX, WEIGHTS, differences
+from primacy.tasks.prompt import Prompt
+from primacy.tasks.replies import Reader
 
-# `fix.json`: all that is needed to apply a fix again. It holds no key, no code and no item.
-
-FIX_FORMAT = 2
-MAX_BYTES = 64 * 2**20
-# What it keeps of the model's settings: those that can change an answer, and never a server or trust.
-KEPT = (
-    "system",
-    "max_tokens",
-    "chat",
-    "normalise",
-    "generate",
-    "revision",
-    "dtype",
-    "temperature",
-    "edit",
-    "reader",
-    "param",
-)
-
-
-class Confidence(Frozen):
-    """The chance of being right, as a logistic curve in the fix's support for its choice."""
-
-    intercept: float
-    slope: float
-
-
-class SavedFix(Frozen):
-    format: int = FIX_FORMAT
-    kind: str  # the fix's class
-    fields: dict[str, JsonValue]
-    confidence: Confidence
-    model: str | None  # what to open; None for a function or a model in memory
-    settings: dict[str, JsonValue]  # for that model
-    config: RunConfig  # the contest's: labels, prompts, seed, and the model's identity
-
-    def settings_for(self, model: object) -> dict[str, JsonValue]:
-        """The saved settings that can apply to this model, which may be another."""
-        backend = backend_of(model)
-        if not backend.stored(self.config.model):  # only the reader carries over, and only to a model that writes
-            return {
-                name: value for name, value in self.settings.items() if name == "reader" and not backend.counts_tokens
-            }
-        applying = set(KEPT).intersection(backend.settings) - {"revision" if model != self.model else ""}
-        return {name: value for name, value in self.settings.items() if name in applying}
-
-    def fix(self, own: Sequence[type[Fix]] = ()) -> Fix:
-        classes = kinds() | {kind.__name__: kind for kind in own}
-        if self.kind not in classes:
-            raise InputError(
-                f"This fix is of your own class {self.kind}. Load it with load_fix(..., kinds=[{self.kind}])."
-            )
-        try:
-            return classes[self.kind].model_validate(self.fields)
-        except ValidationError as error:
-            raise InputError(
-                f"The saved fields do not fit {self.kind}: {error.errors()[0]['msg']}. Fit it again."
-            ) from error
-
-
-def read_fix(path: Path) -> SavedFix:
-    """From a contest's folder, or from the file itself."""
-    path = path / FIX if path.is_dir() else path
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, so it is no saved fix. Check --fix.")
-        stored = json.loads(path.read_bytes())
-        if stored["format"] > FIX_FORMAT:
-            raise InputError(f"{path} is in format {stored['format']}, from a later primacy. Upgrade primacy.")
-        return SavedFix.model_validate(stored)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Give the folder that `primacy fix` wrote.") from error
-    except (json.JSONDecodeError, UnicodeError, ValidationError, KeyError, TypeError, RecursionError) as error:
-        raise InputError(f"{path} is damaged, or no saved fix. Run `primacy fix` again to write it.") from error
+BATCH = 128  # items decided together
 
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
     item: str  # the row's id, else its number
     text: str
-    option: str | None  # None unless the status is ok
+    option: str | None  # None unless the status is ok. For few-shot examples, the label; for a ranking, the best
     choice: int | None  # that option's number
     confidence: float | None  # the chance that it is right, as measured in the contest
-    status: str  # ok, tie, unparsed or error
-
-
-BATCH = 128  # items decided together
-
-
-def asker_for(config: RunConfig, models: Callable[[Mode], Model], dispatcher: Dispatcher) -> Asker:
-    style, shared = models(Mode()).style, config.labels is not None
-    template, lead = config.unlisted or (config.template, config.lead)
-    unlisted = config.model_copy(update={"template": template, "lead": lead})
-    prompts = Prompts(prompter_for(config, style), prompter_for(unlisted, style), shared=shared)
-    return Asker(models, prompts, dispatcher, config)
-
-
-def rehearsed(rehearsal: Rehearsal, model: Model, items: Sequence[Item]) -> DryRun:
-    return DryRun(
-        prompt=model.shown(rehearsal.first) if rehearsal.first else "",
-        items=len(items),
-        calls=rehearsal.count,
-        prompt_tokens=rehearsal.tokens,
-        tokens_exact=backend_of(model).counts_tokens,
-        options=statistics.mode(len(item.options) for item in items),
-    ).remarking("That is about the most that it can take: it counts on no fix being dropped or stopping early.")
+    status: str  # ok, abstained, tie, unparsed or error
+    options: tuple[str, ...] | None = None  # those selected, or ranked with the best first
+    choices: tuple[int, ...] | None = None
 
 
 class Predictor:
-    """A fix with its model. Call it on a text, a row as a dict, or a list of either; that writes nothing to disk."""
+    """A fix with its model. Call it on a text, a row or a request as a dict, or a list of them.
+
+    That writes nothing to disk. Calls from several threads run side by side, unless the model serves one at a time.
+    """
 
     def __init__(
-        self,
-        saved: SavedFix,
-        fix: Fix,
-        model: Model,
-        models: Callable[[Mode], Model],
-        *,
-        files: list[object],
-        progress: bool,
+        self, saved: SavedFix, fix: Fix, model: Model, source: Portable | None, files: list[object], progress: bool
     ) -> None:
         self.saved, self.model, self.files = saved, model, files  # the files that loading it may have read
-        self._fix, self._models, self._progress = fix, models, progress
-        self._asker = self.asker(Dispatcher(Calls(), strict=False))
-        self._lock = threading.Lock()  # a local model's cached prefixes serve one call at a time
+        self._fix, self._source, self._progress = fix, source, progress
+        self._turns: dict[int, threading.Lock] = {}  # by process: a fork may begin while its parent's is held
 
     @property
     def name(self) -> str:
@@ -173,57 +78,115 @@ class Predictor:
     ) -> list[Prediction]: ...
     def __call__(self, items: Any, *, progress: bool | None = None) -> Prediction | list[Prediction]:
         single = isinstance(items, str | Mapping)
-        rows = [items] if single else items
-        if not len(rows):
+        if not len(rows := [items] if single else items):
             return []
-        dataset = self.read(rows, {})
-        if left_out := len(rows) - len(dataset.items):
-            reasons = ", ".join(dataset.skipped) or "they are empty"
-            raise InputError(f"{left_out:,} of these items cannot be asked about: {reasons}. Leave them out.")
+        batch = given_directly(self.saved, rows)
+        asker = self._serving.through(Dispatcher(Calls(), strict=False), batch.task)
         show = self._progress if progress is None else progress
-        with calls_progress(self._asker.calls, show=True) if show else nullcontext():
-            predictions = list(self.apply(self._asker, dataset.items, watched=False))
+        with calls_progress(asker.calls, show=True) if show else nullcontext():
+            predictions = list(self.apply(asker, batch.dataset.items, watched=False))
         return predictions[0] if single else predictions
+
+    @overload
+    async def acall(self, items: str | Mapping[str, Any]) -> Prediction: ...  # type: ignore[overload-overlap]
+    @overload
+    async def acall(self, items: Sequence[str] | Sequence[Mapping[str, Any]]) -> list[Prediction]: ...
+    async def acall(self, items: Any) -> Any:
+        """The same, awaited. A model that is an async function runs on the caller's loop."""
+        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+        context.run(CALLERS_LOOP.set, loop)
+        return await loop.run_in_executor(_threads(os.getpid()), context.run, self, items)
+
+    def rewrite(self, request: str | Mapping[str, Any]) -> dict[str, Any]:
+        """The request as the fix would send it, for your own client. No model is called."""
+        return wrapping.rewritten(self._exchange(request))
+
+    def wrap(self, create: Callable[..., Any]) -> Callable[..., Any]:
+        """Your client's method, such as `client.chat.completions.create`, with the fix applied to every request."""
+        return wrapping.wrapped(create, self._exchange)
 
     def __repr__(self) -> str:
         return f"<the fix {self.name} on {self.saved.config.model.get('name')}>"
 
-    def asker(self, dispatcher: Dispatcher) -> Asker:
-        return asker_for(self.saved.config, self._models, dispatcher)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the model anew."""
+        return _reopened, (self.saved, self._fix, self._source, self.files, self._progress)
 
-    def read(self, data: Any, given: Mapping[str, Any]) -> Dataset:
-        """The contest's columns are tried first, then the obvious ones."""
-        config = self.saved.config
-        fixed: dict[str, Any] = {"labels": config.labels, "judge": config.judge, "graded": False}
-        fixed["need_text"] = "text" in config.columns
-        roles = ("text",) if config.labels else ("text", "options")
-        for tried in ((*roles, "id"), roles):
-            named: dict[str, Any] = {role: config.columns.get(role) for role in tried}
-            with suppress(InputError):
-                return load_dataset(data, **{**fixed, **named, **given})
-        return load_dataset(data, **fixed, **given)
+    def asker(self, dispatcher: Dispatcher) -> Asker:
+        task = self.saved.task.task(self.saved.config, self.model.style)
+        return Asker(variants(self.model), task, dispatcher, self.saved.config)
 
     def apply(self, asker: Asker, items: Sequence[Item], *, watched: bool) -> Iterator[Prediction]:
         for batch in (items[start : start + BATCH] for start in range(0, len(items), BATCH)):
-            with self._lock:
+            with self._turn():
                 try:
                     outcomes = asker.decide(self._fix, batch, watched=watched)
                 finally:
                     asker.calls.forget()
             yield from map(self._prediction, batch, outcomes)
 
+    def row(self, prediction: Prediction) -> dict[str, Any]:
+        """As a file holds it."""
+        lists = () if task_name(self.saved.config) in ("select", "rank") else ("options", "choices")
+        return {name: value for name, value in asdict(prediction).items() if name not in lists}
+
+    @cached_property
+    def _serving(self) -> Asker:
+        self.model.stay_connected()
+        return self.asker(Dispatcher(Calls(), strict=False))
+
+    def _turn(self) -> AbstractContextManager[object]:
+        return nullcontext() if self.model.reentrant else self._turns.setdefault(os.getpid(), threading.Lock())
+
+    def _exchange(self, request: str | Mapping[str, Any]) -> wrapping.Exchange:
+        if self.saved.max_error is not None:
+            raise InputError("This fix may abstain, which no request or response can say. Call the fix itself.")
+        batch, rule = given_directly(self.saved, [request]), self.saved.settings.get("reader")
+        asker = self._serving.through(Dispatcher(Calls(), strict=False), batch.task)
+        return wrapping.Exchange(self._fix, asker, batch.dataset.items[0], Reader(str(rule) if rule else None))
+
     def _prediction(self, item: Item, outcome: Ruling) -> Prediction:
         """With a call missing, a decision is not the one whose gain and confidence were measured."""
-        choice, curve = None if outcome.errors else outcome.decision.choice, self.saved.confidence
-        confidence = float(special.expit(curve.intercept + curve.slope * (outcome.decision.support or 0.0)))
+        decision, curve, status = outcome.decision, self.saved.confidence, "error" if outcome.errors else outcome.status
+        support, confidence = decision.support or 0.0, None
+        if status in ("ok", "tie"):
+            confidence = round(float(special.expit(curve.intercept + curve.slope * support)), 4)
+            status = "abstained" if self.saved.abstains(support) else status
+        choice = decision.choice if status == "ok" and isinstance(decision.choice, int) else None
+        choices, label = (decision.choices, decision.label) if status == "ok" else (None, None)
         return Prediction(
             item=item.id,
             text=item.text,
-            option=item.options[choice] if isinstance(choice, int) else None,
-            choice=choice if isinstance(choice, int) else None,
-            confidence=None if choice is None else round(confidence, 4),
-            status="error" if outcome.errors else outcome.status,
+            option=label if choice is None else item.options[choice],
+            choice=choice,
+            confidence=confidence,
+            status=status,
+            options=choices and tuple(item.options[option] for option in choices),
+            choices=choices,
         )
+
+
+@cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    """A loop's own has only a few, and each call holds one while its model works."""
+    return ThreadPoolExecutor(MAX_CONCURRENCY, f"primacy-{process}")
+
+
+class _Absent(Model):
+    """For a fix that only rewrites requests or wraps a client."""
+
+    def __init__(self, saved: SavedFix) -> None:
+        self.missing = f"This fix was fitted on {saved.config.model.get('name')}, in Python. Give that model again."
+
+    def identity(self) -> dict[str, JsonValue]:
+        return {}
+
+    def answer(self, prompts: Iterable[Prompt]) -> Answers:
+        raise InputError(self.missing)
+
+
+def _reopened(saved: SavedFix, fix: Fix, source: Portable | None, files: list[object], progress: bool) -> Predictor:
+    return Predictor(saved, fix, source.open() if source else _Absent(saved), source, files, progress)
 
 
 def load_fix(
@@ -242,9 +205,12 @@ def load_fix(
     With `progress`, the predictor shows a bar while it works.
     """
     saved = read_fix(Path(path))
-    config, fitted = saved.config, saved.fix(kinds)
+    config, fitted = saved.config, saved.fix(Path(path), kinds)
+    files: list[object] = [Path(path) / FIX, Path(path) / WEIGHTS] if Path(path).is_dir() else [path]
     if model is None and saved.model is None:
-        raise InputError(f"This fix was fitted on {config.model.get('name')}, in Python. Give that model again.")
+        if not saved.task.vary:
+            raise InputError(_Absent(saved).missing)
+        return _reopened(saved, fitted, None, files, progress)
     given = {name: value for name, value in ChooserOptions.parse(settings) if settings.get(name) is not None}
     model = saved.model if model is None else model
     kept = saved.settings_for(model)
@@ -259,15 +225,15 @@ def load_fix(
     if changed := differences(config.model, opened.identity()):
         _warn(f"The model differs from the one that the fix was fitted on: {'; '.join(changed)}.")
     if labels is not None and (now := read_labels(labels, [])) != config.labels:
-        if config.labels is None:
-            raise InputError("This fix takes each row's own options. Leave out --labels.")
+        if config.labels is None or saved.task.vary or saved.task.labels:
+            raise InputError("This fix takes each row's own options, or its tools or examples. Leave out --labels.")
         new, gone = set(now) - set(config.labels), set(config.labels) - set(now)
         _warn(
             f"The labels differ from those that the fix was fitted on: {len(new)} new, {len(gone)} gone, or reordered."
         )
         saved = saved.model_copy(update={"config": config.model_copy(update={"labels": now})})
-    files = [Path(path) / FIX if Path(path).is_dir() else path, model, labels, *options.inputs()]
-    return Predictor(saved, fitted, opened, variants(opened), files=files, progress=progress)
+    files += [model if isinstance(model, str | os.PathLike) else None, labels, *options.inputs()]
+    return Predictor(saved, fitted, opened, Portable.of(opened, model, dict(options)), files, progress)
 
 
 def _warn(difference: str) -> None:

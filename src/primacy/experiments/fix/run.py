@@ -1,59 +1,63 @@
 """Which remedy works for this model and data, and what does it cost?"""
 
 import logging
-import os
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
 from primacy.data.items import Item, sample
 from primacy.errors import InputError
-from primacy.experiments.audit.setup import Setup, check, set_up
+from primacy.experiments.audit.setup import Setup, check, set_up_any
 from primacy.experiments.fix.asker import Asker
-from primacy.experiments.fix.contest import Contest, Split, split, with_reference
+from primacy.experiments.fix.contest import Contest, Split, split
 from primacy.experiments.fix.dispatch import Dispatcher, Rehearsal
 from primacy.experiments.fix.options import FixOptions
-from primacy.experiments.fix.predictor import KEPT, Confidence, SavedFix, asker_for, read_fix, rehearsed
-from primacy.experiments.fix.remedies import chosen
-from primacy.experiments.fix.remedies.base import Fix
-from primacy.experiments.fix.summary import Decided, repeats_among, summarise_contest
+from primacy.experiments.fix.prompts import kind_of
+from primacy.experiments.fix.records import Decided, baseline_of, repeats_among
+from primacy.experiments.fix.reference import with_reference
+from primacy.experiments.fix.remedies import Entry, Field, chosen
+from primacy.experiments.fix.saved import read_fix, save_fix
+from primacy.experiments.fix.summary import summarise_contest
 from primacy.experiments.kernel import Runner
-from primacy.models.backends import anchored, given_settings, variants
+from primacy.models.backends import variants
 from primacy.render.terminal import calls_progress
 from primacy.runs.calls import Calls
 from primacy.runs.config import RunConfig
 from primacy.runs.dry_run import DryRun
 from primacy.runs.files import read_lines
-from primacy.runs.folder import CONTEST, FIX, SERVED, TRIALS, RunFolder
+from primacy.runs.folder import CONTEST, FIX, TRIALS, RunFolder
 from primacy.runs.lifecycle import end_run, folder_for
 from primacy.runs.trials import unreadable
-from primacy.stats.paired import fit_confidence
 from primacy.tasks.builtin import unlisted_template
 from primacy.tasks.orders import Trial
 
 log = logging.getLogger("primacy")
 
 
+CHANGED_SHARE = 0.2  # of the items, that a dry run takes a fix to put right or wrong
+DETECTION = 1.96 + 0.84  # standard errors: a 95% interval clears zero 80% of the time
+
+
 def run_fix(options: FixOptions, runner: Runner) -> DryRun | None:
-    setup = set_up(options)
-    fixes = chosen(options.fixes, max(len(item.options) for item in setup.dataset.items))
-    config, calls, models = _config(setup, options), Calls(options.max_calls), variants(setup.model)
-    asker = asker_for(config, models, Dispatcher(calls, strict=True))
+    setup = set_up_any(options, templated_system=False)
+    config, calls = _config(setup, options), Calls(options.max_calls)
+    longest = max(len(item.options) for item in setup.dataset.items)
+    field = chosen(options.fixes, Entry(longest, kind_of(config), baseline_of(config) == "shipped", options.encoder))
+    asker = Asker(variants(setup.model), setup.task, Dispatcher(calls, strict=True), config)
     items, config = _items(setup, asker, options, config)
-    folder = contest_folder(config, options.out, split(items, options.held_out))
+    folder = contest_folder(config, options.out, parts := split(items, options.held_out))
     if options.dry_run:
         rehearsal = Rehearsal(setup.model.length, strict=True)
-        _contest(asker_for(config, models, rehearsal), fixes, items, options, lambda work: None).exhaust()
-        return rehearsed(rehearsal, setup.model, items)
+        _contest(asker.through(rehearsal), field, items, options, config, lambda work: None).exhaust()
+        return _with_power(rehearsal.planned(setup.model, len(items), items), len(parts.held_out))
 
     with runner.open(config, folder):
-        log.info(f"{len(fixes)} fixes on {len(items):,} items in {folder.path}")
+        log.info(f"{len(field.fixes)} fixes on {len(items):,} items in {folder.path}")
         earlier = saved_name(folder)
         with calls_progress(calls, show=options.progress) as announce:
             proceedings, decided, fitted = calls.completed(
-                folder, lambda: _contest(asker, fixes, items, options, announce).run()
+                folder, lambda: _contest(asker, field, items, options, config, announce).run()
             )
         if earlier not in fitted and options.budget is None:  # a budget asks for a cheaper one
             proceedings = proceedings.model_copy(update={"untried": earlier})
@@ -66,34 +70,53 @@ def run_fix(options: FixOptions, runner: Runner) -> DryRun | None:
         folder.write_items(items, config)
         folder.write(TRIALS, (made.model_dump_json() + "\n" for made in decided))
         if not (proceedings.untried and summary.recommended == "none"):
-            saved = _saved(fitted[summary.recommended], decided, folder.config(), options)
-            folder.write(FIX, [saved.model_dump_json(indent=2), "\n"])
+            save_fix(folder, fitted[summary.recommended], summary, decided, setup, options.vary)
         folder.write(CONTEST, [proceedings.model_dump_json(indent=2), "\n"])
     return None
 
 
 def _contest(
-    asker: Asker, fixes: list[Fix], items: list[Item], options: FixOptions, announce: Callable[[str], None]
+    asker: Asker,
+    field: Field,
+    items: list[Item],
+    options: FixOptions,
+    config: RunConfig,
+    announce: Callable[[str], None],
 ) -> Contest:
-    if graded := items[0].gold is not None:
-        parts = split(items, options.held_out)
-    else:
+    if not (has_gold := _has_gold(items[0])):
         announce("the many-order answer")
-        parts = split(with_reference(asker, items), options.held_out)
-    return Contest(asker, fixes, parts, has_gold=graded, budget=options.budget, announce=announce)
+        items = with_reference(asker, items, kind_of(config))
+    parts, limits = split(items, options.held_out), {"budget": options.budget, "max_error": options.max_error}
+    return Contest(asker, field, parts, has_gold=has_gold, announce=announce, **limits)
+
+
+def _has_gold(item: Item) -> bool:
+    return item.gold is not None or item.target is not None
+
+
+def _with_power(planned: DryRun, held_out: int) -> DryRun:
+    """A gain is at most the share of items that a fix changes."""
+    gain = min(max(DETECTION * math.sqrt(CHANGED_SHARE / held_out), DETECTION**2 / held_out), 1)
+    return planned.model_copy(update={"detectable_gain": gain}).remarking(
+        f"{planned.remark}\nSmallest detectable gain: {100 * gain:.1f} points, found 80% of the time on {held_out:,} "
+        f"held-out items, for a fix that puts {max(CHANGED_SHARE, gain):.0%} of them right or wrong"
+    )
 
 
 def _config(setup: Setup, options: FixOptions) -> RunConfig:
-    """A user's template serves the unlisted fixes too, with an empty list."""
+    """A user's template serves the unlisted fixes too, with an empty list. A stored contest keeps its baseline."""
     unlisted = (setup.config.template, "") if options.template else unlisted_template(setup.dataset, setup.model.style)
     changes = {"command": "fix", "seed": options.seed, "limit": options.limit, "unlisted": unlisted}
-    return setup.config.model_copy(update=changes)
+    config = setup.config.model_copy(update=changes)
+    if _holds(stored := folder_for(config, options.out), config) and stored.has_answers():
+        return config
+    return config.model_copy(update={"settings": config.settings | {"baseline": "shipped"}})
 
 
 def _items(setup: Setup, asker: Asker, options: FixOptions, config: RunConfig) -> tuple[list[Item], RunConfig]:
     """The sample, less repeats, what the model cannot take and, where some items have a gold, those that have none."""
     items = sample(setup.dataset, options.limit, options.seed)
-    graded = [item for item in items if item.gold is not None] or items
+    graded = [item for item in items if _has_gold(item)] or items
     repeats = repeats_among(graded, config)
     if repeats and split_with_repeats(folder_for(config, options.out), config):
         repeats = set()
@@ -107,27 +130,6 @@ def _items(setup: Setup, asker: Asker, options: FixOptions, config: RunConfig) -
         "example_prompt": setup.model.shown(setup.prompt_of(checked.trials[0])),
     }
     return [trial.item for trial in checked.trials if trial.showing == 0], config.model_copy(update=described)
-
-
-def _saved(fitted: Fix, decided: list[Decided], config: RunConfig, options: FixOptions) -> SavedFix:
-    model, given = options.model, given_settings(dict(options))
-    shipped = (made for made in decided if made.fix == fitted.name and made.draw == 0)
-    own = [made for made in shipped if made.answer is not None and not made.failed]
-    support, right = np.array([made.support or 0.0 for made in own]), np.array([float(made.right) for made in own])
-    intercept, slope = fit_confidence(support, right)
-    source = os.fspath(anchored(model)) if isinstance(model, str | os.PathLike) else None
-    settings = {name: given[name] for name in KEPT if given.get(name) is not None}
-    if not isinstance(settings.get("reader", ""), str):
-        del settings["reader"]
-    served = {name: value for name, value in config.observed.items() if name == SERVED}
-    return SavedFix(
-        kind=type(fitted).__name__,
-        fields=fitted.model_dump(mode="json"),
-        confidence=Confidence(intercept=intercept, slope=slope),
-        model=source,
-        settings=settings,
-        config=config.model_copy(update={"example_prompt": None, "notes": (), "observed": served}),  # no item
-    )
 
 
 # A contest's folder, and the earlier contest that it may hold.

@@ -32,6 +32,8 @@ class GgufModel(LocalModel):
     def variant(self, mode: Mode) -> LocalModel:
         if mode.attention or mode.edits:
             raise NotApplicableError("it changes the model's attention, which llama.cpp does not allow")
+        if mode.depth:
+            raise NotApplicableError("it reads one of the model's layers, which llama.cpp does not allow")
         return super().variant(mode)
 
 

@@ -67,6 +67,7 @@ class Caller:
     concurrency: int
     retries: int
     history: CallHistory  # the model's, updated in place
+    lasting: bool  # its client outlives the stream, and nothing is asked but the prompts
 
     def __post_init__(self) -> None:
         self.answered = "sent" in self.history.observed  # an earlier stream's reply counts
@@ -77,7 +78,8 @@ class Caller:
 
     def close(self) -> None:
         self._retrier.close()
-        self.client.close()
+        if not self.lasting:
+            self.client.close()
 
     def ask(self, request: ServiceRequest) -> Answer:
         limit, chat = self._limit(request.prompt), request.prompt.chat
@@ -89,7 +91,8 @@ class Caller:
         if isinstance(reply, Failure):
             return self._failed(reply)
         self.answered = True
-        self._truncation.check(request.prompt.text, reply.prompt_tokens, as_sent=not chat)
+        if not self.lasting:
+            self._truncation.check(request.prompt.text, reply.prompt_tokens, as_sent=not chat)
         answer = self._read(reply, request.prompt)
         may_rise = self.max_tokens is None and limit < REASONING_TOKENS and not logged
         if answer.status == "cut_off" and reply.reasoned and may_rise:

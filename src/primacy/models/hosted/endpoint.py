@@ -3,11 +3,13 @@
 import itertools
 import math
 import os
+import threading
 from abc import abstractmethod
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
 from pydantic import JsonValue
 
@@ -16,7 +18,7 @@ from primacy.errors import InputError, ModelError, require
 from primacy.models.base import Mode, Model, checked_concurrency, slide
 from primacy.models.hosted.calls import Caller, CallHistory
 from primacy.models.hosted.failures import http_client
-from primacy.models.hosted.service import Service
+from primacy.models.hosted.service import Service, ServiceRequest
 from primacy.models.redaction import Address, Redactor, keys_in_environment, server_of
 from primacy.tasks.prompt import Answer, Prompt
 from primacy.tasks.replies import Reader
@@ -25,6 +27,12 @@ DEFAULT_TIMEOUT = 300.0  # seconds: a model that reasons, or a busy local server
 CONNECT_TIMEOUT = 10.0
 DEFAULT_RETRIES = 6
 SERVICE_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+
+
+class _Connection(NamedTuple):
+    package: ModuleType
+    client: Any
+    redactor: Redactor
 
 
 class EndpointModel(Model):
@@ -60,6 +68,8 @@ class EndpointModel(Model):
         self._retries = DEFAULT_RETRIES if retries is None else retries
         self._reader, self._max_tokens, self._least_tokens = reader, max_tokens, least_tokens
         self._history = CallHistory()
+        self._lasting: dict[int, _Connection] | None = None  # by process, since a fork must not share a socket
+        self._connecting: dict[int, threading.Lock] = {}
         server: dict[str, Any] = {
             "base_url": base_url,
             "concurrency": concurrency,
@@ -98,21 +108,45 @@ class EndpointModel(Model):
             return same
         least = mode.write or 0
         limit = self._max_tokens and max(self._max_tokens, least)
-        return self._reopen(logprobs=mode.scores, least_tokens=least, max_tokens=limit)
+        variant = self._reopen(logprobs=mode.scores, least_tokens=least, max_tokens=limit)
+        variant._lasting, variant._connecting = self._lasting, self._connecting
+        return variant
+
+    def stay_connected(self) -> None:
+        self._lasting = {}
 
     def answer(self, prompts: Iterable[Prompt]) -> Generator[tuple[int, Answer], None, None]:
-        requests = enumerate(self._service.requests(prompts))
+        requests: Iterator[tuple[int, ServiceRequest]] = enumerate(self._service.requests(prompts))
         if (first := next(requests, None)) is None:
             return
-        with closing(self._connect()) as caller:
+        requests, caller = itertools.chain([first], requests), self._caller()
+        with closing(caller):
             # Alone until the service answers: a wrong key or a refused parameter then costs one call, not many.
-            for index, request in itertools.chain([first], requests):
-                yield index, caller.ask(request)
+            while not (caller.answered and caller.lasting) and (job := next(requests, None)):
+                yield job[0], caller.ask(job[1])
                 if caller.answered:
                     break
             yield from slide(caller.ask, requests, self._concurrency)
 
-    def _connect(self) -> Caller:
+    def _caller(self) -> Caller:
+        connections, process = {} if self._lasting is None else self._lasting, os.getpid()
+        with self._connecting.setdefault(process, threading.Lock()):
+            if process not in connections:
+                connections[process] = self._connect()
+        return Caller(
+            service=self._service,
+            **connections[process]._asdict(),
+            reader=self._reader,
+            title=f"{self._identity['name']} at {self._identity['base_url']}",
+            max_tokens=self._max_tokens,
+            least_tokens=self._least_tokens,
+            concurrency=self._concurrency,
+            retries=self._retries,
+            history=self._history,
+            lasting=self._lasting is not None,
+        )
+
+    def _connect(self) -> _Connection:
         service, address = self._service, self._address
         variable, key = find_key(service, address)
         package = require(service.package, extra=service.package, purpose=f"The model {self._identity['name']}")
@@ -127,19 +161,7 @@ class EndpointModel(Model):
             "max_retries": 0,  # its own waits are silent, and may last for hours
             "http_client": http_client(package, self._timeout),
         }
-        return Caller(
-            service=service,
-            package=package,
-            client=service.client(package, variable, key, **settings),
-            reader=self._reader,
-            redactor=redactor,
-            title=f"{self._identity['name']} at {self._identity['base_url']}",
-            max_tokens=self._max_tokens,
-            least_tokens=self._least_tokens,
-            concurrency=self._concurrency,
-            retries=self._retries,
-            history=self._history,
-        )
+        return _Connection(package, service.client(package, variable, key, **settings), redactor)
 
 
 def find_key(service: Service, address: Address) -> tuple[str, str]:

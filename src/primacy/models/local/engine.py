@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import torch
 from pydantic import JsonValue
+from torch import Tensor
 
 from primacy.attention.editor import Editor
 from primacy.attention.families import text_config
@@ -20,6 +21,7 @@ from primacy.models.local.fast import FastPath
 from primacy.models.local.loading import Checkpoint
 from primacy.models.local.packing import Request, Scored, Tokens
 from primacy.models.local.reference import ReferencePath
+from primacy.models.local.states import Tap
 
 log = logging.getLogger("primacy")
 T = TypeVar("T")
@@ -106,6 +108,15 @@ class Engine:
                 return self._cached.generate(pack, stops)
             write = partial(self.reference.generate, stops=stops)
             return [self._on_reference_path(write, request, editor) for request in pack]
+
+    def states(self, pack: Sequence[Request], counts: list[int], depth: float, editor: Editor | None) -> list[Tensor]:
+        """Those of each prompt's last so many tokens."""
+        tap = Tap(self.model, depth)
+        with self._running():
+            if fast := self._path_for(pack):
+                return fast.states(pack, counts, editor, tap)
+            read, counted = partial(self.reference.states, tap=tap), zip(pack, counts, strict=True)
+            return [self._on_reference_path(read, request, editor)[-count:] for request, count in counted]
 
     def _on_reference_path(self, work: Callable[[Request], T], request: Request, editor: Editor | None) -> T:
         with editing(self.model, editor, request.marks) if editor else nullcontext():

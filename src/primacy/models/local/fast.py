@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from primacy.attention.tree import KeyValuePool, ListPass, Node, Prefix, TokenTr
 from primacy.models.local import search
 from primacy.models.local.kernels import Kernels
 from primacy.models.local.packing import Request, Scored, Tokens, common_length, shared_prefix
+from primacy.models.local.states import Tap
 
 Forward = Callable[[TokenTree, Sequence[Node], Tensor, Tensor], Tensor]
 """Run (tree, nodes, their tokens) and return the logits of the given rows."""
@@ -113,6 +115,23 @@ class DecoderPacker:
     def pack(self, requests: Sequence[Request], editor: Editor | None) -> TreePack:
         shape = requests[0].shape  # if there is one, all have the same list
         shared = requests[0].prompt[: shape.end] if shape else shared_prefix(requests)
+        return self._behind(shared, requests, editor, self._forward)
+
+    def states(self, requests: Sequence[Request], counts: list[int], editor: Editor | None, tap: Tap) -> list[Tensor]:
+        passes: list[Tensor] = []
+
+        def forward(*arguments: Any) -> Tensor:
+            passes.append(tap.read(partial(self._forward, *arguments)))
+            return passes[-1]
+
+        earliest = min(len(request.prompt) - count for request, count in zip(requests, counts, strict=True))
+        pack = self._behind(shared_prefix(requests)[:earliest], requests, editor, forward)
+        list(pack.run())
+        by_row, branches = torch.cat(passes), zip(pack.tree.nodes, counts, strict=True)
+        return [by_row[[node.row for node in nodes[-count:]]] for nodes, count in branches]
+
+    def _behind(self, shared: Tokens, requests: Sequence[Request], editor: Editor | None, forward: Forward) -> TreePack:
+        shape = requests[0].shape
         editing = _editing(editor, requests)
         attention = (editor.edits, [mark for mark in requests[0].marks if mark < len(shared)]) if editor else shape
         prefix = self._prefix_cache.longest(shared, attention)
@@ -127,7 +146,7 @@ class DecoderPacker:
                 prefix = growth.tree.as_prefix(shared)
             self._prefix_cache.keep(prefix, attention)
         stems = [request.prompt[len(shared) :] for request in requests]
-        return TreePack(self._forward, TokenTree(prefix, len(stems), self._pool, editing), stems, self._pass_size)
+        return TreePack(forward, TokenTree(prefix, len(stems), self._pool, editing), stems, self._pass_size)
 
     def _forward(self, tree: TokenTree, nodes: Sequence[Node], tokens: Tensor, rows: Tensor) -> Tensor:
         # A list, since accelerate moves a tensor to the first GPU, where it cannot index the states on the last.
@@ -156,7 +175,7 @@ class EncoderDecoderPacker:
 
     def pack(self, requests: Sequence[Request], editor: Editor | None) -> TreePack:
         memory = EncoderMemory([len(request.prompt) for request in requests], _editing(editor, requests))
-        states = self._encode(requests, editor)
+        states = torch.cat([run().last_hidden_state for run in self._passes(requests, editor)]).transpose(0, 1)
 
         def forward(tree: TokenTree, nodes: Sequence[Node], tokens: Tensor, rows: Tensor) -> Tensor:
             self.tokens += len(nodes)
@@ -172,21 +191,25 @@ class EncoderDecoderPacker:
         stems = [(self._model.config.decoder_start_token_id,)] * len(requests)
         return TreePack(forward, TokenTree(Prefix(), len(stems), self._pool), stems, self._pass_size)
 
-    def _encode(self, requests: Sequence[Request], editor: Editor | None) -> Tensor:
+    def states(self, requests: Sequence[Request], counts: list[int], editor: Editor | None, tap: Tap) -> list[Tensor]:
+        whole = torch.cat(list(map(tap.read, self._passes(requests, editor))))
+        by_prompt = whole.split([len(request.prompt) for request in requests])
+        return [states[-count:] for states, count in zip(by_prompt, counts, strict=True)]
+
+    def _passes(self, requests: Sequence[Request], editor: Editor | None) -> Iterator[Callable[[], Any]]:
+        """The encoder's, each ready to run."""
         batches: list[list[Request]] = [[]]
         for request in requests:
             if batches[-1] and sum(len(member.prompt) for member in (*batches[-1], request)) > self._pass_size:
                 batches.append([])
             batches[-1].append(request)
-        states = []
         for batch in batches:
             # Each token goes in as a sequence of its own, so that T5 builds no bias of its own across prompts.
             tokens = torch.tensor([[token] for request in batch for token in request.prompt], device=self._model.device)
             lengths, shapes = [len(request.prompt) for request in batch], [request.shape for request in batch]
             layout = EncoderPass(lengths, shapes, self._tables, _editing(editor, batch))
-            states.append(self._model.get_encoder()(input_ids=tokens, layout=layout).last_hidden_state)
             self.tokens += len(tokens)
-        return torch.cat(states).transpose(0, 1)
+            yield partial(self._model.get_encoder(), input_ids=tokens, layout=layout)
 
 
 class FastPath:
@@ -205,17 +228,21 @@ class FastPath:
         return self.packer.tokens
 
     def score(self, requests: Sequence[Request], *, every: bool, editor: Editor | None = None) -> list[Scored]:
-        with self._pack(requests, editor) as pack:
-            return search.score(pack, requests, every=every)
+        with self._running():
+            return search.score(self.packer.pack(requests, editor), requests, every=every)
 
     def generate(self, requests: Sequence[Request], stops: Collection[int], editor: Editor | None) -> list[Tokens]:
-        with self._pack(requests, editor) as pack:
-            return search.generate(pack, requests, stops)
+        with self._running():
+            return search.generate(self.packer.pack(requests, editor), requests, stops)
+
+    def states(self, requests: Sequence[Request], counts: list[int], editor: Editor | None, tap: Tap) -> list[Tensor]:
+        with self._running():
+            return self.packer.states(requests, counts, editor, tap)
 
     @contextmanager
-    def _pack(self, requests: Sequence[Request], editor: Editor | None) -> Iterator[TreePack]:
+    def _running(self) -> Iterator[None]:
         with torch.inference_mode(), using_layouts(self._model), self._kernels.lent():
-            yield self.packer.pack(requests, editor)
+            yield
 
 
 def _check_architecture(model: Any) -> None:

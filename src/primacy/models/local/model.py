@@ -19,6 +19,7 @@ from primacy.models.local.engine import Engine
 from primacy.models.local.inspection import Inspector, sink_weights
 from primacy.models.local.loading import Checkpoint, untrained
 from primacy.models.local.packing import Request, Scored, Tokens, common_length, packs, reused_tokens, trie_of
+from primacy.models.local.states import pooled
 from primacy.models.local.tokens import Encoder, PromptChecks
 from primacy.tasks.prompt import Answer, ListAttention, Prompt, Style, ranked
 from primacy.tasks.replies import Reader
@@ -27,6 +28,7 @@ SEARCH_ROOM = 24  # tokens that a best-first search usually stays under
 REPLY_TOKENS = 32
 WORTH_KEEPING = 256  # characters: a shorter start costs less to compute again than a pack of its own
 KEPT_BUDGETS = 4  # a fix keeps prefixes of so many times the token budget: 24 orders of 77 labels, by default
+_OVERFLOWED = Answer(status="error", error="the model's scores are not numbers (NaN); try --dtype float32")
 
 
 class PromptEdits:
@@ -87,9 +89,12 @@ class LocalSettings:
     plain: bool = False  # take the reference path
     attention: ListAttention | None = None
     edits: tuple[Edit, ...] = ()
+    depth: float | None = None  # give the hidden state at this share of the layers, and no answer
 
 
 class LocalModel(Model):
+    reentrant = False  # its cached prefixes serve one stream at a time
+
     def __init__(self, checkpoint: Checkpoint, settings: LocalSettings, parent: "LocalModel | None" = None) -> None:
         self.checkpoint, self.settings, self._parent = checkpoint, settings, parent
         self._seq2seq = bool(checkpoint.config.is_encoder_decoder)
@@ -124,7 +129,7 @@ class LocalModel(Model):
 
     def variant(self, mode: Mode) -> "LocalModel":
         settings = replace(self.settings, scores="all" if mode.scores else "choice", attention=mode.attention)
-        settings = replace(settings, edits=settings.edits + parse_edits(mode.edits))
+        settings = replace(settings, edits=settings.edits + parse_edits(mode.edits), depth=mode.depth)
         if mode.attention and settings.edits:
             raise NotApplicableError("it replaces the model's attention, so it cannot go with --edit")
         if settings.reader and (mode.scores or mode.attention or mode.unlisted):
@@ -168,7 +173,7 @@ class LocalModel(Model):
         return len(self.request(0, prompt).prompt)
 
     def cost(self, prompt: Prompt, answer: Answer) -> int:
-        return self.uncached(prompt) + answer.searched
+        return math.ceil(self.uncached(prompt) * (self.settings.depth or 1)) + answer.searched
 
     def inspector(self) -> Inspector:
         return Inspector(
@@ -181,6 +186,8 @@ class LocalModel(Model):
         if self._seq2seq or not self.engine.shares:
             return len(tokens) + self.edits.insertions.count
         cached = common_length(tokens, self.encoder.start(prompt, prompt.common, scoring=scoring))
+        if prompt.chat and prompt.common:  # its text is not what the model reads
+            cached, _ = self.encoder.item_span(prompt, scoring=scoring)
         insertions = self.edits.insertions
         return len(tokens) + insertions.count - insertions.moved(cached, self.edits.marks(prompt))
 
@@ -215,8 +222,8 @@ class LocalModel(Model):
             (tokens, shape), marks = self.encoder.listed(prompt, kind), Marks()
         else:
             (tokens, marks), shape = self.edits.tokens(prompt), None
-        if self._reply_tokens:
-            return Request(index, tokens, (), self._reply_tokens, marks=marks)
+        if self._reply_tokens or self.settings.depth:
+            return Request(index, tokens, (), self._reply_tokens or 0, marks=marks)
         frame = self.encoder.frame(prompt)
         answers = tuple(self.encoder.answer(answer, frame) for answer in prompt.answers_and_tie)
         inner = len(trie_of(answers).inner)
@@ -242,6 +249,8 @@ class LocalModel(Model):
         return prompt.text[: prompt.common] if prompt.common >= WORTH_KEEPING else None
 
     def _answer(self, pack: Sequence[Request], prompts: Sequence[Prompt]) -> list[Answer]:
+        if depth := self.settings.depth:
+            return self._states(pack, prompts, depth)
         if (reader := self.settings.reader) is None:
             scored = self.engine.score(pack, every=self._every, editor=self.edits.editor)
             return list(map(self._decide, pack, prompts, scored))
@@ -255,6 +264,13 @@ class LocalModel(Model):
             for request, prompt, reply in zip(pack, prompts, replies, strict=True)
         ]
 
+    def _states(self, pack: Sequence[Request], prompts: Sequence[Prompt], depth: float) -> list[Answer]:
+        spans = [self.encoder.item_span(prompt, scoring=self.scoring) for prompt in prompts]
+        counts = [len(self.edits.own_tokens(prompt)) - start for prompt, (start, _) in zip(prompts, spans, strict=True)]
+        states = self.engine.states(pack, counts, depth, self.edits.editor)
+        packed = (pooled(own, end - start) for own, (start, end) in zip(states, spans, strict=True))
+        return [Answer(status="ok", state=state) if state else _OVERFLOWED for state in packed]
+
     @cached_property
     def _stops(self) -> frozenset[int]:
         ends = {*self.encoder.ends, self.checkpoint.tokenizer.eos_token_id, *self.engine.stops}
@@ -263,7 +279,7 @@ class LocalModel(Model):
     def _decide(self, request: Request, prompt: Prompt, scored: Scored) -> Answer:
         scores = scored.scores
         if any(map(math.isnan, scores)) or not math.isfinite(max(scores)):
-            return Answer(status="error", error="the model's scores are not numbers (NaN); try --dtype float32")
+            return _OVERFLOWED
         ranks = scores
         if unit := self.settings.normalise:
             lengths = {

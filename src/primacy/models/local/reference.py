@@ -4,6 +4,7 @@ import inspect
 import itertools
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from transformers import GenerationConfig
 from primacy.attention.families import WideAttention, is_ill_conditioned
 from primacy.models.local.kernels import Kernels
 from primacy.models.local.packing import Request, Scored, Tokens
+from primacy.models.local.states import Tap
 from primacy.models.local.tokens import window_of
 
 
@@ -55,6 +57,14 @@ class ReferencePath:
         output = self._model(input_ids=inputs, attention_mask=torch.ones_like(inputs), use_cache=False, **keep)
         logits: Tensor = output.logits[:, -count:]
         return logits
+
+    @torch.inference_mode()
+    def states(self, request: Request, tap: Tap) -> Tensor:
+        model, tokens = self._model, torch.tensor([request.prompt], device=self._model.device)
+        self.tokens += len(request.prompt)
+        encodes = model.config.is_encoder_decoder
+        with self._precision():
+            return tap.read(partial(model.get_encoder(), tokens) if encodes else partial(self._last_logits, tokens, 1))
 
     @torch.inference_mode()
     def reads_ahead(self) -> bool:

@@ -80,6 +80,16 @@ class Encoder:
         tokens = self.prompt(prompt, scoring=scoring)[: -len(self.trail) if self._seq2seq and self.trail else None]
         return [common_length(tokens, self.start(prompt, offset, scoring=scoring)) for offset in offsets]
 
+    def item_span(self, prompt: Prompt, *, scoring: bool = True) -> tuple[int, int]:
+        """Where the item's own text lies among the prompt's tokens. It is the last token if the text is not there."""
+        text, _, literal = self._placed(prompt, scoring)
+        tokens, at = self._wrapped(self._encode(text, literal)), text.rfind(prompt.item)
+        if at < 0 or not prompt.item:
+            return len(tokens) - 1, len(tokens)
+        before, through = (self._wrapped(self._encode(text[:cut], literal)) for cut in (at, at + len(prompt.item)))
+        start = min(common_length(tokens, before), len(tokens) - 1)
+        return start, max(common_length(tokens, through), start + 1)
+
     def listed(self, prompt: Prompt, kind: ListAttention) -> tuple[Tokens, ListShape]:
         """The prompt with each option tokenised alone, behind the separator that parts it from the one before."""
         text, start, literal = self._placed(prompt, True)

@@ -1,31 +1,27 @@
 """What a fix is: a rule that asks a model about an item, perhaps several times, and then decides."""
 
-import hashlib
-import json
-import math
 import operator
-import random
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import ClassVar, Literal, Self, SupportsIndex
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 from scipy import special
 
-from primacy.data.items import Gold, Item
+from primacy.data.items import Item, Target
+from primacy.experiments.fix.remedies.spreads import own_orders, shipped_orders
+from primacy.stats.rankings import f1, ndcg
 from primacy.stats.trials import Floats
-from primacy.tasks.orders import ENUMERATE_UP_TO, Order
+from primacy.tasks.orders import Order
 from primacy.tasks.prompt import TIE_TOLERANCE, Answer, ListAttention
 
 UNSEEN_GAP = 2.0  # nats: an option that a service did not report counts as this far under the least that it did
 
 Choices = Sequence[int | Literal["tie"]]
 
-POOL = 12  # orders; a multiple of three, so that each option is in each third of the list equally often
-_GOLDEN = (math.sqrt(5) - 1) / 2
+VARIED_DRAW = 3  # apart from the two that fixes are tested under, and from the many-order answer's
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +37,7 @@ class Ask:
     write: int | None = field(default=None, kw_only=True)  # have the model write a reply of up to so many tokens
     attention: ListAttention | None = field(default=None, kw_only=True)
     edits: tuple[str, ...] = field(default=(), kw_only=True)  # to a local model's attention, as --edit takes them
+    depth: float | None = field(default=None, kw_only=True)  # get the hidden state at this share of the layers
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "order", tuple(map(operator.index, self.order)))  # it may be a list or an array
@@ -52,33 +49,96 @@ class Decision:
     choice: int | Literal["tie"] | None  # None: no answer
     support: float | None = None  # from 0 to 1, such as a share of votes; it is calibrated into a confidence
 
+    choices: tuple[int, ...] | None = field(default=None, kw_only=True)  # those selected, or ranked from `choice` down
+    label: str | None = field(default=None, kw_only=True)  # the answer, where the options are few-shot examples
+
     def __post_init__(self) -> None:
         if isinstance(self.choice, SupportsIndex):  # such as NumPy's integers
             object.__setattr__(self, "choice", operator.index(self.choice))
+        if self.choices is not None:
+            object.__setattr__(self, "choices", tuple(map(operator.index, self.choices)))
+
+    @property
+    def answer(self) -> Hashable:
+        """What must differ between two decisions for a flip; None if there is no answer."""
+        if self.label is not None or self.choice is not None:
+            return self.choice if self.label is None else self.label
+        return None if self.choices is None else tuple(sorted(self.choices))
+
+    def is_right(self, gold: object, target: Target) -> bool:
+        """A ranking is right if it begins with one of the best."""
+        if isinstance(target, tuple) and isinstance(self.choice, int):
+            return target[self.choice] == max(target)
+        return self.answer is not None and self.answer == (gold if target is None else target)
+
+    def merit(self, gold: object, target: Target) -> float:
+        """F1 for a selection, nDCG for a ranking, and else whether it is right."""
+        if isinstance(target, tuple) and self.choices is not None:
+            return f1(self.choices, target) if self.choice is None else ndcg(self.choices, target)
+        return float(self.is_right(gold, target))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """What all the cases of one contest, or of one saved fix, have in common."""
+
+    seed: int
+    shipped: bool  # the plain call shows the user's own order. In a contest of format 1 it shows a shuffled one
+    shared: bool
+    local: bool
+    ties: bool
 
 
 class Case:
     """An item, as a fix sees it."""
 
     def __init__(
-        self, item: Item, *, content: str, seed: int, draw: int, shared: bool, local: bool, ties: bool, gold: Gold
+        self,
+        item: Item,
+        setting: Setting,
+        *,
+        content: str,
+        descriptions: Mapping[str, str],
+        draw: int,
+        graded: bool = False,
     ) -> None:
-        self._item, self._content, self._seed = replace(item, gold=None), content, seed
-        self.text, self.options = item.text, item.options
-        self.gold = gold  # known only while a fix is being fitted
+        self._item, self._setting, self._content = replace(item, gold=None, target=None), setting, content
+        self.text, self.options, self.descriptions = item.text, item.options, descriptions
+        self.gold, self._target = (item.gold, item.target) if graded else (None, None)  # only while a fix is fitted
         self.draw = draw  # 0 for the orders that the fix ships with, 1 for the fresh ones that test it for flips
-        self.shared = shared  # every item has these options
-        self.local = local  # the model runs in this process, and scores the options
-        self.ties = ties  # a tie is an allowed answer
+        self.shared = setting.shared  # every item has these options
+        self.local = setting.local  # the model runs in this process, and scores the options
+        self.ties = setting.ties  # a tie is an allowed answer
 
     @property
     def order(self) -> Order:
-        """The order that a plain call shows."""
+        """The order that a plain call shows: the user's own, or under the second draw any other."""
         return self.orders(1)[0]
 
     def orders(self, count: int) -> list[Order]:
         """Up to `count` balanced orders, one for each option at most. Up to twelve, they begin with `order`."""
-        return own_orders(self._content, self.options, count, seed=self._seed, draw=self.draw, shared=self.shared)
+        if not self._setting.shipped or self.draw > 1:
+            return self.shuffles(count, self.draw)
+        if self.draw == 0:
+            return shipped_orders(self._content, self.options, count, seed=self._setting.seed, shared=self.shared)
+        return self.shuffles(count, 0 if self._shuffle_is_shipped else 1)
+
+    def shuffles(self, count: int, draw: int = VARIED_DRAW) -> list[Order]:
+        """Balanced orders that owe nothing to the user's own."""
+        return own_orders(self._content, self.options, count, seed=self._setting.seed, draw=draw, shared=self.shared)
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether `order` is the item's one that was drawn at random, and so can count in a figure on slots."""
+        return not self._setting.shipped or self._shuffle_is_shipped == (self.draw == 0)
+
+    @property
+    def _shuffle_is_shipped(self) -> bool:
+        return self.shuffles(1, 1)[0] == tuple(range(len(self.options)))
+
+    def merit(self, decision: Decision) -> float:
+        """From 0 to 1, while a fix is being fitted."""
+        return decision.merit(self.gold, self._target)
 
 
 Steps = Generator[list[Ask], list[Answer], Decision]
@@ -94,6 +154,11 @@ class Fix(BaseModel):
     about: ClassVar[str] = ""  # a phrase for the report
     control: ClassVar[bool] = False  # shown for comparison, and never recommended
     sorts: ClassVar[bool] = False  # it puts the options in one fixed order, under which SPEM means nothing
+    rewrites: ClassVar[bool] = False  # it makes one call and takes its answer, so it amounts to a new request
+    fitting_items: ClassVar[int] = 0  # so many for its fit, if it gains from more than the usual 32
+    refits: ClassVar[bool] = True  # for the second draw. Off, the one fitted fix is shown other orders
+    needs_gold: ClassVar[bool] = False  # it is no use where the many-order answer stands in for that
+    controlled_by: ClassVar[str | None] = None  # the control that has the same labels and no language model
 
     @property
     def least_cost(self) -> float:
@@ -119,11 +184,12 @@ def allowed(case: Case, options: Sequence[int] | None = None) -> Choices:
 
 
 def taken(answer: Answer) -> Decision:
-    return Decision("tie" if answer.status == "tie" else answer.choice)
+    choice: int | Literal["tie"] | None = "tie" if answer.status == "tie" else answer.choice
+    return Decision(choice, answer.probability, choices=answer.choices, label=answer.label)
 
 
-def tally(answers: Sequence[Answer]) -> Counter[int | str]:
-    return Counter(choice for answer in answers if (choice := taken(answer).choice) is not None)
+def tally(answers: Sequence[Answer]) -> Counter[Hashable]:
+    return Counter(given for answer in answers if (given := taken(answer).answer) is not None)
 
 
 def vote(answers: Sequence[Answer], *, ties: bool) -> Decision:
@@ -132,8 +198,9 @@ def vote(answers: Sequence[Answer], *, ties: bool) -> Decision:
     if not ranked:
         return Decision(None)
     winner, votes = ranked[0]
-    level = len(ranked) > 1 and ranked[1][1] == votes
-    return Decision("tie" if isinstance(winner, str) or (level and ties) else winner, votes / len(answers))
+    if ties and len(ranked) > 1 and ranked[1][1] == votes:
+        return Decision("tie", votes / len(answers))
+    return replace(next(one for one in map(taken, answers) if one.answer == winner), support=votes / len(answers))
 
 
 def log_shares(answer: Answer, options: Choices) -> Floats | None:
@@ -156,52 +223,3 @@ def best(scores: Floats | None, options: Choices) -> Decision:
         return Decision(None)
     leaders = np.flatnonzero(scores >= scores.max() - TIE_TOLERANCE)
     return Decision(options[leaders[0]] if len(leaders) == 1 else "tie", float(special.softmax(scores).max()))
-
-
-# The orders that a fix shows an item in depend on the item's content and nothing else of it, so a saved fix gives a
-# text the answer that it got in the contest. Items with a long shared list take theirs from one small pool, whose
-# prompts' starts stay cached.
-
-
-def is_pooled(options: int, shared: bool) -> bool:
-    return shared and options > ENUMERATE_UP_TO
-
-
-def own_orders(text: str, options: tuple[str, ...], count: int, *, seed: int, draw: int, shared: bool) -> list[Order]:
-    """Up to `count` orders that spread each option evenly along the list. Each draw is a fresh set of them."""
-    size = len(options)
-    rows, content = min(size, max(POOL, count)), (text, options)
-    if is_pooled(size, shared):
-        cycle, start = divmod(_number(seed, draw, content), rows)
-        orders = _rotations(size, rows, _number(seed, draw, cycle % math.ceil(POOL / rows)))
-    else:
-        tries = (_rotations(size, rows, _number(seed, draw, content, attempt)) for attempt in range(1000))
-        before = own_orders(text, options, 1, seed=seed, draw=0, shared=shared) if draw else []
-        orders, start = next(candidate for candidate in tries if candidate[0] not in before), 0
-    return [orders[(start + step) % rows] for step in spread(rows)[:count]]
-
-
-@lru_cache(maxsize=64)
-def spread(size: int) -> list[int]:
-    """The numbers below `size`, from 0, in an order of which every beginning is evenly spaced."""
-    places = sorted(range(size), key=lambda index: index * _GOLDEN % 1)
-    return sorted(range(size), key=places.__getitem__)
-
-
-@lru_cache(maxsize=64)
-def _rotations(size: int, rows: int, seed: int) -> list[Order]:
-    """Evenly spaced rotations of a shuffle. Where they skip slots, options are shuffled within each stretch too."""
-    # Python promises the stream of random() for good, as NumPy does not, and a saved fix depends on it.
-    rng = random.Random(seed)
-    base = sorted(range(size), key=lambda _: rng.random())
-    shifts = (row * size // rows for row in range(rows))
-    return [
-        tuple(
-            base[(slot + shift) % size] for slot in sorted(range(size), key=lambda s: (s * rows // size, rng.random()))
-        )
-        for shift in shifts
-    ]
-
-
-def _number(*parts: object) -> int:
-    return int.from_bytes(hashlib.sha256(json.dumps(parts).encode()).digest()[:8])

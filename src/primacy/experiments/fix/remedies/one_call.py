@@ -15,10 +15,31 @@ class NoFix(Fix):
     """The baseline."""
 
     name: str = "none"
-    about = "one plain call in a shuffled order"
+    about = "one plain call"
+    rewrites = True
 
     def decide(self, case: Case) -> Steps:
         (answer,) = yield [Ask(case.order)]
+        return taken(answer)
+
+
+class Shuffled(Fix):
+    name: str = "shuffled"
+    about = "one plain call in a shuffled order"
+    rewrites = True
+
+    def decide(self, case: Case) -> Steps:
+        (answer,) = yield [Ask(case.shuffles(1, case.draw)[0])]
+        return taken(answer)
+
+
+class Reversed(Fix):
+    name: str = "reversed"
+    about = "one plain call with the list turned round"
+    rewrites = True
+
+    def decide(self, case: Case) -> Steps:
+        (answer,) = yield [Ask(case.order[::-1])]
         return taken(answer)
 
 
@@ -27,6 +48,7 @@ class Directive(Fix):
 
     words: str
     about = "a sentence after the list that directs the model's attention"
+    rewrites = True
 
     def decide(self, case: Case) -> Steps:
         (answer,) = yield [Ask(case.order, after_list=self.words)]
@@ -39,6 +61,7 @@ class QuestionFirst(Fix):
     name: str = "question-first"
     words: str = "You will be asked about this:"
     about = "the item is also stated at the start"
+    rewrites = True
 
     def decide(self, case: Case) -> Steps:
         if not case.text:

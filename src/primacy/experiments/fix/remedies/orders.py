@@ -9,7 +9,6 @@ from scipy import special
 
 from primacy.errors import NotApplicableError
 from primacy.experiments.fix.remedies.base import (
-    POOL,
     Ask,
     AskAll,
     Case,
@@ -23,6 +22,7 @@ from primacy.experiments.fix.remedies.base import (
     tally,
     vote,
 )
+from primacy.experiments.fix.remedies.spreads import POOL
 from primacy.stats.trials import Floats
 from primacy.tasks.orders import Order
 
@@ -38,7 +38,8 @@ class BestOrder(Fix):
     candidates: int = 5
     labels: tuple[str, ...] = ()  # in the order found
     about = "the fixed order that did best, of yours and a few others"
-    sorts = True
+    sorts = rewrites = True
+    fitting_items = 100
 
     def fit(self, cases: Sequence[Case], ask: AskAll) -> Self:
         first = cases[0]
@@ -56,8 +57,8 @@ class BestOrder(Fix):
         if not whole:
             raise NotApplicableError("no item was answered in all the orders that its fit needs")
 
-        def right(order: Order) -> int:
-            return sum(taken(answers[order][at]).choice == cases[at].gold for at in whole)
+        def right(order: Order) -> float:
+            return sum(cases[at].merit(taken(answers[order][at])) for at in whole)
 
         return self.model_copy(update={"labels": tuple(first.options[option] for option in max(orders, key=right))})
 
