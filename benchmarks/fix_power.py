@@ -21,7 +21,7 @@ HELPS = "attend-last"
 
 
 def simulated(seed, unsure, favours):
-    """With two options and even odds, no vote can help. Only a prompt that it `favours` is right 5 points more often."""
+    """With two options at even odds, no vote can help. A prompt that it `favours` is right 5 points more often."""
 
     def model(prompt):
         shown, item = read(prompt)

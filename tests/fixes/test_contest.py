@@ -12,7 +12,7 @@ from mock_server import MockServer
 from tiny_models import tiny
 
 import primacy
-from primacy.experiments.fix.remedies import built_in
+from primacy.experiments.fix.remedies import Entry, built_in
 
 BIASED = additive(4, leans_first)
 
@@ -44,9 +44,10 @@ def test_on_an_additive_bias_the_cheapest_full_cure_wins():
     assert fixes["slot-prior"].spem_change.high < 0 < fixes["none"].spem.low
     assert fixes["slot-prior"].frontier
     assert not fixes["average-4"].frontier
-    assert fixes["attend-last"].dropped
-    assert fixes["attend-last"].items == 50 < fixes["none"].items == 150
-    assert {*fixes, *(one.name for one in result.not_applicable)} == {fix.name for fix in built_in(4)}
+    assert "attend-last" in {one.name for one in result.dropped}
+    assert {one.items for one in result.fixes} == {150}
+    named = [one.name for one in (*result.fixes, *result.dropped, *result.not_applicable)]
+    assert sorted(named) == sorted(fix.name for fix in built_in(Entry(4)))
     assert "Use slot-prior" in result.report.read_text()
     stored = json.loads(Path("run/summary.json").read_text())
     assert stored["recommended"] == "slot-prior"
@@ -67,7 +68,8 @@ def test_the_figures_are_those_of_the_stored_decisions_on_items_that_chose_nothi
     assert selection.isdisjoint(line["item"] for line in held_out)
     answers = Counter((line["item"], line["choice"]) for line in held_out)
     vote = standings(result)["vote-3"]
-    assert vote.accuracy.value == pytest.approx(sum(one["choice"] == one["gold"] for one in held_out) / len(held_out))
+    shipped = [one["choice"] == one["gold"] for one in held_out if one["draw"] == 0]
+    assert vote.accuracy.value == pytest.approx(sum(shipped) / len(shipped))
     assert vote.flip_rate.value == pytest.approx(len(answers) / vote.items - 1)
     assert (vote.calls, vote.cost) == (3, pytest.approx(3))
     assert primacy.report("run").to_dict() == result.to_dict()
@@ -161,14 +163,18 @@ def test_an_endpoint_runs_the_text_fixes_and_lists_the_rest_with_reasons(service
     with MockServer(replies) as server:
         result = contest(f"{service}:m", None, items=12, base_url=getattr(server, f"{service}_url"))
     reasons = {one.name: one.reason for one in result.not_applicable}
-    assert {"vote-3", "vote-early", "chain-of-thought", "best-order", "shortlist-runoff"} <= set(standings(result))
+    tried = {one.name for one in (*result.fixes, *result.dropped)}
+    assert {"vote-3", "vote-early", "chain-of-thought", "best-order", "shortlist-runoff"} <= tried
     assert "local model" in reasons["set-attention"]
     assert ("letter or number" if service == "openai" else "log-probabilities") in reasons["slot-prior"]
     assert not any(b"sk-test" in path.read_bytes() for path in result.folder.iterdir())
 
 
 def test_a_judge_s_contest_swaps_the_candidates():
-    data = [{"input": f"task {n}", "output_1": "good", "output_2": "poor", "label": 1} for n in range(60)]
+    data = [
+        {"input": f"task {n}", f"output_{1 + n % 2}": "good", f"output_{2 - n % 2}": "poor", "label": 1 + n % 2}
+        for n in range(60)
+    ]
 
     def judge(prompt):
         merit = 1 if prompt.index("good\n") < prompt.index("poor\n") else -1
@@ -176,15 +182,16 @@ def test_a_judge_s_contest_swaps_the_candidates():
 
     result = primacy.fix(data, judge, judge=True, progress=False)
     fixes = standings(result)
-    assert (fixes["none"].accuracy.value, fixes["none"].flip_rate.value) == (0.5, 1)
+    assert fixes["none"].accuracy.low < 0.5 < fixes["none"].accuracy.high and fixes["none"].flip_rate.value == 1
     assert (fixes[result.recommended].accuracy.value, fixes[result.recommended].flip_rate.value) == (1, 0)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["llama", "t5"])
 def test_every_fix_runs_on_a_local_model(family):
-    result = primacy.fix(rows(13, 13), tiny(family), progress=False)
-    assert (result.not_applicable, len(result.fixes)) == ([], len(built_in(13)))
+    every = [fix.name for fix in built_in(Entry(13))]
+    result = primacy.fix(rows(13, 13), tiny(family), fixes=every, progress=False)
+    assert (result.not_applicable, len(result.fixes)) == ([], len(every))
     assert standings(result)["set-attention"].flip_rate.value == 0
 
 

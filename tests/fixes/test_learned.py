@@ -52,7 +52,7 @@ def test_a_head_learns_what_the_model_cannot_say_and_is_saved_as_it_was_measured
     fixes = standings(result)
     assert result.recommended == "head" and fixes["head"].accuracy.value > 0.9 > 0.5 > fixes["none"].accuracy.value
     assert fixes["head"].cost < 0.7 and fixes["embedding-alone"].control
-    measured = [one for one in trials("run") if (one["fix"], one["part"], one["draw"]) == ("head", "held_out", 0)]
+    measured = [one for one in trials(Path("run")) if (one["fix"], one["part"], one["draw"]) == ("head", "held_out", 0)]
     found = {one.item: one.choice for one in primacy.predict(DATA, primacy.load_fix("run/fix.json", model))}
     assert all(found[one["item"]] == one["choice"] for one in measured)
     assert "tensors" not in json.loads(Path("run/fix.json").read_text())["fields"]
@@ -68,7 +68,7 @@ def test_a_fit_sees_no_item_that_selects_or_measures_it(monkeypatch):
     )
     result = contest(tiny(), "head", data=DATA)
     assert len(seen) == standings(result)["head"].fitting_items == 32
-    assert seen.isdisjoint(line["item"] for line in trials("run") if line["fix"] == "head")
+    assert seen.isdisjoint(line["item"] for line in trials(Path("run")) if line["fix"] == "head")
 
 
 def test_a_student_reads_no_gold():

@@ -40,7 +40,8 @@ def test_failures_that_fall_on_the_plain_call_are_no_gain():
     result = finished(Failing(always_right, by_prompt(0)))
     assert result.recommended == "none"
     assert {one.accuracy.value for one in result.fixes if one.name != "average-2"} == {1}
-    assert standings(result)["vote-3"].accuracy_change.value == 0 < standings(result)["vote-3"].left_out
+    assert len({one.items for one in result.fixes}) == 1 and standings(result)["none"].left_out > 0
+    assert "failed call" in {one.name: one.reason for one in result.not_applicable}["vote-3"]
 
 
 def test_a_long_outage_stops_the_contest_and_drops_no_fix():

@@ -53,16 +53,12 @@ def log_of(kind, api="chat"):
 
 @pytest.mark.parametrize("kind", ["tools", "enum", "bulleted"])
 def test_a_log_s_list_is_voted_on_and_the_fix_decides_new_requests(kind):
-    model = router if kind != "bulleted" else lambda request: f"{(name := router(request))}: all about {name}"
-    data = log_of(kind)
-    for row in data if kind == "bulleted" else ():
-        row["gold"] = f"{row['gold']}: all about {row['gold']}"
-    result = contest(data, model, "vote-3")
+    result = contest(data := log_of(kind), router, "vote-3")
     fixes = standings(result)
     assert (result.recommended, fixes["vote-3"].accuracy.value) == ("vote-3", 1)
     assert fixes["none"].accuracy.low < 2 / 3 < fixes["none"].accuracy.high
-    decide = primacy.load_fix("run", model)
-    assert decide(request("chat", kind, ticket(1001))).option.startswith(gold(1001))
+    decide = primacy.load_fix("run", router)
+    assert decide(request("chat", kind, ticket(1001))).option == gold(1001)
     found = primacy.predict(write_log(data), decide, progress=False)
     assert [one.option for one in found] == [row["gold"] for row in data]
 

@@ -40,8 +40,13 @@ def _line(call: Call) -> str:
 
 
 def _parse(line: dict[str, Any]) -> Call:
-    answer = Answer(**{name: tuple(value) if type(value) is list else value for name, value in line["answer"].items()})
+    answer = Answer(**with_tuples(line["answer"]))
     return Call(line["key"], line["item"], tuple(line["order"]), answer, line["tokens"], line["seconds"])
+
+
+def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    """A dataclass's fields, back from JSON."""
+    return {name: tuple(value) if type(value) is list else value for name, value in fields.items()}
 
 
 CALL_LINES = JournalFormat(

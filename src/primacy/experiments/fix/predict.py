@@ -30,7 +30,7 @@ from primacy.models.options import ChooserOptions
 from primacy.options import CallingOptions, Flag
 from primacy.render.export import json_lines, write_csv
 from primacy.render.terminal import calls_progress
-from primacy.runs.calls import CALL_LINES, Calls
+from primacy.runs.calls import CALL_LINES, Calls, with_tuples
 from primacy.runs.config import RunConfig, versions_for
 from primacy.runs.dry_run import DryRun
 from primacy.runs.files import read_lines, write_file
@@ -69,10 +69,10 @@ def _predict(options: PredictOptions) -> Stream[Prediction] | DryRun:
     if isinstance(options.fix, Predictor) and loading:
         raise InputError(f"This fix is loaded already. Give {next(iter(loading))} to load_fix instead.")
     predictor = options.fix if isinstance(options.fix, Predictor) else load_fix(options.fix, **loading)
-    read, inputs = partial(batches, predictor.saved, options.data, reading), [options.data, options.data_dir]
+    read: Callable[[], Iterator[Batch]] = partial(batches, predictor.saved, options.data, reading)
     if isinstance(options.data, Iterator):  # it can be read only once
         read = list(read()).__iter__
-    config, count = _config(predictor, read(), inputs := [*inputs, *predictor.files])
+    config, count = _config(predictor, read(), inputs := [options.data, options.data_dir, *predictor.files])
     if out:
         check_destination(out, config, predictor.saved.config)
     if options.dry_run:
@@ -150,7 +150,7 @@ def _predictions(
             )
 
     def parse(line: dict[str, Any]) -> Prediction:
-        return Prediction(**{name: tuple(value) if type(value) is list else value for name, value in line.items()})
+        return Prediction(**with_tuples(line))
 
     return lambda: itertools.chain(*(read_lines(path, parse) for path in stored), last)
 

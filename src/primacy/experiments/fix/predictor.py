@@ -147,7 +147,8 @@ class Predictor:
 
     def _prediction(self, item: Item, outcome: Ruling) -> Prediction:
         """With a call missing, a decision is not the one whose gain and confidence were measured."""
-        decision, curve, status = outcome.decision, self.saved.confidence, "error" if outcome.errors else outcome.status
+        decision, curve = outcome.decision, self.saved.confidence
+        status: str = "error" if outcome.errors else outcome.status
         support, confidence = decision.support or 0.0, None
         if status in ("ok", "tie"):
             confidence = round(float(special.expit(curve.intercept + curve.slope * support)), 4)
@@ -161,7 +162,7 @@ class Predictor:
             choice=choice,
             confidence=confidence,
             status=status,
-            options=choices and tuple(item.options[option] for option in choices),
+            options=None if choices is None else tuple(item.options[option] for option in choices),
             choices=choices,
         )
 

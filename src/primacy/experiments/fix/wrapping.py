@@ -16,6 +16,7 @@ from primacy.experiments.fix.asker import Asker
 from primacy.experiments.fix.dispatch import Wanted, by_item
 from primacy.experiments.fix.remedies.base import Ask, Case, Fix, taken
 from primacy.models.function import read_response
+from primacy.tasks.prompt import Answer
 from primacy.tasks.replies import Reader
 
 _INSTEAD = "Call the fix itself, which gives its decision."
@@ -61,7 +62,7 @@ def _rounds(exchange: Exchange) -> Rounds:
     if exchange.fix.rewrites:
         (response,) = yield [rewritten(exchange)]
         return response
-    case, seen = exchange.asker.case(exchange.item, 0), []
+    case, seen = exchange.asker.case(exchange.item, 0), list[tuple[Answer, Any]]()
     steps = exchange.fix.decide(case)
     try:
         asks = next(steps)
@@ -88,7 +89,8 @@ def wrapped(create: Callable[..., Any], exchange: Callable[[Body], Exchange]) ->
         rounds, responses = _rounds(exchange(request)), None
         while isinstance(bodies := _advance(rounds, responses), list):
             with ThreadPoolExecutor(len(bodies) or 1) as threads:
-                others = [threads.submit(contextvars.copy_context().run, create, **body) for body in bodies[1:]]
+                sends = (functools.partial(contextvars.copy_context().run, create, **body) for body in bodies[1:])
+                others = [threads.submit(send) for send in sends]
                 responses = [create(**body) for body in bodies[:1]] + [other.result() for other in others]
         return bodies.value
 

@@ -108,7 +108,7 @@ class Field(NamedTuple):
 def chosen(wanted: Sequence[str | Fix] | None, entry: Entry) -> Field:
     """A name may be `all`, or one such as `vote-N` for any N. A learned fix brings its control."""
     usual = {fix.name: fix for fix in built_in(entry)}
-    field = {name: usual[name] for name in ("none", "shuffled") if name in usual}
+    field: dict[str, Fix] = {name: usual[name] for name in ("none", "shuffled") if name in usual}
     named = set(field)
     for one in ["all"] if wanted is None else wanted:
         if isinstance(one, Fix):
