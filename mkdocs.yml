@@ -22,6 +22,7 @@ nav:
       - guides/logs.md
       - guides/fix.md
       - guides/ci.md
+      - guides/retrieval.md
       - guides/depth.md
       - guides/summaries.md
       - guides/study.md
@@ -34,6 +35,7 @@ nav:
       - reference/python.md
       - reference/data.md
       - reference/requests.md
+      - reference/retrieval.md
       - reference/logs.md
       - reference/prompts.md
       - reference/local-models.md

@@ -47,8 +47,8 @@ def anchors(page):
 def with_examples():
     for page in PAGES:
         if examples := blocks(page, "python"):
-            downloads = any("from_pretrained" in example for example in examples)
-            yield pytest.param(page, id=name_of(page), marks=[pytest.mark.slow] * downloads)
+            is_slow = any("from_pretrained" in example or "llama_index" in example for example in examples)
+            yield pytest.param(page, id=name_of(page), marks=[pytest.mark.slow] * is_slow)
 
 
 def test_every_documented_command_parses_and_every_command_is_documented():

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -19,6 +19,10 @@ Target = tuple[float, ...] | str | None
 REQUEST = "request"  # the one column of a logged request's item: a hash of it, whatever its list's order
 
 
+class PerOption(list[Any]):
+    """A cell of an item's row that has a member for each option, and moves with them."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Item:
     id: str  # the row's id, else its 0-based number among the data rows
@@ -27,6 +31,11 @@ class Item:
     gold: Gold = None
     target: Target = None
     row: Mapping[str, Any] = field(default_factory=dict)  # every column, for the user's template
+
+    def row_for(self, options: Sequence[int]) -> Mapping[str, Any]:
+        """Its row, where just these options are shown in this order."""
+        moving = [name for name, cell in self.row.items() if type(cell) is PerOption]
+        return {**self.row, **{name: PerOption(self.row[name][n] for n in options) for name in moving}}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,54 +3,24 @@
 import hashlib
 import itertools
 import json
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from primacy.data.fields import look_up, text_of, unpack
 from primacy.data.loader import load_table
-from primacy.data.rows import ID_NAMES, Row, cell_text, column_key, find_column
+from primacy.data.passages import ANSWER_NAMES, POSITIVES, QUESTION_NAMES, Passage, answers_in, column_for, gives_away, passage_columns, passage_of, passages_in
+from primacy.data.rows import ID_NAMES, Row, cell_text, find_column
 from primacy.data.tables import DataTable
-from primacy.data.words import holds, is_answer, words
+from primacy.data.words import holds, words
 from primacy.errors import InputError
 
-_TEXTS = (
-    "text", "content", "page_content", "passage", "body", "passage_text", "paragraph_text", "contents", "sentences",
-    "wiki_context", "search_context", "snippet", "description",
-)  # fmt: skip
-_SCORES = ("score", "metadata.score", "relevance_score", "metadata.relevance_score", "similarity")
-_DISTANCES = ("distance", "metadata.distance")
-
-YES_OR_NO = ("yes", "no")  # answers that no passage gives away by holding the word
-_QUESTIONS = ("question", "query", "user_input", "input", "text", "prompt")
-_ANSWERS = (
-    "answers", "answer", "gold_answers", "gold_answer", "ground_truth", "reference", "gold", "target", "golden_answers",
-)  # fmt: skip
-_NO_ANSWER = "No Answer Present."  # MS MARCO's
-_PASSAGES = (
-    "ctxs", "passages", "contexts", "retrieved_contexts", "documents", "docs", "chunks", "retrieved", "context",
-    "paragraphs", "retrieval_result",
-)  # fmt: skip
-# Where a row's passages lie in several lists: DPR's, Tevatron's, RGB's and TriviaQA's.
-_POSITIVES = ("positive_ctxs", "positive_passages", "positive")
-_NEGATIVES = ("hard_negative_ctxs", "negative_ctxs", "negative_passages", "negative")
-_LISTS = (*_POSITIVES, *_NEGATIVES, "entity_pages", "search_results")
 _GOLD = ("gold_passage", "gold_index", "gold_context", "gold_document")
-_NUMBERED = re.compile(r"(?:passage|context|ctx|document|doc|chunk)(\d{1,4})")
 _PAIRS = "ordered_kv_records"  # the key-value files of Liu et al. 2024
 
 Ranking = Literal["scores", "order", "words"]
-
-
-class Passage(NamedTuple):
-    text: str  # after its title, if it has one
-    title: str = ""
-    gold: bool = False  # marked as enough to answer from
-    supporting: bool = False  # marked as one of those that are needed together
-    score: float | None = None  # the retriever's; a distance is negated
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,11 +75,11 @@ def read_questions(source: Any, split: str | None = None, length: int = 20, **na
         return Questions(name=table.name, questions=made, pairs=True, notes=tuple(table.notes))
     if (rows := list(_question_rows(table.rows))) != table.rows:
         table = replace(table, rows=rows)
-    listed = [_column(table, name, "passages") for name in listed] or _passage_columns(table)
-    columns = {"text": _column(table, named.get("text"), "text", *_QUESTIONS)}
-    columns |= {"gold": _column(table, named.get("gold"), "gold", *_ANSWERS)}
+    listed = [column_for(table, name, "passages") for name in listed] or passage_columns(table)
+    columns = {"text": column_for(table, named.get("text"), "text", *QUESTION_NAMES)}
+    columns |= {"gold": column_for(table, named.get("gold"), "gold", *ANSWER_NAMES)}
     for role, usual in (("gold_passage", _GOLD), ("id", ID_NAMES)):
-        if column := _column(table, named[role], role) if named.get(role) else find_column(table.columns, *usual):
+        if column := column_for(table, named[role], role) if named.get(role) else find_column(table.columns, *usual):
             columns[role] = column
     ids = [cell_text(look_up(row.values, columns["id"])) for row in table.rows] if "id" in columns else []
     if not all(ids) or len(set(ids)) < len(table.rows):
@@ -132,32 +102,6 @@ def read_questions(source: Any, split: str | None = None, length: int = 20, **na
         skipped=reader.skipped,
         notes=(*table.notes, *reader.notes(len(questions))),
     )
-
-
-def gives_away(text: str, answers: Sequence[str]) -> bool:
-    return holds(text, answers) and holds(text, [answer for answer in answers if not is_answer(answer, YES_OR_NO)])
-
-
-def _passage_columns(table: DataTable) -> list[str]:
-    numbered = {int(match[1]): name for name in table.columns if (match := _NUMBERED.fullmatch(column_key(name)))}
-    if numbered:
-        return [numbered[number] for number in sorted(numbered)]
-    lists = [column for name in _LISTS if (column := find_column(table.columns, name))]
-    return (
-        lists
-        if lists and not find_column(table.columns, *_PASSAGES)
-        else [_column(table, None, "passages", *_PASSAGES)]
-    )
-
-
-def _column(table: DataTable, asked: str | None, role: str, *usual: str) -> str:
-    if asked and any(look_up(row.values, asked) is not None for row in table.rows):
-        return asked
-    if not asked and (column := find_column(table.columns, *usual)):
-        return column
-    have = ", ".join(map(str, table.columns[:20]))
-    flag = role.replace("_", "-")
-    raise InputError(f"{table.where} has no column {asked or usual[0]!r:.60}. It has: {have}. Name one with --{flag}.")
 
 
 def _from_pairs(table: DataTable, row: Row, name: str) -> Question:
@@ -185,7 +129,7 @@ class _QuestionReader:
         at, columns = self._table.at(row), self._columns
         text = text_of(look_up(row.values, columns["text"]), f"{at}: {columns['text']}")
         cells = [look_up(row.values, columns["gold"]), look_up(row.values, "answer_aliases")]
-        answers = tuple(answer for answer in _answers(cells, f"{at}: {columns['gold']}") if words(answer))
+        answers = tuple(answer for answer in answers_in(cells, f"{at}: {columns['gold']}") if words(answer))
         passages = self._passages(row, at)
         if not (text and answers):
             self.skipped["it has no question or no answer"] += 1
@@ -230,23 +174,13 @@ class _QuestionReader:
         for column in self._listed:
             cell = look_up(row.values, column)
             alone = self.single or (len(self._listed) > 1 and not isinstance(unpack(cell), list | dict))
-            if (in_cell := [_passage(cell, at)] if alone else _passages_in(cell, at)) is None:
+            if (in_cell := [passage_of(cell, at)] if alone else passages_in(cell, at)) is None:
                 raise InputError(
                     f"{at}: {column} must hold a list of passages. If each has a column, name them all: --passages."
                 )
-            gold = self.single or bool(find_column([column], *_POSITIVES))
+            gold = self.single or bool(find_column([column], *POSITIVES))
             passages += [member._replace(gold=True) for member in in_cell] if gold else in_cell
         return _with_hops_joined(passages, _supporting_titles(row))
-
-
-def _answers(value: Any, what: str) -> list[str]:
-    """A text, or any nest of lists and objects of them: SQuAD's `text`, TriviaQA's `value` and `aliases`."""
-    value = unpack(value)
-    if isinstance(value, dict):
-        value = [value[key] for name in ("text", "value", "aliases") if (key := find_column(value, name))] or value
-    if isinstance(value, list):
-        return [*dict.fromkeys(answer for member in value for answer in _answers(member, what))]
-    return [answer] if (answer := text_of(value, what)) != _NO_ANSWER else []
 
 
 def _with_hops_joined(passages: list[Passage], titles: set[str]) -> list[Passage]:
@@ -261,7 +195,7 @@ def _with_hops_joined(passages: list[Passage], titles: set[str]) -> list[Passage
 
 
 def _named_gold(value: Any, texts: Sequence[str], at: str) -> str | None:
-    text = _passage(unpack(value), at).text
+    text = passage_of(unpack(value), at).text
     if not re.fullmatch(r"-?\d{1,9}(\.0+)?", text):
         return next((candidate for candidate in texts if candidate.endswith(text)), text) if text else None
     text = text.partition(".")[0]
@@ -294,47 +228,6 @@ def _ranking(questions: Sequence[Question]) -> Ranking:
     return "words" if fixed else "order"
 
 
-# A row's passages, in the layouts of retrievers and of the common data sets.
-
-
-def _passages_in(cell: Any, at: str) -> list[Passage] | None:
-    """From a list, or from an object of parallel lists, as the Hub stores one. None if the cell is neither."""
-    members = unpack(cell or [])
-    if isinstance(members, dict) and find_column(members, *_TEXTS):
-        members = _transposed(members)
-    return [_passage(member, at) for member in members] if isinstance(members, list) else None
-
-
-def _passage(member: Any, at: str) -> Passage:
-    if isinstance(member, list) and len(member) == 2:  # HotpotQA's title and sentences, or a text and its score
-        first, second = member
-        scored = not isinstance(second, list) and _number(second) is not None
-        whole = first if isinstance(first, dict) else {"text": first}
-        member = whole | {"score": second} if scored else {"title": first, "text": second}
-    if not isinstance(member, dict):
-        return Passage(text_of(member, f"{at}: a passage"))
-    if not (column := find_column(member, *_TEXTS)):
-        raise InputError(
-            f"{at}: a passage has no text, only {', '.join(member):.80}. Name it by path: --passages a[].b"
-        )
-
-    def text_in(*names: str) -> str:
-        return text_of(member.get(find_column(member, *names) or ""), f"{at}: a passage's {names[0]}")
-
-    def marked(*names: str) -> bool:
-        return text_in(*names).lower() in ("true", "1", "yes")
-
-    pieces = member[column] if isinstance(member[column], list) else [member[column]]
-    text, title = " ".join(text_of(piece, f"{at}: a passage's text") for piece in pieces).strip(), text_in("title")
-    return Passage(
-        text=text and ": ".join(filter(None, [title, text])),
-        title=title,
-        gold=marked("is_gold", "gold", "is_selected"),
-        supporting=marked("is_supporting"),
-        score=_score(member),
-    )
-
-
 def _supporting_titles(row: Row) -> set[str]:
     """HotpotQA names the paragraphs that a question needs in a column of their own."""
     facts = unpack(look_up(row.values, "supporting_facts"))
@@ -363,25 +256,3 @@ def _question_rows(rows: Sequence[Row]) -> Iterator[Row]:
                 continue
             shared = {"context": paragraph.get("context")}
             yield from (Row(shared | question, row.line) for question in asked if isinstance(question, dict))
-
-
-def _transposed(lists: Mapping[str, Any]) -> list[Any]:
-    columns = {name: values for name, values in lists.items() if isinstance(values, list)}
-    if find_column(lists, *_TEXTS) not in columns:
-        return [lists]
-    count = max(map(len, columns.values()))
-    return [{name: values[n] for name, values in columns.items() if n < len(values)} for n in range(count)]
-
-
-def _score(member: Mapping[str, Any]) -> float | None:
-    for name in (*_SCORES, *_DISTANCES) if member.keys() - {"title", "text"} else ():
-        if (number := _number(look_up(member, name))) is not None:
-            return -number if name in _DISTANCES else number
-    return None
-
-
-def _number(value: Any) -> float | None:
-    try:
-        return number if math.isfinite(number := float(value)) else None
-    except (TypeError, ValueError, OverflowError):
-        return None

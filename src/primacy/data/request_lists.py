@@ -62,6 +62,7 @@ class FoundList:
     many: bool = False  # and takes a list of options
     instructs: bool = False  # these two as in `TextList`
     open_ended: bool = False
+    passages: bool = False  # its options are whole passages, to answer from
 
     @property
     def kind(self) -> str:
@@ -73,7 +74,9 @@ class FoundList:
         return body
 
     def shortened(self, body: Body, options: Sequence[int]) -> tuple[Body, "FoundList"] | None:
-        """With only these options, in ascending number. None unless the list is one array and nothing else."""
+        """With only these options, in ascending number. None unless the list is passages, or one array alone."""
+        if self.passages:
+            return self._cut(body, options)
         if (
             self.labels
             or len(self.places) > 1
@@ -83,9 +86,29 @@ class FoundList:
         kept = replace(self, options=tuple(self.options[n] for n in options), places=_in_array(place, len(options)))
         return with_value(body, place, [whole[option] for option in options]), kept
 
+    def _cut(self, body: Body, options: Sequence[int]) -> tuple[Body, "FoundList"]:
+        """The passages move up to the first slots, and the other slots go with their numbers or tags."""
+        ((place, spans, _),), count = self.places, len(options)
+        whole = at(body, place)
+        text, kept = whole[: spans[0][0]], list[Span]()
+        for slot, option in enumerate(options):
+            text += whole[spans[slot - 1][1] : spans[slot][0]] if slot else ""
+            kept.append((len(text), len(text := text + whole[slice(*spans[option])])))
+        moving, names = Moving(place, tuple(kept), tuple(range(count))), tuple(self.options[n] for n in options)
+        shorter = replace(self, options=names, places=(moving,), marks=self.marks[:count])
+        return with_value(body, place, text + whole[spans[-1][1] :]), shorter
 
-def find_lists(body: Body, *, marks_move: bool = False) -> list[FoundList]:
-    """A list in a message that is also an enum is one list. With `marks_move`, a number is part of its option."""
+    def question(self, body: Body) -> str:
+        """The user's last message, less any passages."""
+        if self.passages:
+            place, spans, _ = self.places[0]
+            body = with_value(body, place, at(body, place)[: spans[0][0]] + at(body, place)[spans[-1][1] :])
+        return next((text for _, role, text in reversed(list(texts(body))) if role == "user"), "")
+
+
+def find_lists(body: Body, task: str | None = None) -> list[FoundList]:
+    """A list in a message that is also an enum is one list. In a rubric, a number is part of its option."""
+    marks_move = task == "score"
     written = [(place, role, text) for place, role, text in texts(body) if role in ("system", "user")]
     in_text = ((place, role, listed) for place, role, text in written for listed in lists_in(text, marks_move))
     lists = [
@@ -100,6 +123,8 @@ def find_lists(body: Body, *, marks_move: bool = False) -> list[FoundList]:
         )
         for number, (place, role, listed) in enumerate(in_text, 1)
     ]
+    if task == "answer":
+        return [_as_passages(listed, body) for listed in lists if not listed.instructs]
     enums = []
     for enum in _enums(body):
         answers = [listed for listed in lists if not listed.instructs]
@@ -113,6 +138,11 @@ def find_lists(body: Body, *, marks_move: bool = False) -> list[FoundList]:
         inline = (moving for place, _, text in written for moving in _inline(place, text, enum.options))
         enums.append(replace(enum, places=(*enum.places, *inline)))
     return [*_tools(body), *enums, *_examples(body), *lists]
+
+
+def _as_passages(listed: FoundList, body: Body) -> FoundList:
+    place, spans, _ = listed.places[0]
+    return replace(listed, options=tuple(at(body, place)[start:end].strip() for start, end in spans), passages=True)
 
 
 def _in_array(place: Place, count: int, start: int = 0, width: int = 1) -> tuple[Moving]:

@@ -78,8 +78,8 @@ def read_requests(
         place = f"{where}, row {row.line}"
         with _naming(place):
             body = _checked(_body(row.values))
-            lists = find_lists(body, marks_move=task == "score")
-            vary = vary or _only(lists)
+            lists = find_lists(body, task)
+            vary = vary or _only(lists, task)
             found = _named(lists, vary, body)
             if task is None and number == 0:
                 _refuse_rubric(found, body)
@@ -97,7 +97,7 @@ def read_requests(
         if row.values.get("gold") is not None:
             golds[name] = row.values["gold"], place
         digest = hashlib.sha256(sorted_body.encode()).hexdigest()[:32]
-        items.append(Item(id=name, text=last_question(body), options=found.options, row={REQUEST: digest}))
+        items.append(Item(id=name, text=found.question(body), options=found.options, row={REQUEST: digest}))
     if len(apis) > 1:
         mixed = " and ".join(f"{API_NAMES[api]} ({place})" for api, place in apis.items())
         raise InputError(f"The requests are for several APIs: {mixed}. Audit each API's on their own.")
@@ -105,7 +105,7 @@ def read_requests(
     dataset = Dataset(
         name=Path(where.removesuffix(".gz")).stem if where != "The data" else "requests",
         items=items,
-        labels=first.options if all(item.options == first.options for item in items) else None,
+        labels=first.options if not first.passages and all(item.options == first.options for item in items) else None,
         notes=(f"the list reordered is {first.about}",),
     )
     log.info(f"the first request's list has {_shown(first)}")
@@ -115,11 +115,7 @@ def read_requests(
 def list_in(request: Mapping[str, Any], vary: str, task: str) -> FoundList:
     """In a request that its application is about to send."""
     with _naming("The request"):
-        return _named(find_lists(body := dict(request), marks_move=task == "score"), vary, body)
-
-
-def last_question(body: Body) -> str:
-    return next((text for _, role, text in reversed(list(texts(body))) if role == "user"), "")
+        return _named(find_lists(body := dict(request), task), vary, body)
 
 
 @contextmanager
@@ -170,7 +166,12 @@ def _api_of(body: Body) -> Api | None:
     return "messages" if body.keys() & {"system", "output_config", "output_format"} or tools else None
 
 
-def _only(lists: Sequence[FoundList]) -> str:
+def _only(lists: Sequence[FoundList], task: str | None) -> str:
+    if not lists and task == "answer":
+        raise InputError(
+            "this request holds no list of two passages or more. They must be numbered, bulleted or tagged, in one "
+            "message. Otherwise give a table of questions and passages, with your prompt as --template."
+        )
     if not lists:
         raise InputError(
             "this request holds no list to reorder: no tools, enum, few-shot turns, or bulleted, numbered or tagged "
@@ -217,7 +218,7 @@ def _named(lists: Sequence[FoundList], vary: str, body: Body) -> FoundList:
             raise InputError(f"its tool_choice {what}, so their order cannot matter. Leave it out, or use auto.")
     elif len(found.options) > MAX_OPTIONS:
         raise InputError(f"its list has over {MAX_OPTIONS:,} options, which is the limit. Shorten it.")
-    elif repeated := _repeated(found.options):
+    elif not found.passages and (repeated := _repeated(found.options)):
         raise InputError(f"its list has {repeated!r:.60} twice, so a choice of it has no one slot. Remove one.")
     return found
 

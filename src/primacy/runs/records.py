@@ -36,12 +36,12 @@ class Record:
     error: str | None = None
     tokens: int | None = None
     scores: tuple[float, ...] | None = None  # for a summary, by option: each article's BERTScore
-    truncated: bool = False  # a summary reached the limit on its length
+    truncated: bool = False  # a summary or a free answer reached the limit on its length
     read: Read | None = None
     contested: bool = False  # the user's pattern matched several times, and named different options
     probability: float | None = None  # that a local model, left free, would write its choice
     choices: tuple[int, ...] | None = None  # the options selected, or ranked; or the examples that carry the label
-    label: str | None = None  # the answer to a few-shot prompt
+    label: str | None = None  # the answer to a few-shot prompt, or one from passages: alike for replies that agree
     target: Target = None  # the gold, where that is no one option
 
     @property

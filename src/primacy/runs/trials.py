@@ -4,17 +4,19 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol
 
 from pydantic import JsonValue
 
+from primacy.data.items import Item
 from primacy.errors import InputError, ModelError
 from primacy.models.base import Answers, Model
 from primacy.runs.folder import TRIALS, RunFolder
 from primacy.runs.journal import Journal, JournalFormat, Progress
 from primacy.runs.records import Key, Record, Run
+from primacy.tasks.answering import Answering
 from primacy.tasks.orders import Trial, in_asking_order
 from primacy.tasks.prompt import Answer, Prompt, Status
 from primacy.tasks.task import Outcome, Task
@@ -52,13 +54,14 @@ def complete_trials(
 ) -> Run:
     """The run must be open. `further` gives any trials that the plan's answers call for."""
     config, items = folder.config(), {trial.item.id: trial.item for trial in trials}
+    provisional = task.provisional() if isinstance(task, Answering) else task
 
     def make(missing: list[Trial]) -> Generator[Record, None, None]:
         try:
             with closing(answer(missing)) as answers:
                 for index, given in answers:
                     folder.check_served(given)
-                    yield record_of(missing[index], given, task)
+                    yield record_of(missing[index], given, provisional)
         finally:
             folder.observe(job.opened.observed() | job.observed)
 
@@ -79,7 +82,25 @@ def complete_trials(
             planned = max(config.planned or 0, len(trials) + len(more))
             folder.write_config(folder.config().model_copy(update={"planned": planned}))
             records += complete(more)
+    if isinstance(task, Answering):
+        records = _graded(folder, records, items, task)
     return Run(config=folder.config(), items=items, records=records)
+
+
+def _graded(folder: RunFolder, records: list[Record], items: Mapping[str, Item], task: Answering) -> list[Record]:
+    """Free answers are compared once all are stored, the shortest first, so that it cannot matter which came first."""
+
+    def graded(record: Record) -> Record:
+        if record.reply is None or record.status in ("error", "refused"):
+            return record
+        item, answer = items[record.item], Answer(status="cut_off" if record.truncated else "ok", reply=record.reply)
+        return replace(record, **task.outcome(item, answer)._asdict(), gold=item.gold, target=item.target)
+
+    ordered = sorted(records, key=lambda record: (record.item, len(record.reply or ""), record.reply or ""))
+    final = {record.key: graded(record) for record in ordered}
+    if any(final[record.key] != record for record in records):
+        folder.write_records(final.get(record.key, record) for record in folder.records())
+    return [final[record.key] for record in records]
 
 
 def _check_orders(folder: RunFolder, trials: Sequence[Trial], journal: Journal[Record]) -> None:
@@ -113,7 +134,7 @@ def record_of(trial: Trial, answer: Answer, task: Task | None = None) -> Record:
         error=answer.error,
         tokens=answer.tokens,
         scores=answer.scores,
-        truncated=bool(answer.truncated),
+        truncated=bool(answer.truncated) or (isinstance(task, Answering) and answer.status == "cut_off"),
         contested=bool(answer.contested),
         probability=answer.probability,
     )
@@ -124,7 +145,8 @@ def record_of(trial: Trial, answer: Answer, task: Task | None = None) -> Record:
 CHECKS = {20: 1, 100: 10}  # of the first so many replies, how many must have been read
 SAMPLES, SAMPLE_LENGTH = 3, 300
 _REMEDIES = {
-    "unparsed": "Ask for the answer alone, or give a --pattern that finds it, such as 'Answer: (.+)'. "
+    "unparsed": "Ask for the answer alone, or give a --pattern that finds it, such as 'Answer: (.+)'. If the list is "
+    "passages to answer from, give --task answer. "
     "`primacy report DIR --pattern REGEX` tries one on the stored replies of a plain audit of a table, with no call.",
     "cut_off": "They ended before giving an answer. Raise --max-tokens, or ask for the answer alone.",
     "refused": "The model refused. Reword the prompt, or use another model.",

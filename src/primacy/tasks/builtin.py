@@ -7,6 +7,11 @@ from primacy.tasks.prompt import AnswerKind, Style
 LEAD = "The best option is"
 _DESCRIPTION = "{% if descriptions[loop.index0] %}: {{ descriptions[loop.index0] }}{% endif %}"
 
+PASSAGES = (
+    "Answer the question from the passages, some of which are beside the point. Reply with the answer alone.\n\n"
+    "{% for option in options %}Passage {{ loop.index }}: {{ option }}\n{% endfor %}\nQuestion: {{ text }}\nAnswer:"
+)
+
 
 def builtin_template(dataset: Dataset, *, answer: AnswerKind, style: Style, judge: bool, ties: bool) -> tuple[str, str]:
     """The template, and the lead of the model's reply."""

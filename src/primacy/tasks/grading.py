@@ -6,33 +6,15 @@ from typing import NamedTuple
 
 import regex
 
-from primacy.data.questions import YES_OR_NO, Question
-from primacy.data.words import holds, is_answer, key_words, sentences, words
+from primacy.data.passages import YES_OR_NO
+from primacy.data.questions import Question
+from primacy.data.words import holds, is_answer, key_words, words
+from primacy.tasks.free_text import after_cue, answer_field, before_next_question, both_ends, reply_sentences, without_references
 from primacy.tasks.prompt import Answer, Read, Status
 from primacy.tasks.replies import after_thinking
 
-LONGEST = 20_000  # characters that are read at either end of a reply
 SHORT = 4  # words, up to which a sentence is taken for an answer alone
 
-_FIELD = regex.compile(
-    r"""(?is)["'](?:final[_ ]?)?answer["']\s*:\s*"""
-    r"""(?|"((?:[^"\\]|\\.)*+)"|'([^']*+)'|(\[[^\]]*+\]|[^,}\n"']++(?=[,}\n])))"""
-    r"|<answer>(.{0,2000}?)</answer>|\\boxed\{((?:[^{}]|\{[^{}]*+\})*+)\}"
-)
-_ESCAPE = regex.compile(r"\\u([0-9a-fA-F]{4})|\\n")
-# A cue is followed by the answer, and not by where it is or what it is not.
-_CUE = regex.compile(
-    r"(?im)(?:(?:(?:^|[.!?] )[\s*_#>-]{0,9}|\b(?:final|correct|short|my) )answer[*_ ]{0,3}:|^#+ (?:final )?answer$"
-    r"|\banswer (?:to (?:the|this|your) question )?(?:is|would be)\b:?"
-    r"(?! (?:in|at|on|from|not|as|based|found|given|stated|contained|located|provided|mentioned)\b)"
-    r"|答案(?:是|[:\uff1a]))[\s*_]*+(?![^\n]{0,200}:[*_ ]*$)"
-)
-_NEXT_QUESTION = regex.compile(r"\n\s*+(?:Question|Q):([^\n]*)")
-_REFERENCE = regex.compile(
-    r"(?i)\b(?:passage|document|source|context|step)s? #?\d{1,4}(?:(?:,| and|, and) \d{1,4}\b)*:?"
-)
-_NUMBERING = regex.compile(r"(?m)^ *\d{1,3}[.)] ")
-_ABBREVIATED = regex.compile(r"\b\p{Lu}\p{L}{0,2}\.$")
 _NAME = regex.compile(r"(?<=[\p{Ll},:] [\"(]?)\p{Lu}\w++|\b(?=\w{0,40}\d)\w{3,}+")
 _CLAUSE = regex.compile(r"[\p{Terminal_Punctuation}\n(\u2014]| [-\u2013] ")
 _RECITED = "\n\ue000\n"  # stands where a reply quoted a whole passage
@@ -61,24 +43,20 @@ class Grader:
             return Grade(answer.status)
         if (reply := after_thinking(answer.reply or "")) is None:
             return Grade("cut_off")
-        reply = reply if len(reply) <= 2 * LONGEST else f"{reply[:LONGEST]}\n{reply[-LONGEST:]}"
+        reply = both_ends(reply)
         grade = self._read(reply, cut=answer.status == "cut_off")
         return Grade("ok", self._gives(reply), "inferred") if self._local and grade.status == "cut_off" else grade
 
     def _read(self, reply: str, *, cut: bool) -> Grade:
         if not cut and is_answer(reply, self._question.answers):
             return Grade("ok", True, "exact")
-        # A base model answers, and goes on to ask itself another question.
-        asked = (line for line in _NEXT_QUESTION.finditer(reply.strip()) if self._question.text not in line[1])
-        if further := next(asked, None):
-            reply, cut = reply.strip()[: further.start()], False
-        if fields := [field[field.lastindex or 0] for field in _FIELD.finditer(reply)]:
-            unescaped = _ESCAPE.sub(lambda code: chr(int(code[1] or "20", 16)), fields[-1])
-            return Grade("ok", self._gives(unescaped), "exact")
-        reply = self._without_references(reply)
-        if cues := [cue for cue in _CUE.finditer(self._without(self._others, reply)) if cue.end() < len(cue.string)]:
-            reply = cues[-1].string[cues[-1].end() :]
-            stated = self._sentences(reply)
+        if (before := before_next_question(reply, self._question.text)) != reply:
+            reply, cut = before, False
+        if (field := answer_field(reply)) is not None:
+            return Grade("ok", self._gives(field), "exact")
+        reply = without_references(reply, self._question.text, (*self._question.answers, *self._passages))
+        if (cued := after_cue(self._without(self._others, reply))) is not None:
+            reply, stated = cued, self._sentences(cued)
             if cut and len(stated) == 1:
                 return Grade("cut_off")
             if len(words(stated[0])) <= SHORT or self._gives(stated[0]) or self._rivals_in(stated[0]):
@@ -147,27 +125,5 @@ class Grader:
         names = ((name.casefold(), number) for number, text in enumerate(self._others) for name in _NAME.findall(text))
         return {name: number for name, number in names if name not in expected}
 
-    def _without_references(self, reply: str) -> str:
-        """The question repeated, and the numbers of passages and steps."""
-        reply = reply.replace(self._question.text, " ")
-        if len(_NUMBERING.findall(reply)) > 1:
-            reply = _NUMBERING.sub("", reply)
-        return _REFERENCE.sub(lambda match: match[0] if self._is_named(match[0]) else " ", reply)
-
-    def _is_named(self, reference: str) -> bool:
-        return any(reference.rstrip(":").lower() in text.lower() for text in (*self._question.answers, *self._passages))
-
     def _sentences(self, text: str) -> list[str]:
-        """Not parted after an abbreviation, nor inside an answer."""
-        parts: list[str] = []
-        for line in text.splitlines():
-            for number, part in enumerate(sentences(line)):
-                if number and (_ABBREVIATED.search(parts[-1]) or self._runs_on(parts[-1], part)):
-                    parts[-1] += f" {part}"
-                else:
-                    parts.append(part)
-        return parts or [""]
-
-    def _runs_on(self, before: str, after: str) -> bool:
-        seam = f"{before.split()[-1]} {after.split()[0].rstrip('.,')}".lower()
-        return any(seam in answer.lower() for answer in self._question.answers)
+        return reply_sentences(text, self._question.answers)

@@ -8,12 +8,13 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from primacy.data.items import Item
 
+T = TypeVar("T")
 Design = Literal["balanced", "paper"]
 Order = tuple[int, ...]
 """`order[s]` is the option shown in slot `s`."""
@@ -139,6 +140,11 @@ class LatinSquare:
 def latin_square(size: int, rng: np.random.Generator) -> LatinSquare:
     """Orders that put each option in each slot once. Shuffling columns and symbols keeps neighbours apart."""
     return LatinSquare(*(rng.permutation(size) for _ in range(3)))
+
+
+def best_at_the_edges(ranked: Sequence[T]) -> list[T]:
+    """The best first, the second best last, and so on inwards."""
+    return [*ranked[::2], *ranked[1::2][::-1]]
 
 
 def compact(order: Sequence[int]) -> Order:

@@ -79,6 +79,13 @@ class Reader:
         status: Status = "tie" if choice is None else "ok"
         return Answer(status=status, choice=choice, reply=reply, read=reading.read, contested=contested or None)
 
+    def taken_from(self, text: str) -> str | None:
+        """What the user's rule takes out of free text; with no rule, all of it."""
+        if self._pattern:
+            return next(reversed(self._pattern.matches(shortened(text))), None)
+        taken = self._function(text) if self._function else text
+        return None if taken is None else str(taken)
+
     def _read_several(self, text: str, names: OptionNames, truncated: bool) -> Answer:
         """A selection that was cut off lacks the options that came last, so it is no answer."""
         unread = Answer(status="cut_off" if truncated else "unparsed")

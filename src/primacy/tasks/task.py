@@ -19,7 +19,7 @@ from primacy.tasks.prompt import Answer, Prompt, Read, ReplyForm, Status
 from primacy.tasks.replies import after_thinking
 from primacy.tasks.templates import Prompter
 
-TaskName = Literal["choose", "select", "rank", "score"]
+TaskName = Literal["choose", "select", "rank", "score", "answer"]
 FORMS: dict[TaskName, ReplyForm] = {"choose": "option", "select": "options", "rank": "ranking", "score": "level"}
 SHORT_ANSWER = 4  # words, up to which a reply is itself a label
 
@@ -35,6 +35,8 @@ class Outcome(NamedTuple):
 
 
 class Task(ABC):
+    watched = True  # a run stops if its first replies cannot be read
+
     @abstractmethod
     def prompt(self, item: Item, order: Order) -> Prompt: ...
 
@@ -62,6 +64,8 @@ class Choice(Task):
 
 
 def _for_task(prompt: Prompt, task: TaskName) -> Prompt:
+    if task == "answer":  # the reply is free text
+        return replace(prompt, options=(), answers=())
     if task == "score":  # a level keeps its number wherever it stands
         prompt = replace(prompt, answers=levels_of(prompt.options), kind="number")
     return prompt if task == "choose" else replace(prompt, form=FORMS[task])

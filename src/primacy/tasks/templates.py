@@ -184,8 +184,8 @@ class Prompter:
     def _render(
         self, item: Item, order: Order, shown: list[str], examples: Sequence[Mapping[str, str]] | None = None
     ) -> str:
-        marks = list(_marks(len(shown) + 1, self._answer))
-        names: dict[str, Any] = {**item.row, "text": item.text, "options": shown, "marks": marks[:-1], "row": item.row}
+        marks, row = list(_marks(len(shown) + 1, self._answer)), item.row_for(order)
+        names: dict[str, Any] = {**row, "text": item.text, "options": shown, "marks": marks[:-1], "row": row}
         if self._descriptions:
             names["descriptions"] = [self._descriptions.get(item.options[option], "") for option in order]
         if self.examples:

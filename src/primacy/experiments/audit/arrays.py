@@ -137,7 +137,7 @@ def _uses_every_order(drawn: Trials) -> bool:
 def _numbered(records: Sequence[Record], choice: Ints) -> tuple[Ints, Ints, Ints]:
     """The choices, golds and golds' slots, where an answer or a gold is no one option.
 
-    An answer gets a number, and the gold is that number where it is right. Only a ranking's one best option has a slot.
+    An answer gets a number, and the gold is that number where it is right. A ranking's one best option has a slot.
     """
     others = sorted({repr(record.answer) for record in records if record.status == "ok" and record.choice is None})
     first = max(len(record.order) for record in records)
@@ -148,6 +148,8 @@ def _numbered(records: Sequence[Record], choice: Ints) -> tuple[Ints, Ints, Ints
             choice[index] = numbers[repr(record.answer)]
         if record.target is not None:
             gold[index] = choice[index] if record.right else first + len(others)
+        if isinstance(record.gold, int):  # the one passage that holds the answer
+            gold_slot[index] = record.order.index(record.gold)
         if (
             isinstance(grades := record.target, tuple)
             and record.choice is not None

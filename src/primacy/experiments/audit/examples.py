@@ -130,9 +130,9 @@ def trial_row(run: Run, record: Record) -> dict[str, Any]:
 
 
 def _task_columns(run: Run, record: Record, names: tuple[str, ...]) -> dict[str, Any]:
-    """A few-shot answer is a label. A selection or a ranking has a list, with each option's slot."""
+    """A few-shot answer, or one from passages, is a label. A selection or a ranking has a list, with each option's slot."""
     task, target = run.config.settings.get("task"), record.target
-    if run.config.settings.get("vary") == "examples":
+    if run.config.settings.get("vary") == "examples" or task == "answer":
         return {"choice": record.label, "gold": target, "chosen_slots": _slots_of(record)}
     if task not in ("select", "rank"):
         return {}
@@ -152,7 +152,9 @@ def _name_and_slot(option: int | str | None, record: Record, names: tuple[str, .
 
 
 def option_names(run: Run, item: str) -> tuple[str, ...]:
-    """What to call an item's options. A judge's are whole answers, so they go by their sources' names."""
+    """What to call an item's options. A judge's are whole answers, so they go by their sources; passages, by rank."""
     options = run.items[item].options
+    if run.config.settings.get("task") == "answer":
+        return tuple(f"passage {rank}" for rank in range(1, len(options) + 1))
     candidates = run.config.candidates
     return candidates if candidates and len(candidates) == len(options) else options

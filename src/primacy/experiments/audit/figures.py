@@ -107,7 +107,7 @@ class Summary(Frozen):
     failure_bias: Thirds | None = None  # the share that fail, by the likely answer's third, if it clearly differs
     reads: dict[str, int] = {}  # how many written replies were read in each way
     choice_probability: Estimate | None = None  # that a local model, left free, would write the option that it chose
-    varied: str = "options"  # what was reordered: options, tools or examples
+    varied: str = "options"  # what was reordered: options, tools, examples or passages
     f1: Estimate | None = None  # of a selection
     ndcg: Estimate | None = None  # of a ranking, at 10
     rank_distance: Estimate | None = None  # Kendall's, between two orders' rankings

@@ -1,5 +1,6 @@
 """What a user can set of an audit."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
@@ -45,8 +46,15 @@ class ListOptions(Options):
     examples: Annotated[Any, Flag("FILE", "Few-shot examples: a table of texts and labels.", reads=True)] = None
     task: Annotated[
         TaskName | None,
-        Flag("choose|select|rank|score", "Pick one option (default) or several, rank them, or score by a rubric."),
+        Flag(
+            "choose|select|rank|score|answer",
+            "Pick one option (default) or several, rank them, score by a rubric, or answer from passages.",
+        ),
     ] = None
+    passages: Annotated[
+        str | Sequence[str] | None, Flag("COL[,COL...]", "For --task answer: several columns, or one of lists.")
+    ] = None
+    grader: Callable[[str, str], object] | None = None  # for `answer`: whether a reply gives an accepted answer
 
 
 class AnyTaskOptions(ListOptions, TaskOptions):

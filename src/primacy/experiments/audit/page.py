@@ -8,7 +8,7 @@ from primacy.experiments.audit.charts import accuracy_chart, accuracy_thirds_cha
 from primacy.experiments.audit.examples import failures, flipped_items, trial_rows
 from primacy.experiments.audit.figures import Judge, OrderAccuracy, Summary
 from primacy.experiments.kernel import Rows
-from primacy.render.blocks import Block, Cell, Chart, Examples, ExamplesLink, Page, Section, Table, cell, skipped_notes
+from primacy.render.blocks import Block, Cell, Chart, Examples, ExamplesLink, Page, Paragraph, Section, Table, cell, skipped_notes
 from primacy.render.charts import Axis, Series, lines_chart
 from primacy.render.text import (
     NAME_LENGTH,
@@ -58,7 +58,7 @@ def audit_page(run: Run, summary: Summary) -> Page:
         tone=summary.verdict,
         label=VERDICTS[summary.verdict],
         headline=wording.headline(summary),
-        points=[("Who wins", wording.winner(judge))] if judge and judge.candidates else [],
+        points=list(_points(summary)),
         next_steps=wording.next_steps(config, summary),
         key_figures=_key_figures(summary),
         warnings=summary.warnings,
@@ -78,6 +78,13 @@ def audit_page(run: Run, summary: Summary) -> Page:
             ),
         ],
     )
+
+
+def _points(summary: Summary) -> Iterator[Paragraph]:
+    if summary.judge and summary.judge.candidates:
+        yield "Who wins", wording.winner(summary.judge)
+    if summary.varied == "passages" and summary.shipped:
+        yield "Accuracy", wording.against_the_retriever(summary.shipped)
 
 
 def _judging(summary: Summary, judge: Judge) -> Iterator[Block]:
@@ -319,12 +326,9 @@ def _reading(summary: Summary) -> list[Figure]:
 
 def _statuses(summary: Summary) -> list[Figure]:
     total = sum(summary.statuses.values())
+    called = {("tie", "tools"): "Called no tool", ("ok", "passages"): "Answered"}
     return [
-        _exact(
-            "Called no tool" if (status, summary.varied) == ("tie", "tools") else label,
-            percent(number / total),
-            f"{number:,} of {total:,}",
-        )
+        _exact(called.get((status, summary.varied), label), percent(number / total), f"{number:,} of {total:,}")
         for status, label in wording.STATUSES.items()
         if (number := summary.statuses.get(status))
     ]

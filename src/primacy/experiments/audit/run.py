@@ -36,8 +36,8 @@ ADVICE_SAMPLE = 64  # prompts looked at to tell how much they share
 
 def run_audit(options: AuditOptions, runner: Runner) -> DryRun | None:
     setup = set_up_any(options)
-    # A judge's result as shipped is the point of its report, and with two candidates it costs nothing more.
-    shipped = options.judge if options.shipped is None else options.shipped
+    # For a judge or a pipeline, the result as shipped is the point of the report.
+    shipped = options.judge or options.task == "answer" if options.shipped is None else options.shipped
     trials, config = plan_run(setup, options, repeats=options.repeats or 1, shipped=shipped)
     folder, job = runner.folder_for(config), Job(setup.model, setup.source, setup.settings)
     sampled = options.repeats is None and _samples_noise(config, folder)
@@ -51,7 +51,7 @@ def run_audit(options: AuditOptions, runner: Runner) -> DryRun | None:
         if len(stages) == 1 and (advice := setup.model.sharing_advice(first)):  # an early look shares less by design
             log.warning(advice)
         answers = runner.executor.answer(job, missing, setup.prompt_of, shared=setup.shared)
-        return answers if _reads_well(folder) else watch(answers)
+        return watch(answers) if setup.task.watched and not _reads_well(folder) else answers
 
     progress = runner.progress()
     with runner.open(config.model_copy(update={"planned": len(stages[-1].trials)}), folder):

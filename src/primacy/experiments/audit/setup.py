@@ -18,10 +18,12 @@ from primacy.data.labels import read_descriptions
 from primacy.data.loader import load_dataset
 from primacy.data.request_lists import example_names, label_of
 from primacy.data.requests import RequestLog, is_request_log, read_requests, read_tools
+from primacy.data.retrievals import Accepted, read_retrievals, with_answers
 from primacy.data.rows import cell_text, find_column
 from primacy.data.task_items import graded, load_task_items
 from primacy.errors import InputError
 from primacy.experiments.audit.options import AnyTaskOptions, TaskOptions
+from primacy.fingerprint import name_of
 from primacy.models.backends import backend_of, for_requests, open_model, writer_settings
 from primacy.models.base import Model
 from primacy.models.hosted.openai import check_scorable
@@ -29,16 +31,19 @@ from primacy.options import Options
 from primacy.render.blocks import skipped_notes
 from primacy.runs.config import RunConfig, versions_for
 from primacy.runs.dry_run import CheckedTrials, fitting
-from primacy.tasks.builtin import builtin_template, few_shot_template, task_template
+from primacy.tasks.answering import Answering
+from primacy.tasks.builtin import PASSAGES, builtin_template, few_shot_template, task_template
 from primacy.tasks.options import DataOptions, read_template
 from primacy.tasks.orders import Trial
 from primacy.tasks.prompt import AnswerKind, Prompt, Style
+from primacy.tasks.replies import Reader
 from primacy.tasks.task import Choice, FewShot, LoggedRequests, Task, TaskName, ToolChoice
 from primacy.tasks.templates import SYSTEM_END, Prompter, spaced
 
 log = logging.getLogger("primacy")
 
 MAX_EXAMPLES = 512
+ANSWER_TOKENS = 32  # for a local model's free answer
 REPLY_TOKENS = 16  # for a local model's list of options, beside those for each
 
 
@@ -64,8 +69,10 @@ class Setup:
 
 
 def set_up_any(options: AnyTaskOptions, *, templated_system: bool = True) -> Setup:
-    describes_table = options.model_fields_set & {*DataOptions.model_fields, "template", "judge", "tools", "examples"}
-    if not describes_table and is_request_log(options.data):
+    if options.task != "answer":
+        _refuse(options, ("passages", "grader"), "any task but --task answer")
+    of_a_table = {*DataOptions.model_fields, "template", "judge", "tools", "examples", "passages"}
+    if not options.model_fields_set & of_a_table and is_request_log(options.data):
         return _for_requests(options)
     if options.vary not in (
         None,
@@ -83,6 +90,8 @@ def set_up_any(options: AnyTaskOptions, *, templated_system: bool = True) -> Set
         return _for_tools(options)
     if options.examples is not None:
         return _for_examples(options)
+    if options.task == "answer":
+        return _for_passages(options, templated_system=templated_system)
     return set_up(options, options.task or "choose", templated_system=templated_system)
 
 
@@ -215,6 +224,33 @@ def _for_examples(options: AnyTaskOptions) -> Setup:
     return Setup(dataset=dataset, task=task, model=opened, source=options.model, settings=settings, config=config)
 
 
+def _for_passages(options: AnyTaskOptions, *, templated_system: bool) -> Setup:
+    _refuse(options, ("labels", "answer", "ties", "gold_as", "data_dir"), "--task answer")
+    name, template = read_template(options.template)
+    system = _system_template(options, allowed=templated_system)
+    prompter = Prompter(system + (template or PASSAGES), name=name)
+    columns = options.model_dump(include={"text", "gold", "id"}) | {"passages": options.passages or options.options}
+    dataset, accepted = read_retrievals(options.data, options.split, fields=prompter.uses("passages"), **columns)
+    announce_data(dataset)
+    prompter.check_on(dataset)
+    settings = _model_settings(options, options.model, dataset, "answer", system)
+    opened = open_model(options.model, settings)
+    config = _config(dataset, opened, prompter.template, {"task": "answer"})
+    task = Choice(prompter_for(config, opened.style, name), "answer")
+    setup = Setup(dataset=dataset, task=task, model=opened, source=options.model, settings=settings, config=config)
+    return _answering(setup, options, accepted)
+
+
+def _answering(setup: Setup, options: AnyTaskOptions, accepted: Accepted) -> Setup:
+    """Replies are stored as written and graded anew in each run, so the grader is no part of the configuration."""
+    if setup.model.edits_by_list:
+        raise InputError("An edit goes by the list of options, and passages are none. Give it a position instead.")
+    grader, local = None if options.dry_run else options.grader, backend_of(setup.model).deterministic
+    task = Answering(setup.task, accepted, Reader(setup.settings.get("reader")), grader, local=local)
+    notes = (*setup.config.notes, *([f"Replies were graded by {name_of(grader)}."] if grader else []))
+    return replace(setup, task=task, config=setup.config.model_copy(update={"notes": notes}))
+
+
 def _for_requests(options: AnyTaskOptions) -> Setup:
     _refuse(options, ("system", "answer", "ties"), "a log of requests, which are sent as they are")
     logged = read_requests(options.data, options.vary, options.task)
@@ -222,8 +258,12 @@ def _for_requests(options: AnyTaskOptions) -> Setup:
     task: TaskName = options.task or ("select" if first.many else "choose")
     if task != "choose" and first.kind in ("tools", "examples"):
         raise InputError(f"--task {task} is for an enum or a list in a message, and not for {first.about}.")
-    items = [_with_gold(item, logged, task) for item in logged.dataset.items]
-    announce_data(dataset := replace(logged.dataset, items=items))
+    if task == "answer":
+        dataset, accepted = with_answers(logged.dataset, logged.golds)
+    else:
+        dataset = replace(logged.dataset, items=[_with_gold(item, logged, task) for item in logged.dataset.items])
+    announce_data(dataset)
+    items = dataset.items
     labels = {label for _, found in logged.requests.values() for label in found.labels}
     labels |= {item.target for item in items if isinstance(item.target, str)}
 
@@ -239,7 +279,8 @@ def _for_requests(options: AnyTaskOptions) -> Setup:
             update={"ties_offered": not opened.scoring, "notes": (*config.notes, *_forced_call(opened))}
         )
     asking = LoggedRequests(logged.requests, api, task, tuple(sorted(labels)))
-    return Setup(dataset=dataset, task=asking, model=opened, source=source, settings=settings, config=config)
+    setup = Setup(dataset=dataset, task=asking, model=opened, source=source, settings=settings, config=config)
+    return _answering(setup, options, accepted) if task == "answer" else setup
 
 
 def _with_gold(item: Item, logged: RequestLog, task: TaskName) -> Item:
@@ -286,8 +327,10 @@ def _read_table(options: TaskOptions, task: TaskName, *, need_text: bool) -> tup
 def _model_settings(
     options: TaskOptions, model: object, dataset: Dataset, task: TaskName, system: str
 ) -> dict[str, Any]:
-    """A list of options cannot be scored, so a local model writes it."""
+    """A list of options or a free answer cannot be scored, so a local model writes it."""
     settings = dict(options) | ({"system": None} if system else {})
+    if task == "answer":
+        return writer_settings(model, settings, ANSWER_TOKENS)
     if task not in ("select", "rank"):
         return settings
     most = max(len(item.options) for item in dataset.items)

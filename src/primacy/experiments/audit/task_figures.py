@@ -27,6 +27,8 @@ def task_figures(run: Run, arrays: Arrays, curve: Curve | None) -> dict[str, Any
     task, vary = (run.config.settings.get(name) for name in ("task", "vary"))
     if not (task or vary in ("tools", "examples")):
         return {}
+    if task == "answer":
+        return {"varied": "passages"}
     answered = arrays.drawn.answered()
     records = [run.records[index] for index in arrays.sources[arrays.drawn.choice != MISSING].tolist()]
 

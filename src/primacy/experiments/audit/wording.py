@@ -1,6 +1,6 @@
 """An audit's verdict, method and next steps, in plain words."""
 
-from primacy.experiments.audit.figures import Judge, Summary
+from primacy.experiments.audit.figures import Judge, Shipped, Summary
 from primacy.render.blocks import Paragraph
 from primacy.render.text import (
     NAME_LENGTH,
@@ -8,6 +8,7 @@ from primacy.render.text import (
     count,
     one_line,
     percent,
+    points,
 )
 from primacy.runs.config import RunConfig
 from primacy.stats.intervals import MOST_FAILED, Estimate
@@ -35,6 +36,8 @@ _CREDIT = {
     "an answer is right when it is the gold's set.",
     "rank": "The slots and the flips are those of the option ranked first, which is right when none has a higher "
     "grade. A partial ranking is never completed.",
+    "answer": "The passages that hold a reply's answer share its credit, and an answer that none holds picks no slot. "
+    "A reworded answer is no flip. Questions whose passages lack the answer count too.",
     "score": "Each item was also asked with its rubric ascending and descending. Those trials give the shift "
     "in the score, and enter no figure on slots.",
 }
@@ -101,6 +104,15 @@ def winner(judge: Judge) -> str:
     if judge.winner_corrected is not None and judge.corrected_lead and judge.corrected_lead.low <= 0:
         sentence += " The corrected lead is small enough to be chance."
     return sentence
+
+
+def against_the_retriever(shipped: Shipped) -> str:
+    gap = shipped.difference
+    return (
+        f"It is right {percent(shipped.accuracy.value)} of the time in the retriever's order, and "
+        f"{percent(shipped.average_accuracy.value)} in a shuffled one ({points(gap.value)} points, 95% interval "
+        f"{points(gap.low)} to {points(gap.high)}; {count(shipped.items, 'question')})."
+    )
 
 
 def _interval(share: Estimate) -> str:
@@ -291,9 +303,8 @@ def _remedies(config: RunConfig, summary: Summary) -> list[Paragraph]:
     if summary.judge:
         advice = "Show every item in each order and average the verdicts, as the corrected win rates here do."
         return [("Never judge in one order alone", advice)]
-    if config.settings.keys() & {"task", "vary"}:
-        advice = "Shorten the list or sharpen its wording, audit again, and let primacy compare say what changed."
-        return [("Try another prompt or model", advice), _NO_FIXED_ORDER]
+    if summary.varied == "passages":
+        return [("Choose an order and a length", "primacy fix --task answer, with the same data and model, tries them.")]
     return [
         ("Find the cheapest fix", "primacy fix, with the same data and model, tries the remedies and saves the best."),
         _NO_FIXED_ORDER,

@@ -21,6 +21,11 @@ _SHAPES = {
     "no_bias_found": "No effect of depth was found",
     "inconclusive": "The run is inconclusive on whether depth matters",
 }
+_NO_LENGTH = (
+    "Do not choose a length from this",
+    "Every prompt here holds the answer, so fewer passages always look better. primacy fix --task answer counts the "
+    "retriever's misses too.",
+)
 
 
 def page_of(folder: RunFolder, summary: DepthSummary) -> Page:
@@ -69,11 +74,15 @@ def rows_of(folder: RunFolder, summary: DepthSummary) -> Rows:
 
 
 def _next_steps(summary: DepthSummary) -> list[Paragraph]:
+    return [*_advice(summary), _NO_LENGTH]
+
+
+def _advice(summary: DepthSummary) -> list[Paragraph]:
     gains = {tactic.name: tactic.gain.value for tactic in summary.tactics if tactic.gain and tactic.effect == "helps"}
     if gains:
         return [(f"Try {max(gains, key=gains.__getitem__)} in your own prompt", "It gained the most here.")]
     if summary.verdict == "biased":
-        return [("Put the likeliest passage where the model does best", "Or give it fewer passages.")]
+        return [("Put the likeliest passage where the model does best", "A reranker tells which that is.")]
     if summary.verdict == "inconclusive" and not summary.doubts:
         return [("Ask more questions", "Raising --limit narrows the intervals, and repeats no call in the same --out.")]
     return []

@@ -26,6 +26,7 @@ from primacy.runs.dry_run import DryRun
 from primacy.runs.folder import MEASURES, SOURCES, RunFolder
 from primacy.runs.lifecycle import folder_for
 from primacy.runs.trials import refuse_all_failed
+from primacy.tasks.builtin import PASSAGES
 from primacy.tasks.options import read_template
 from primacy.tasks.templates import Prompter
 
@@ -39,7 +40,7 @@ REPLY_TOKENS = 24  # for a local model, beside a token for each character of the
 def run_depth(options: DepthOptions, runner: Runner) -> DryRun | None:
     data, model, (name, template) = options.data, options.model, read_template(options.template)
     source, lengths = _read(options)
-    template = template or (tactics.PAIRS if source.pairs else tactics.PASSAGES)
+    template = template or (tactics.PAIRS if source.pairs else PASSAGES)
     skipped, made_up = Counter(source.skipped), _is_generated(data)
     asked = sample(source, lengths, options.limit, None if made_up else options.seed, skipped)
     first = asked[lengths[-1]][0]

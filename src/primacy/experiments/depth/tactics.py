@@ -16,6 +16,7 @@ from primacy.models.backends import backend_of
 from primacy.models.base import Mode, Model
 from primacy.runs.calls import Calls, free, prompt_key, replies, written
 from primacy.tasks.grading import Grader
+from primacy.tasks.orders import best_at_the_edges
 from primacy.tasks.prompt import Answer, Prompt
 from primacy.tasks.templates import Prompter
 
@@ -26,10 +27,6 @@ TACTICS: tuple[Tactic, ...] = get_args(Tactic)
 ECHOED = 3  # sentences
 _key_words = lru_cache(maxsize=2**15)(key_words)  # a question's passages are ranked again at every depth
 
-PASSAGES = (
-    "Answer the question from the passages, some of which are beside the point. Reply with the answer alone.\n\n"
-    "{% for option in options %}Passage {{ loop.index }}: {{ option }}\n{% endfor %}\nQuestion: {{ text }}\nAnswer:"
-)
 PAIRS = (
     "Find a key's value in this JSON object. Reply with the value alone.\n\n"
     "{\n{{ options | join(',\\n') }}\n}\n\nQuestion: {{ text }}\nAnswer:"
@@ -67,8 +64,7 @@ def ranked(passages: Sequence[str], question: Question) -> list[str]:
 
 
 def at_the_edges(passages: Sequence[str], question: Question) -> list[str]:
-    best = ranked(passages, question)
-    return best[::2] + best[1::2][::-1]
+    return best_at_the_edges(ranked(passages, question))
 
 
 def opening(tactic: Tactic, passages: Sequence[str], question: Question) -> str:

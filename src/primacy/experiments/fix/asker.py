@@ -12,7 +12,7 @@ from typing import Literal
 
 from primacy.data.items import Item
 from primacy.errors import InputError, ModelError, NotApplicableError
-from primacy.experiments.fix.dispatch import Dispatcher, Wanted, by_item, is_refusal
+from primacy.experiments.fix.dispatch import Dispatcher, Wanted, by_item, graded, is_refusal
 from primacy.experiments.fix.prompts import Prompts
 from primacy.experiments.fix.records import baseline_of
 from primacy.experiments.fix.remedies.base import Ask, Case, Decision, Fix, Setting, Steps, taken
@@ -81,9 +81,9 @@ class Asker:
         other.prompts = self._prompts_for(task) if task else self.prompts
         return other
 
-    def case(self, item: Item, draw: int, *, graded: bool = False) -> Case:
+    def case(self, item: Item, draw: int, *, with_gold: bool = False) -> Case:
         content, descriptions = self.prompts.content(item), self.prompts.descriptions(item)
-        return Case(item, self.setting, content=content, descriptions=descriptions, draw=draw, graded=graded)
+        return Case(item, self.setting, content=content, descriptions=descriptions, draw=draw, graded=with_gold)
 
     def wanted(self, case: Case, ask: Ask) -> Wanted:
         return Wanted(case._item, ask, self.prompts(case._item, ask), self.prompts.task)
@@ -105,7 +105,7 @@ class Asker:
             return answers
 
         try:
-            return fix.fit([self.case(item, draw, graded=True) for item in items], ask)
+            return fix.fit([self.case(item, draw, with_gold=True) for item in items], ask)
         except NotApplicableError as error:
             if errors:  # it may have given up for want of those answers
                 raise failure(errors, f"{fix.name} could not be fitted, as {len(errors):,} calls") from error
@@ -168,6 +168,8 @@ class Asker:
     def _with_reading(self, call: Call, wanted: Wanted) -> Call:
         """A call of format 1 does not say how its reply was read, so the reply must bear its answer out."""
         answer = call.answer
+        if not wanted.prompt.answers:
+            return call._replace(answer=graded(answer, wanted))
         if answer.read or answer.logprobs or not (self._reader and answer.reply and answer.status in ("ok", "tie")):
             return call
         again = by_item(self._reader.read(answer.reply, wanted.prompt), wanted)

@@ -29,6 +29,7 @@ FEWEST_ITEMS = 12
 FINALISTS = 4
 DROPPING_RISK = 0.005  # of one comparison. A heat makes many, and the best fix must come through them all
 WORTHWHILE = 0.02  # the least gain for which a fix is kept in the race
+NEAR = 0.01  # the most that a cheaper fix may trail the leader by, and take its place
 DROPPED_ITEMS = 50  # in format 1 a dropped fix was measured on so many held-out items, or a tenth if that is more
 
 
@@ -85,7 +86,8 @@ class Contest:
     ) -> None:
         self._asker, self._parts, self._named, self._announce = asker, parts, entered.named, announce
         self._has_gold, self._budget, self._max_error = has_gold, budget, max_error
-        self._shipped = asker.setting.shipped
+        self._shipped, self._is_open = asker.setting.shipped, entered.is_open
+        self._needs_flips = not asker.prompts.is_free  # fewer passages can help a model that ignores their order
         self._runners = [
             _Contender(fix, parts.with_fitting(fix.fitting_items * self._shipped)) for fix in entered.fixes
         ]
@@ -93,7 +95,8 @@ class Contest:
 
     def run(self) -> tuple[Proceedings, list[Decided], dict[str, Fix]]:
         """Also returns each fix as it would ship."""
-        self._race()
+        self._race(self._runners)
+        self._race(self._follow_ups(max(self._contenders(), key=self._gain)))
         nominee, reason = self._nominate()
         finalists = self._finalists(nominee)
         self._measure(finalists)
@@ -124,18 +127,27 @@ class Contest:
         """Ask all that a contest would in which no fix was dropped, and the dearest led."""
         for runner in list(self._runners):
             self._run(runner, runner.parts.selection, "selection", draws=(0, 1) if runner is self._none else (0,))
+        simple = (runner for runner in self._contenders() if runner.fix.follow_ups())
+        for runner in self._follow_ups(max(simple, key=_Contender.tokens, default=self._none)):
+            self._run(runner, runner.parts.selection, "selection", draws=(0,))
         dearest = sorted(self._contenders(), key=_Contender.tokens)[-FINALISTS - 1 :]
         self._measure([runner for runner in self._runners if runner in dearest or self._is_always_measured(runner)])
 
-    def _race(self) -> None:
+    def _race(self, entered: list[_Contender]) -> None:
         done = 0
-        while done < len(self._parts.selection):
-            heat = slice(done, max(FIRST_HEAT, 2 * done))
-            for runner in self._standing():
-                looks_for_flips = runner is self._none and not (self._shipped and self._has_flipped())
-                self._run(runner, runner.parts.selection[heat], "selection", draws=(0, 1) if looks_for_flips else (0,))
-            done = len(self._none.selection)
+        while entered and done < len(self._parts.selection):
+            heat = slice(done, done := max(FIRST_HEAT, 2 * done))
+            for runner in (runner for runner in self._standing() if runner in entered):
+                looks = runner is self._none and self._needs_flips and not (self._shipped and self._has_flipped())
+                self._run(runner, runner.parts.selection[heat], "selection", draws=(0, 1) if looks else (0,))
             self._drop_losers()
+
+    def _follow_ups(self, leader: _Contender) -> list[_Contender]:
+        """They join the contest."""
+        entered = {runner.fix.name for runner in self._runners}
+        further = [_Contender(fix, self._parts) for fix in leader.fix.follow_ups() if fix.name not in entered]
+        self._runners += further * self._is_open
+        return further * self._is_open
 
     def _has_flipped(self) -> bool:
         answers = {(plain.item, plain.answer) for plain in self._none.decided if plain.answer is not None}
@@ -159,18 +171,20 @@ class Contest:
     def _nominate(self) -> tuple[str, str | None]:
         """The nominee, and if that is `none`, why."""
         items = f"the {len(self._parts.selection):,} selection items"
-        if not self._has_flipped():
+        if self._needs_flips and not self._has_flipped():
             return "none", f"no answer changed with the order on {items}"
-        rivals = [runner for runner in self._contenders() if _is_clear(self._lead(runner, self._none))]
+        simplest = max((runner for runner in self._contenders() if not runner.fix.is_elaborate), key=self._gain)
+        fit = [each for each in self._contenders() if not each.fix.is_elaborate or _is_clear(self._lead(each, simplest))]
+        rivals = [runner for runner in fit if _is_clear(self._lead(runner, self._none))]
         if not rivals and self._max_error and (surest := self._surest(self._max_error)):
             return surest.fix.name, None
         if not rivals and self._shipped:  # the held-out items may show what these were too few for
-            rivals = [runner for runner in self._contenders() if self._gain(runner) > 0]
+            rivals = [runner for runner in fit if self._gain(runner) > 0]
         if not rivals:
             within = "" if self._budget is None else " within the budget"
             return "none", f"no fix{within} {'beat it' if self._shipped else 'clearly beat one plain call'} on {items}"
         leader = max(rivals, key=self._gain)
-        slack = self._gain(leader) / 4 if self._shipped else np.inf
+        slack = min(self._gain(leader) / 4, NEAR) if self._shipped else np.inf
         gaps = [(runner, self._lead(leader, runner)) for runner in rivals]
         near = [runner for runner, gap in gaps if not len(gap) or gap.mean() <= min(standard_error(gap), slack)]
         return min(near, key=_Contender.tokens).fix.name, None

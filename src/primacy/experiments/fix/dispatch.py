@@ -52,11 +52,12 @@ class Dispatcher:
             return
         with closing(self._answers(model, wanted)) as answers:
             for key, answer, seconds in answers:
-                item, ask, prompt, _ = wanted[key]
+                item, ask, prompt, task = wanted[key]
                 self.calls.add(
                     Call(key, item.id, ask.order, by_item(answer, wanted[key]), model.cost(prompt, answer), seconds)
                 )
-                if watched and not ask.write:  # what a fix has the model write may be notes, with no answer in them
+                # What a fix has the model write may be notes, with no answer in them.
+                if watched and task.watched and not ask.write:
                     self._watch.see(answer)
         for key in (key for key in wanted if key not in self.calls.done):
             self.calls.add(self.calls.failed[key])
@@ -113,8 +114,8 @@ def is_refusal(error: str | None) -> bool:
 
 
 def by_item(answer: Answer, wanted: Wanted) -> Answer:
-    """The answer with the item's own numbers for the options."""
-    if wanted.ask.depth:
+    """The answer with the item's own numbers for the options. Free text is stored as it is, and `graded` later."""
+    if wanted.ask.depth or not wanted.prompt.answers:
         return answer
     if (outcome := wanted.task.outcome(wanted.item, answer)).label is not None:
         return replace(answer, status="ok", choice=None, logprobs=None, label=outcome.label, read=outcome.read)
@@ -126,6 +127,14 @@ def by_item(answer: Answer, wanted: Wanted) -> Answer:
     choices = answer.choices and tuple(options[option] for option in answer.choices)
     choice = None if answer.choice is None else options[answer.choice]
     return replace(answer, choice=choice, choices=choices, logprobs=logprobs)
+
+
+def graded(answer: Answer, wanted: Wanted) -> Answer:
+    """Free text with its label, which depends on the question's earlier replies."""
+    if wanted.prompt.answers:
+        return answer
+    outcome = wanted.task.outcome(wanted.item, answer)
+    return replace(answer, status=outcome.status, label=outcome.label, read=outcome.read)
 
 
 class Rehearsal(Dispatcher):
@@ -159,6 +168,8 @@ class Rehearsal(Dispatcher):
     def _answer(self, ask: Ask, prompt: Prompt) -> Answer:
         if ask.depth:
             return Answer(status="ok", state=packed_state(np.array([self.count % 7, 1.0])))
+        if not prompt.answers:
+            return Answer(status="ok", reply=str(ask.order[0]))
         shown = [place % len(prompt.answers) for place in np.argsort(np.argsort(ask.order)).tolist()]
         scores = tuple(-1.0 if option == shown[0] else -1.01 for option in range(len(prompt.answers)))
         return Answer(

@@ -12,12 +12,15 @@ from primacy.data.chats import Api, turns_key
 from primacy.data.fields import tidy_text
 from primacy.data.items import Dataset, Item
 from primacy.data.loader import load_dataset
-from primacy.data.requests import is_request_log, last_question, list_in, read_requests, request_rows
+from primacy.data.requests import is_request_log, list_in, read_requests, request_rows
+from primacy.data.retrievals import read_retrievals
 from primacy.data.tables import file_parts, in_parts
+from primacy.data.trec import is_run
 from primacy.errors import InputError
 from primacy.experiments.fix.prompts import task_name
 from primacy.experiments.fix.saved import SavedFix
 from primacy.tasks.task import LoggedRequests, Task
+from primacy.tasks.templates import Prompter
 
 
 class Batch(NamedTuple):
@@ -30,7 +33,7 @@ def given_directly(saved: SavedFix, rows: Sequence[Any]) -> Batch:
     config = saved.config
     if saved.task.vary and all(isinstance(row, Mapping) and is_request(row) for row in rows):
         found = {str(n): (dict(row), list_in(row, saved.task.vary, task_name(config))) for n, row in enumerate(rows)}
-        items = [Item(id=n, text=last_question(body), options=each.options) for n, (body, each) in found.items()]
+        items = [Item(id=n, text=each.question(body), options=each.options) for n, (body, each) in found.items()]
         return Batch(Dataset(name="requests", items=items), _task(saved, found))
     texts = [tidy_text(row) if isinstance(row, str) else "" for row in rows]
     if config.labels and config.template and all(texts):  # nothing to find out, and a call must be quick
@@ -56,7 +59,7 @@ def batches(saved: SavedFix, data: Any, given: Mapping[str, Any]) -> Iterator[Ba
             yield Batch(logged.dataset, _task(saved, logged.requests))
         return
     path = Path(os.path.expanduser(data)) if isinstance(data, str | os.PathLike) else None  # noqa: PTH111 (never raises)
-    if not (path and os.path.isfile(path)) or given.keys() & {"split", "data_dir"}:  # noqa: PTH113
+    if not (path and os.path.isfile(path)) or given.keys() & {"split", "data_dir"} or is_run(path):  # noqa: PTH113
         yield Batch(_table(saved, data, given))
         return
     columns = {role: saved.config.columns.get(role) for role in ("text", "options", "id")} | dict(given)
@@ -71,6 +74,9 @@ def _table(saved: SavedFix, data: Any, given: Mapping[str, Any]) -> Dataset:
     config = saved.config
     if config.template is None:
         raise InputError("This fix was fitted on logged requests. Give it requests, each with its messages.")
+    if task_name(config) == "answer":
+        columns = {"passages" if role == "options" else role: name for role, name in given.items()}
+        return read_retrievals(data, fields=Prompter(config.template).uses("passages"), graded=False, **columns)[0]
     fixed: dict[str, Any] = {"labels": saved.task.labels or config.labels, "judge": config.judge, "graded": False}
     fixed |= {"need_text": "text" in config.columns, "keeps_marks": task_name(config) == "score"}
     roles, dataset = ("text",) if config.labels else ("text", "options"), None

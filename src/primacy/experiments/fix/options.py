@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, InstanceOf, PositiveFloat, PositiveInt
 
-from primacy.data.config_files import comma_list
+from primacy.data.config_files import comma_list, number_list
 from primacy.experiments.audit.options import AnyTaskOptions
 from primacy.experiments.fix.remedies.base import Fix
 from primacy.models.embedding import DEFAULT_ENCODER
@@ -31,6 +31,11 @@ class FixOptions(AnyTaskOptions, SampleOptions, ChooserOptions):
         float | None,
         Field(gt=0, lt=1),
         Flag("X", "Save a fix that abstains, so that at most X of its answers are wrong."),
+    ] = None
+    lengths: Annotated[
+        list[PositiveInt] | None,
+        BeforeValidator(number_list),
+        Flag("N[,N...]", "For --task answer: the numbers of passages to try. Default: 3,5,10,20."),
     ] = None
     encoder: Annotated[
         str, Flag("MODEL", "The sentence encoder of the embedding fixes: a Hub id or a folder.", reads=True)

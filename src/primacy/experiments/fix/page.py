@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from primacy.experiments.audit.examples import trial_row
+from primacy.experiments.fix.prompts import task_name
 from primacy.experiments.fix.records import Decided
 from primacy.experiments.fix.summary import ContestSummary, Standing
 from primacy.experiments.kernel import Rows
@@ -20,7 +21,7 @@ from primacy.stats.intervals import Estimate, sign
 if TYPE_CHECKING:
     from altair import LayerChart
 
-NAME_LENGTH = 24
+NAME_LENGTH = 30
 _OF_TASKS = ("choices", "label", "target")
 _METHOD = [
     (
@@ -52,10 +53,13 @@ def page_of(folder: RunFolder, summary: ContestSummary) -> Page:
     config, unused = folder.config(), summary.not_applicable
     not_tried = {fix.reason: ", ".join(other.name for other in unused if other.reason == fix.reason) for fix in unused}
     reasons = [f"Not tried, {names}: {reason}" for reason, names in not_tried.items()]
+    arranges = task_name(config) == "answer"
     caption = (
         f"Held-out {summary.measure} with its 95% interval. The line joins those that none beats on both counts."
         + " Those dropped early stand at their paired change from one plain call." * (summary.baseline == "shuffled")
     )
+    use = "your pipeline" if arranges else "primacy predict"
+    arrange = f"passages = primacy.load_fix({str(folder.path)!r}).arrange(question, passages)"
     return Page(
         config=config,
         kind="fix contest",
@@ -67,13 +71,13 @@ def page_of(folder: RunFolder, summary: ContestSummary) -> Page:
         label="Recommendation",
         headline=summary.recommendation,
         points=[("Note", note) for note in summary.notes if note not in config.notes],
-        next_steps=[("Apply it", "The recommendation is saved in this run's folder, for primacy predict.")],
-        next_command=f"primacy predict DATA --fix {shlex.quote(str(folder.path))}",
+        next_steps=[("Apply it", f"The recommendation is saved in this run's folder, for {use}.")],
+        next_command=arrange if arranges else f"primacy predict DATA --fix {shlex.quote(str(folder.path))}",
         warnings=summary.warnings,
         notes=config.notes,
         private_notes=reasons,  # one can quote a service's message, and that an item
         sections=[
-            Section(f"What does {summary.measure} cost?", [Chart(partial(frontier_chart, summary), caption)]),
+            Section(f"What does {summary.measure} cost?", [Chart(partial(frontier_chart, summary, in_tokens=arranges), caption)]),
             Section("How did each fix do?", list(_standings(summary))),
             Section("When should it abstain?", list(_abstention(summary))),
             Section("Slot bias and cost in detail", list(_details(summary))),
@@ -193,7 +197,7 @@ def _descriptions(summary: ContestSummary) -> Iterator[Block]:
         yield ExamplesLink("the reasons")
 
 
-def frontier_chart(summary: ContestSummary, width: int) -> "LayerChart":
+def frontier_chart(summary: ContestSummary, width: int, *, in_tokens: bool = False) -> "LayerChart":
     """In format 1 a dropped fix stands at its paired change from `none`, as it was measured on only some items."""
     base = summary.standing("none").accuracy.value
 
@@ -204,14 +208,14 @@ def frontier_chart(summary: ContestSummary, width: int) -> "LayerChart":
         )
         group = "recommended" if fix.name == summary.recommended else "dropped early" if fix.dropped else "others"
         return NamedPoint(
-            one_line(fix.name, NAME_LENGTH), fix.cost, Estimate(value=value, low=ends[0], high=ends[1]), group
+            one_line(fix.name, NAME_LENGTH), fix.tokens if in_tokens else fix.cost, Estimate(value=value, low=ends[0], high=ends[1]), group
         )
 
     paid = sorted(
         (fix for fix in summary.fixes if fix.cost > 0),
         key=lambda fix: (fix.name != summary.recommended, bool(fix.dropped)),
     )
-    axes = Axis("Cost, in plain calls", "~g", log=True), Axis(_heading(summary))
+    axes = Axis("Tokens a question" if in_tokens else "Cost, in plain calls", "~g", log=True), Axis(_heading(summary))
     colours = {"recommended": RUST, "others": BLUE, "dropped early": GREY}
     frontier = [point(fix) for fix in paid if fix.frontier]
     return scatter_chart(list(map(point, paid)), *axes, width, joined=frontier, colours=colours)

@@ -11,23 +11,25 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 from pydantic import JsonValue
 from scipy import special
 
 from primacy.attention.edits import functions_in
+from primacy.data.fields import tidy
 from primacy.data.items import Item
 from primacy.data.labels import read_labels
+from primacy.data.passages import passage_of
 from primacy.errors import InputError
 from primacy.experiments.fix import wrapping
 from primacy.experiments.fix.asker import Asker, Ruling
 from primacy.experiments.fix.dispatch import Dispatcher
-from primacy.experiments.fix.inputs import given_directly
+from primacy.experiments.fix.inputs import Batch, given_directly
 from primacy.experiments.fix.prompts import task_name
-from primacy.experiments.fix.remedies.base import Fix
+from primacy.experiments.fix.remedies.base import Case, Fix, Setting
 from primacy.experiments.fix.saved import SavedFix, read_fix
-from primacy.models.backends import Portable, open_model, variants
+from primacy.models.backends import Portable, backend_of, open_model, variants
 from primacy.models.base import MAX_CONCURRENCY, Answers, Model
 from primacy.models.function import CALLERS_LOOP
 from primacy.models.options import ChooserOptions
@@ -35,8 +37,12 @@ from primacy.models.trust import check_server
 from primacy.render.terminal import calls_progress
 from primacy.runs.calls import Calls
 from primacy.runs.folder import CALLS, CONTEST, FIX, WEIGHTS, differences
+from primacy.tasks.answering import Answering
 from primacy.tasks.prompt import Prompt
 from primacy.tasks.replies import Reader
+from primacy.tasks.task import Task
+
+T = TypeVar("T")
 
 BATCH = 128  # items decided together
 
@@ -60,11 +66,16 @@ class Predictor:
     """
 
     def __init__(
-        self, saved: SavedFix, fix: Fix, model: Model, source: Portable | None, files: list[object], progress: bool
+        self, saved: SavedFix, fix: Fix, source: "Portable | _AsSaved", files: list[object], progress: bool
     ) -> None:
-        self.saved, self.model, self.files = saved, model, files  # the files that loading it may have read
+        self.saved, self.files = saved, files  # the files that loading it may have read
         self._fix, self._source, self._progress = fix, source, progress
+        self._is_connected = False
         self._turns: dict[int, threading.Lock] = {}  # by process: a fork may begin while its parent's is held
+
+    @cached_property
+    def model(self) -> Model:
+        return self._source.open()
 
     @property
     def name(self) -> str:
@@ -81,7 +92,7 @@ class Predictor:
         if not len(rows := [items] if single else items):
             return []
         batch = given_directly(self.saved, rows)
-        asker = self._serving.through(Dispatcher(Calls(), strict=False), batch.task)
+        asker = self._directly(batch)
         show = self._progress if progress is None else progress
         with calls_progress(asker.calls, show=True) if show else nullcontext():
             predictions = list(self.apply(asker, batch.dataset.items, watched=False))
@@ -97,6 +108,21 @@ class Predictor:
         context.run(CALLERS_LOOP.set, loop)
         return await loop.run_in_executor(_threads(os.getpid()), context.run, self, items)
 
+    def arrange(self, question: str, passages: Iterable[T]) -> list[T]:
+        """Your own passages, given with the best first, cut and ordered as the fix would show them. It needs no model."""
+        if task_name(self.saved.config) != "answer":
+            raise InputError("This fix is not for passages, so it arranges none. Find one with `fix --task answer`.")
+        if isinstance(passages, str | Mapping) or not isinstance(question, str):
+            raise InputError("arrange takes a question's text, and a list of its passages with the best first.")
+        if self._fix.is_elaborate:
+            warnings.warn(f"The gain of {self.name} needs more than an order. It is {self._fix.about}.", stacklevel=2)
+        if len(listed := list(passages)) < 2:
+            return listed
+        item = Item(id="", text=question, options=tuple(passage_of(tidy(each), "arrange").text for each in listed))
+        setting = Setting(seed=self.saved.config.seed, shipped=True, shared=False, local=False, ties=False)
+        first, *_ = next(self._fix.decide(Case(item, setting, content=question, descriptions={}, draw=0)))
+        return [listed[option] for option in first.order]
+
     def rewrite(self, request: str | Mapping[str, Any]) -> dict[str, Any]:
         """The request as the fix would send it, for your own client. No model is called."""
         return wrapping.rewritten(self._exchange(request))
@@ -110,11 +136,14 @@ class Predictor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the model anew."""
-        return _reopened, (self.saved, self._fix, self._source, self.files, self._progress)
+        return Predictor, (self.saved, self._fix, self._source, self.files, self._progress)
 
-    def asker(self, dispatcher: Dispatcher) -> Asker:
-        task = self.saved.task.task(self.saved.config, self.model.style)
-        return Asker(variants(self.model), task, dispatcher, self.saved.config)
+    def asking(self, dispatcher: Dispatcher, task: Task | None) -> Asker:
+        """`task` is that of some requests. Free answers are compared only within one batch."""
+        if task_name(self.saved.config) == "answer":
+            local = backend_of(self.model).deterministic
+            task = Answering(task or self._asker.prompts.task, {}, self._reader, local=local)
+        return self._asker.through(dispatcher, task)
 
     def apply(self, asker: Asker, items: Sequence[Item], *, watched: bool) -> Iterator[Prediction]:
         for batch in (items[start : start + BATCH] for start in range(0, len(items), BATCH)):
@@ -131,9 +160,19 @@ class Predictor:
         return {name: value for name, value in asdict(prediction).items() if name not in lists}
 
     @cached_property
-    def _serving(self) -> Asker:
-        self.model.stay_connected()
-        return self.asker(Dispatcher(Calls(), strict=False))
+    def _asker(self) -> Asker:
+        task = self.saved.task.task(self.saved.config, self.model.style)
+        return Asker(variants(self.model), task, Dispatcher(Calls(), strict=False), self.saved.config)
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return Reader(str(rule) if (rule := self.saved.settings.get("reader")) else None)
+
+    def _directly(self, batch: Batch) -> Asker:
+        if not self._is_connected:
+            self.model.stay_connected()
+            self._is_connected = True
+        return self.asking(Dispatcher(Calls(), strict=False), batch.task)
 
     def _turn(self) -> AbstractContextManager[object]:
         return nullcontext() if self.model.reentrant else self._turns.setdefault(os.getpid(), threading.Lock())
@@ -141,9 +180,8 @@ class Predictor:
     def _exchange(self, request: str | Mapping[str, Any]) -> wrapping.Exchange:
         if self.saved.max_error is not None:
             raise InputError("This fix may abstain, which no request or response can say. Call the fix itself.")
-        batch, rule = given_directly(self.saved, [request]), self.saved.settings.get("reader")
-        asker = self._serving.through(Dispatcher(Calls(), strict=False), batch.task)
-        return wrapping.Exchange(self._fix, asker, batch.dataset.items[0], Reader(str(rule) if rule else None))
+        batch = given_directly(self.saved, [request])
+        return wrapping.Exchange(self._fix, self._directly(batch), batch.dataset.items[0], self._reader)
 
     def _prediction(self, item: Item, outcome: Ruling) -> Prediction:
         """With a call missing, a decision is not the one whose gain and confidence were measured."""
@@ -186,8 +224,13 @@ class _Absent(Model):
         raise InputError(self.missing)
 
 
-def _reopened(saved: SavedFix, fix: Fix, source: Portable | None, files: list[object], progress: bool) -> Predictor:
-    return Predictor(saved, fix, source.open() if source else _Absent(saved), source, files, progress)
+class _AsSaved(NamedTuple):
+    """The model that a fix names, for one that may never need it."""
+
+    saved: SavedFix
+
+    def open(self) -> Model:
+        return _Absent(self.saved) if self.saved.model is None else _opened(self.saved, self.saved.model, {})[0]
 
 
 def load_fix(
@@ -208,23 +251,14 @@ def load_fix(
     saved = read_fix(Path(path))
     config, fitted = saved.config, saved.fix(Path(path), kinds)
     files: list[object] = [Path(path) / FIX, Path(path) / WEIGHTS] if Path(path).is_dir() else [path]
-    if model is None and saved.model is None:
-        if not saved.task.vary:
-            raise InputError(_Absent(saved).missing)
-        return _reopened(saved, fitted, None, files, progress)
-    given = {name: value for name, value in ChooserOptions.parse(settings) if settings.get(name) is not None}
-    model = saved.model if model is None else model
-    kept = saved.settings_for(model)
-    if "edit" not in given and (code := functions_in(kept.get("edit"))):
-        raise InputError(f"This fix's model runs the code in {code[0]}. If you trust that, give its --edit again.")
     if (Path(path) / CALLS).exists() and not (Path(path) / CONTEST).exists():
         warnings.warn(f"The contest in {path} is unfinished: this fix is an earlier contest's.", stacklevel=2)
-    options = ChooserOptions.parse(kept | given)
-    opened = open_model(model, dict(options))
-    if "base_url" not in given:
-        check_server(config.model, opened.identity())
-    if changed := differences(config.model, opened.identity()):
-        _warn(f"The model differs from the one that the fix was fitted on: {'; '.join(changed)}.")
+    arranges = task_name(config) == "answer" and not (settings or labels)
+    if model is None and (arranges or (saved.model is None and saved.task.vary)):
+        return Predictor(saved, fitted, _AsSaved(saved), files, progress)
+    if (model := saved.model if model is None else model) is None:
+        raise InputError(_Absent(saved).missing)
+    opened, options = _opened(saved, model, settings)
     if labels is not None and (now := read_labels(labels, [])) != config.labels:
         if config.labels is None or saved.task.vary or saved.task.labels:
             raise InputError("This fix takes each row's own options, or its tools or examples. Leave out --labels.")
@@ -234,8 +268,24 @@ def load_fix(
         )
         saved = saved.model_copy(update={"config": config.model_copy(update={"labels": now})})
     files += [model if isinstance(model, str | os.PathLike) else None, labels, *options.inputs()]
-    return Predictor(saved, fitted, opened, Portable.of(opened, model, dict(options)), files, progress)
+    predictor = Predictor(saved, fitted, Portable.of(opened, model, dict(options)), files, progress)
+    predictor.model = opened
+    return predictor
 
 
-def _warn(difference: str) -> None:
-    warnings.warn(f"{difference} Its measured gain and its confidences may not hold.", stacklevel=3)
+def _opened(saved: SavedFix, model: Any, settings: Mapping[str, Any]) -> tuple[Model, ChooserOptions]:
+    given = {name: value for name, value in ChooserOptions.parse(settings) if settings.get(name) is not None}
+    kept = saved.settings_for(model)
+    if "edit" not in given and (code := functions_in(kept.get("edit"))):
+        raise InputError(f"This fix's model runs the code in {code[0]}. If you trust that, give its --edit again.")
+    options = ChooserOptions.parse(kept | given)
+    opened = open_model(model, dict(options))
+    if "base_url" not in given:
+        check_server(saved.config.model, opened.identity())
+    if changed := differences(saved.config.model, opened.identity()):
+        _warn(f"The model differs from the one that the fix was fitted on: {'; '.join(changed)}.", stacklevel=4)
+    return opened, options
+
+
+def _warn(difference: str, stacklevel: int = 3) -> None:
+    warnings.warn(f"{difference} Its measured gain and its confidences may not hold.", stacklevel=stacklevel)

@@ -13,6 +13,7 @@ from primacy.experiments.audit.setup import prompter_for
 from primacy.experiments.fix.remedies.base import Ask
 from primacy.runs.config import RunConfig
 from primacy.stats.intervals import Frozen
+from primacy.tasks.answering import Answering
 from primacy.tasks.orders import Order
 from primacy.tasks.prompt import Prompt, Style
 from primacy.tasks.task import Choice, FewShot, LoggedRequests, Task, TaskName, ToolChoice
@@ -24,6 +25,7 @@ class Prompts:
 
     def __init__(self, task: Task, config: RunConfig, style: Style, *, cached: bool) -> None:
         self.task, self._shared, self._cached = task, config.labels is not None, cached
+        self.is_free = isinstance(task, Answering)  # the reply is free text
         self._descriptions = cast(Mapping[str, str], config.settings.get("descriptions") or {})
         if isinstance(task, ToolChoice):
             self._descriptions = {tool.name: tool.description for tool in task.tools}
@@ -34,16 +36,18 @@ class Prompts:
     def __call__(self, item: Item, ask: Ask) -> Prompt:
         """The prompt's options are those asked about, in ascending number."""
         options, order, task = sorted(ask.order), ask.order, self.task
-        if len(options) < 2 or len(set(options)) < len(options) or options[0] < 0 or options[-1] >= len(item.options):
+        if len(options) < 2 - self.is_free or len(set(options)) < len(options) or options[0] < 0 or options[-1] >= len(item.options):
             raise NotApplicableError(f"it asked for the order {ask.order!r:.80}, not two or more of the item's options")
         if not (whole := len(options) == len(item.options)):
             task = task.shortened(item, options)
-            item = replace(item, options=tuple(item.options[option] for option in options))
+            item = replace(item, options=tuple(item.options[option] for option in options), row=item.row_for(options))
             order = tuple(map({option: place for place, option in enumerate(options)}.__getitem__, order))
         if isinstance(task, Choice):
             prompt = self._worded(task, item, order, ask, whole=whole and ask.listed)
         else:
             prompt = task.prompt(item, order)
+        if self.is_free and ask.first and not prompt.chat:
+            prompt, ask = prompt.inserted(0, f"{ask.first}\n\n"), replace(ask, first="")
         changes = ask.first or ask.after_list or ask.last or ask.attention or ask.edits or not ask.listed
         if changes and (prompt.chat or not isinstance(task, Choice)):
             raise NotApplicableError("it needs a prompt that is one message, with the list in its template")
@@ -106,6 +110,7 @@ class SavedTask(Frozen):
 
     @classmethod
     def of(cls, task: Task, config: RunConfig, vary: str | None) -> Self:
+        task = task.asking if isinstance(task, Answering) else task
         if isinstance(task, LoggedRequests):
             return cls(vary=vary or str(config.settings["vary"]), labels=task.labels)
         if isinstance(task, ToolChoice):

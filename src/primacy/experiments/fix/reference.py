@@ -26,7 +26,7 @@ def with_reference(asker: Asker, items: list[Item], task: str) -> list[Item]:
     voting = _FairVote(name="reference")
     combining = {"select": OptionVote, "rank": Borda}.get(task, Average)(name="reference", orders=POOL)
     try:
-        outcomes = asker.decide(voting if task == "examples" else combining, items, DRAW, watched=True)
+        outcomes = asker.decide(voting if task in ("examples", "answer") else combining, items, DRAW, watched=True)
     except NotApplicableError:
         outcomes = asker.decide(voting, items, DRAW, watched=True)
     if 2 * sum(bool(outcome.errors) for outcome in outcomes) > len(outcomes):

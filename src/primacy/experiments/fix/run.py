@@ -17,6 +17,7 @@ from primacy.experiments.fix.prompts import kind_of
 from primacy.experiments.fix.records import Decided, baseline_of, repeats_among
 from primacy.experiments.fix.reference import with_reference
 from primacy.experiments.fix.remedies import Entry, Field, chosen
+from primacy.experiments.fix.remedies.passages import LENGTHS
 from primacy.experiments.fix.saved import read_fix, save_fix
 from primacy.experiments.fix.summary import summarise_contest
 from primacy.experiments.kernel import Runner
@@ -40,10 +41,15 @@ DETECTION = 1.96 + 0.84  # standard errors: a 95% interval clears zero 80% of th
 
 
 def run_fix(options: FixOptions, runner: Runner) -> DryRun | None:
+    if options.lengths and options.task != "answer":
+        raise InputError("--lengths is the number of passages to keep, for --task answer. Leave it out.")
     setup = set_up_any(options, templated_system=False)
     config, calls = _config(setup, options), Calls(options.max_calls)
     longest = max(len(item.options) for item in setup.dataset.items)
-    field = chosen(options.fixes, Entry(longest, kind_of(config), baseline_of(config) == "shipped", options.encoder))
+    if options.lengths and min(options.lengths) > longest:
+        raise InputError(f"No question has over {longest:,} passages. Lower --lengths, or retrieve more.")
+    lengths, shipped = sorted(set(options.lengths or LENGTHS)), baseline_of(config) == "shipped"
+    field = chosen(options.fixes, Entry(longest, kind_of(config), shipped, options.encoder, lengths))
     asker = Asker(variants(setup.model), setup.task, Dispatcher(calls, strict=True), config)
     items, config = _items(setup, asker, options, config)
     folder = contest_folder(config, options.out, parts := split(items, options.held_out))

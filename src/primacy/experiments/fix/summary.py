@@ -33,6 +33,7 @@ from primacy.stats.intervals import MOST_FAILED, Estimate, Frozen, Spem, estimat
 from primacy.stats.slots import Picks
 from primacy.stats.trials import Floats, Ints
 
+CHEAPER = 0.6  # plain calls, from which a fix that gains nothing may still be worth having
 MEASURES = {"select": "F1", "rank": "nDCG"}
 
 
@@ -296,6 +297,12 @@ def _notes(
                 f"{fix.name} calls no language model, and still scores above {recommended.name}: "
                 f"{fix.accuracy.value:.1%} against {recommended.accuracy.value:.1%}. You may not need one for this."
             )
+    cheap = [fix for fix in standings if fix.cost <= CHEAPER and not fix.control and _gain(fix) >= 0]
+    if cheap and recommended.name == "none" and (change := (fix := max(cheap, key=_gain)).accuracy_change):
+        found.append(
+            f"If cost matters, {fix.name} takes {fix.cost:.2f} times the tokens, and its change is "
+            f"{points(change.value)} points ({points(change.low)} to {points(change.high)})."
+        )
     if ahead and recommended.name == "none":
         found.append(
             f"{max(ahead, key=_gain).name} did better on the held-out items, but they choose nothing, since among many "

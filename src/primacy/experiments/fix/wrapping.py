@@ -13,7 +13,7 @@ from primacy.data.chats import Body
 from primacy.data.items import Item
 from primacy.errors import InputError
 from primacy.experiments.fix.asker import Asker
-from primacy.experiments.fix.dispatch import Wanted, by_item
+from primacy.experiments.fix.dispatch import Wanted, by_item, graded
 from primacy.experiments.fix.remedies.base import Ask, Case, Fix, taken
 from primacy.models.function import read_response
 from primacy.tasks.prompt import Answer
@@ -37,7 +37,7 @@ class Exchange(NamedTuple):
         wanted = self.asker.wanted(case, ask)
         if ask.scores or ask.depth or ask.attention or ask.edits or not ask.listed:
             raise InputError(f"The fix {self.fix.name} needs more of a model than its reply. {_INSTEAD}")
-        moved = ask.order != tuple(range(len(self.item.options)))
+        moved = ask.order != tuple(range(len(ask.order)))
         if moved and wanted.prompt.kind != "text" and wanted.prompt.form != "level":
             raise InputError(f"A reply's letter or number would name another option than in your order. {_INSTEAD}")
         return wanted
@@ -72,7 +72,8 @@ def _rounds(exchange: Exchange) -> Rounds:
                 raise InputError(f"No one stream or list is what {exchange.fix.name} decides. {_INSTEAD}")
             responses = yield list(map(_body, calls))
             pairs = zip(responses, calls, strict=True)
-            answers = [by_item(read_response(response, call.prompt, exchange.reader), call) for response, call in pairs]
+            read = ((read_response(response, call.prompt, exchange.reader), call) for response, call in pairs)
+            answers = [graded(by_item(answer, call), call) for answer, call in read]
             seen += zip(answers, responses, strict=True)
             asks = steps.send(answers)
     except StopIteration as finished:

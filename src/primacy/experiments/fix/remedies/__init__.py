@@ -28,6 +28,7 @@ from primacy.experiments.fix.remedies.orders import (
     SmoothSlotPrior,
     Vote,
 )
+from primacy.experiments.fix.remedies.passages import LENGTHS, PARTS, Arrangement, arrangements
 from primacy.experiments.fix.remedies.shortlists import (
     MatchAlone,
     MatchUnlisted,
@@ -48,6 +49,7 @@ NUMBERED: dict[str, dict[str, type[Vote] | type[Average]]] = {
     "select": {"vote": OptionVote},
     "rank": {"borda": Borda, "kemeny": Kemeny},
     "score": {"vote": Vote, "mean": MeanScore, "average": Average},
+    "answer": {},
 }
 
 
@@ -58,10 +60,13 @@ class Entry(NamedTuple):
     task: str = "choose"  # one of `NUMBERED`
     shipped: bool = True  # off, it is a contest of format 1, and goes on with the fixes that it had
     encoder: str = DEFAULT_ENCODER
+    lengths: Sequence[int] = LENGTHS  # of a list of passages
 
 
 def built_in(entry: Entry) -> list[Fix]:
     """The field. On a short list, votes and averages also use all rotations."""
+    if entry.task == "answer":
+        return [NoFix(), Shuffled(), *arrangements([top for top in entry.lengths if top < entry.options])]
     every = {entry.options} if entry.options <= POOL else set()
     counts = {kind: sorted(({3} if kind == "average" else {3, 5}) | every) for kind in NUMBERED[entry.task]}
     numbered = {
@@ -103,6 +108,7 @@ def built_in(entry: Entry) -> list[Fix]:
 class Field(NamedTuple):
     fixes: list[Fix]  # `none` first
     named: set[str]  # those to measure on the held-out items however they fare
+    is_open: bool  # to the leader's follow-ups
 
 
 def chosen(wanted: Sequence[str | Fix] | None, entry: Entry) -> Field:
@@ -117,15 +123,25 @@ def chosen(wanted: Sequence[str | Fix] | None, entry: Entry) -> Field:
             field[one.name] = one
         elif one == "all":
             field |= usual
+            named |= {name for name, fix in usual.items() if _is_one_step(fix)}
         elif one in usual or _is_numbered(one, entry):
             field[one] = usual.get(one) or _numbered(one, entry)
+        elif entry.task == "answer":
+            if not (arrangement := Arrangement.named(str(one))):
+                raise InputError(f"There is no fix named {one!r} for this task. Join with +, in this order: {PARTS}.")
+            field[one] = arrangement
         else:
             known = ", ".join([*usual, *(f"{kind}-N" for kind in NUMBERED[entry.task])])
             newer = "" if entry.shipped else " For the newer ones, start a contest in a new --out folder."
             raise InputError(f"There is no fix named {one!r} for this task. There are: {known}.{newer}")
         named.add(one.name if isinstance(one, Fix) else one)
     field |= {fix.controlled_by: usual[fix.controlled_by] for fix in field.values() if fix.controlled_by in usual}
-    return Field(sorted(field.values(), key=lambda fix: fix.control), named)
+    return Field(sorted(field.values(), key=lambda fix: fix.control), named, "all" in named)
+
+
+def _is_one_step(fix: Fix) -> bool:
+    """Those rows show what a length or an order does alone, which the user needs whoever wins."""
+    return isinstance(fix, Arrangement) and "+" not in fix.name and not fix.is_elaborate
 
 
 def kinds() -> dict[str, type[Fix]]:

@@ -50,7 +50,7 @@ class Decision:
     support: float | None = None  # from 0 to 1, such as a share of votes; it is calibrated into a confidence
 
     choices: tuple[int, ...] | None = field(default=None, kw_only=True)  # those selected, or ranked from `choice` down
-    label: str | None = field(default=None, kw_only=True)  # the answer, where the options are few-shot examples
+    label: str | None = field(default=None, kw_only=True)  # the answer, where the options are examples or passages
 
     def __post_init__(self) -> None:
         if isinstance(self.choice, SupportsIndex):  # such as NumPy's integers
@@ -125,7 +125,7 @@ class Case:
 
     def shuffles(self, count: int, draw: int = VARIED_DRAW) -> list[Order]:
         """Balanced orders that owe nothing to the user's own."""
-        return own_orders(self._content, self.options, count, seed=self._setting.seed, draw=draw, shared=self.shared)
+        return [*own_orders(self._content, self.options, count, seed=self._setting.seed, draw=draw, shared=self.shared)]
 
     @property
     def is_drawn(self) -> bool:
@@ -164,6 +164,15 @@ class Fix(BaseModel):
     def least_cost(self) -> float:
         """The fewest plain calls that an item can cost, where that is over one: a budget then rules it out untried."""
         return 0
+
+    @property
+    def is_elaborate(self) -> bool:
+        """Whether it is so much harder to ship than its rivals that it must clearly beat them."""
+        return False
+
+    def follow_ups(self) -> list["Fix"]:
+        """Those that are worth trying only if this one leads."""
+        return []
 
     def fit(self, cases: Sequence[Case], ask: AskAll) -> Self:
         """Learn from items that are kept for the purpose, and return the fitted copy."""

@@ -20,6 +20,7 @@ def is_pooled(options: int, shared: bool) -> bool:
     return shared and options > ENUMERATE_UP_TO
 
 
+@lru_cache(maxsize=4096)
 def own_orders(text: str, options: tuple[str, ...], count: int, *, seed: int, draw: int, shared: bool) -> list[Order]:
     """Up to `count` orders that spread each option evenly along the list. Each draw is a fresh set of them."""
     size = len(options)
