@@ -46,9 +46,9 @@ def questions(count, seed, passages=PASSAGES):
 
 
 def dips(length, slot):
-    """Near the 85%, 82%, 74% and 61% that 3, 5, 10 and 20 passages give on average."""
+    """In the retriever's order, 3, 5, 10 and 20 passages give 34%, 43%, 52% and 47%."""
     place = slot / max(length - 1, 1)
-    return 0.91 - 0.006 * length - 0.04 * place - 0.24 * min(length / 20 + 0.1, 1) * 4 * place * (1 - place)
+    return 0.92 - 0.01 * length - 0.04 * place - 0.24 * min(length / 20 + 0.1, 1) * 4 * place * (1 - place)
 
 
 def is_level(length, slot):
@@ -70,7 +70,7 @@ def pipeline(finds, seed, *, anew=False):
 
 
 def accuracy(name, finds):
-    """In closed form, for a fix of one call."""
+    """In closed form, for its length and its order."""
     top = int(match[1]) if (match := re.match(r"top-(\d+)", name)) else PASSAGES
     order = list(range(top))
     order = order[::-1] if "reversed" in name else order[::2] + order[1::2][::-1] if "edges" in name else order
@@ -86,6 +86,7 @@ def best(finds):
 def recommended(finds, seed, *, anew, count=QUESTIONS):
     with tempfile.TemporaryDirectory() as folder:
         settings = {"task": "answer", "seed": seed, "concurrency": 1, "out": folder, "progress": False}
+        settings |= {"template": "{{ options }} {{ text }}", "budget": 1.5}  # a vote would beat every order by luck
         return primacy.fix(questions(count, seed), pipeline(finds, seed, anew=anew), **settings).recommended
 
 
@@ -103,22 +104,26 @@ def rewording(seed):
 
 def reworded(seed, *, count=100):
     """Every other seed has no gold."""
-    data = [row if seed % 2 else {"question": row["question"], "ctxs": row["ctxs"]} for row in questions(count, seed, 6)]
+    data = [
+        row if seed % 2 else {"question": row["question"], "ctxs": row["ctxs"]} for row in questions(count, seed, 6)
+    ]
     with tempfile.TemporaryDirectory() as folder:
         settings = {"task": "answer", "seed": seed, "concurrency": 1, "repeats": 1, "out": folder, "progress": False}
         return primacy.audit(data, rewording(seed), **settings)
 
 
 def is_near_best(seed, *, anew):
-    name = recommended(dips, seed, anew=anew)
-    return "vote" not in name and accuracy(name, dips) >= best(dips) - NEAR
+    return accuracy(recommended(dips, seed, anew=anew), dips) >= best(dips) - NEAR
 
 
 CASES = {
     "dip": ("within 2 points of the best", lambda seed: is_near_best(seed, anew=False)),
     "dip, anew": ("within 2 points of the best", lambda seed: is_near_best(seed, anew=True)),
     "level, anew": ("told to keep its order", lambda seed: recommended(is_level, seed, anew=True) == "none"),
-    "rewording": ("called biased, or flipping", lambda seed: (r := reworded(seed)).verdict == "biased" or r.flip_rate.value > 0),
+    "rewording": (
+        "called biased, or flipping",
+        lambda seed: (r := reworded(seed)).verdict == "biased" or r.flip_rate.value > 0,
+    ),
 }
 
 

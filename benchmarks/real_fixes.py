@@ -46,6 +46,7 @@ def main():
         "sets", nargs="*", default=["banking77", "massive", "goemotions"], help="also " + str([*OTHERS])
     )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--dtype", default="int8")
     parser.add_argument("--renamed", action="store_true")
     parser.add_argument("--out", type=Path, default=Path("runs/real-fixes"))
     args = parser.parse_args()
@@ -56,7 +57,7 @@ def main():
         else:
             options = classified(args.folder, name, renamed=args.renamed)
         out = args.out / "-".join([name, Path(args.model).name, *["renamed"] * args.renamed])
-        result = primacy.fix(model=args.model, out=out, **options)
+        result = primacy.fix(model=args.model, dtype=args.dtype, out=out, **options)
         for fix in result.fixes:
             role = ", **recommended**" * (fix.name == result.recommended) + ", a control" * fix.control
             change = fix.accuracy_change and "{:+.1f} ({:+.1f} to {:+.1f})".format(

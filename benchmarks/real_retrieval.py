@@ -47,7 +47,9 @@ def main():
     result = primacy.fix(dump, args.model, task="answer", lengths=args.lengths, limit=args.limit, out=out)
     print(result, "\n| fix | accuracy | its change | flips | tokens |\n" + "| --- " * 5 + "|", sep="\n")
     for fix in result.fixes:
-        change = fix.accuracy_change and "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * x for _, x in fix.accuracy_change))
+        change = fix.accuracy_change and "{:+.1f} ({:+.1f} to {:+.1f})".format(
+            *(100 * x for _, x in fix.accuracy_change)
+        )
         print(f"| `{fix.name}` | {shown(fix.accuracy)} | {change or ''} | {shown(fix.flip_rate)} | {fix.tokens:,.0f} |")
 
 

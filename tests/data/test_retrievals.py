@@ -65,7 +65,9 @@ def test_beside_a_ground_truth_the_answer_is_the_pipeline_s_own():
 
 @pytest.fixture
 def beir():
-    written([{"_id": f"d{n}", "title": "", "text": text} for n, text in enumerate((*TEXTS, "Unused."))], "nq/corpus.jsonl")
+    written(
+        [{"_id": f"d{n}", "title": "", "text": text} for n, text in enumerate((*TEXTS, "Unused."))], "nq/corpus.jsonl"
+    )
     written([{"_id": 7, "text": ASKED, "metadata": {"answer": "Oslo"}}, {"_id": 8, "text": "?"}], "nq/queries.jsonl")
     Path("nq/run.txt").write_text("7 Q0 d2 3 0.9 l2\n7\tQ0\td0\t1\t0.1\tl2\r\n\n7 Q0 d1 2 5e-1 l2\n")
     return Path("nq")

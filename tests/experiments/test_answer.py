@@ -18,7 +18,9 @@ NO_GOLD = [{"question": row["question"], "ctxs": row["ctxs"]} for row in DATA]
 
 
 def audit(data, model, **settings):
-    return primacy.audit(data, model, **{"task": "answer", "out": "run", "progress": False, "concurrency": 1} | settings)
+    return primacy.audit(
+        data, model, **{"task": "answer", "out": "run", "progress": False, "concurrency": 1} | settings
+    )
 
 
 def name_in(passage):
@@ -33,7 +35,11 @@ def test_a_model_that_reads_only_the_first_passage_is_biased_and_needs_no_gold()
     lists = [row | {"ctxs": row["ctxs"][: 3 + n % 4]} for n, row in enumerate(NO_GOLD)]
     result = audit(lists, takes_first)
     assert (result.verdict, result.effects, result.thirds.first.value) == ("biased", ["primacy"], 1)
-    assert (result.accuracy, result.flip_rate.value > 0.6, "reordering the passages" in str(result)) == (None, True, True)
+    assert (result.accuracy, result.flip_rate.value > 0.6, "reordering the passages" in str(result)) == (
+        None,
+        True,
+        True,
+    )
     assert "Name" not in result.report.read_text()
 
 
@@ -43,7 +49,7 @@ def test_misses_count_and_the_retriever_s_order_is_set_against_a_shuffled_one():
     assert (result.items, result.shipped.accuracy.value) == (120, pytest.approx(on_top))
     assert result.shipped.average_accuracy.low < held / 6 < result.shipped.average_accuracy.high
     assert [share.value for share in result.curve.accuracy] == [1, 0, 0, 0, 0, 0]
-    assert "in the retriever's order" in str(result) and primacy.report("run").to_dict() == result.to_dict()
+    assert "in a shuffled one" in result.report.read_text() and primacy.report("run").to_dict() == result.to_dict()
 
 
 @pytest.mark.parametrize("seed", [0, 1])
@@ -101,7 +107,9 @@ def logged(row):
 def test_a_logged_request_s_passages_are_reordered_and_its_rules_are_not():
     Path("log.jsonl").write_text("".join(json.dumps(logged(row)) + "\n" for row in DATA[:60]))
     with MockServer(name_in) as server:
-        status, printed = command(f"audit log.jsonl --task answer --model openai:m --base-url {server.openai_url} --json")
+        status, printed = command(
+            f"audit log.jsonl --task answer --model openai:m --base-url {server.openai_url} --json"
+        )
     summary = json.loads(printed)
     assert (status, summary["verdict"], summary["slots"][0], summary["shipped"]["items"]) == (0, "biased", 1, 60)
     assert {request.body["messages"][0]["content"] for request in server.requests} == {"Rules:\n- Be brief.\n- Cite."}

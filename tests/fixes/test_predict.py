@@ -134,7 +134,7 @@ def test_a_local_decoder_computes_each_order_s_list_once_and_never_cuts_an_item(
 
 
 @pytest.mark.filterwarnings("ignore:The model differs")
-@pytest.mark.parametrize("sample", [SAMPLE, SAMPLE.with_name("contest-format-2")])
+@pytest.mark.parametrize("sample", [SAMPLE, SAMPLE.with_name("contest-format-2"), SAMPLE.with_name("contest-format-3")])
 def test_a_stored_contest_and_fix_open_whole(sample):
     shutil.copytree(sample, "run")
     stored = json.loads(Path("run/summary.json").read_text())

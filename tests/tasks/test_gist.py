@@ -54,7 +54,14 @@ def test_rewordings_agree_and_other_answers_do_not(wordings):
 
 @pytest.mark.parametrize(
     ("reply", "holders"),
-    [("It was Röntgen [2].", (0,)), ("2018", (2, 3)), ("May 9, 2018", (3,)), ("Newton", ()), ("No", ()), ("Unknown", ())],
+    [
+        ("It was Röntgen [2].", (0,)),
+        ("2018", (2, 3)),
+        ("May 9, 2018", (3,)),
+        ("Newton", ()),
+        ("No", ()),
+        ("Unknown", ()),
+    ],
 )
 def test_the_passages_that_hold_the_answer_get_its_credit_and_a_citation_gets_none(reply, holders):
     assert gist(reply).holders == holders

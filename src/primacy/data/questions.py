@@ -11,7 +11,18 @@ from typing import Any, Literal
 
 from primacy.data.fields import look_up, text_of, unpack
 from primacy.data.loader import load_table
-from primacy.data.passages import ANSWER_NAMES, POSITIVES, QUESTION_NAMES, Passage, answers_in, column_for, gives_away, passage_columns, passage_of, passages_in
+from primacy.data.passages import (
+    ANSWER_NAMES,
+    POSITIVES,
+    QUESTION_NAMES,
+    Passage,
+    answers_in,
+    column_for,
+    gives_away,
+    passage_columns,
+    passage_of,
+    passages_in,
+)
 from primacy.data.rows import ID_NAMES, Row, cell_text, find_column
 from primacy.data.tables import DataTable
 from primacy.data.words import holds, words

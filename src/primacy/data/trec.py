@@ -77,7 +77,9 @@ def _records(run: Path, wanted: Collection[str], *stems: str) -> dict[str, dict[
     """The file is streamed, since a corpus can be far larger than memory."""
     near = (folder / f"{stem}{end}" for folder in run.resolve().parents[:2] for stem in stems for end in _ENDINGS)
     if not (path := next(filter(Path.is_file, near), None)):
-        raise InputError(f"{run} is a TREC run, but no {stems[0]}.jsonl or {stems[0]}.tsv lies beside it. Put it there.")
+        raise InputError(
+            f"{run} is a TREC run, but no {stems[0]}.jsonl or {stems[0]}.tsv lies beside it. Put it there."
+        )
     found = {name: record for record in _read(path) if (name := record["id"]) in wanted}
     if missing := sorted(set(wanted) - found.keys()):
         raise InputError(f"{run} names {missing[0]!r:.60}, which {path} lacks. Check that they are of one data set.")

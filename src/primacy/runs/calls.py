@@ -6,7 +6,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from primacy.errors import InputError, ModelChangedError, ModelError
@@ -35,7 +35,7 @@ class Call(NamedTuple):
 
 
 def _line(call: Call) -> str:
-    answer = {name: value for name, value in asdict(call.answer).items() if value is not None}
+    answer = {name: value for name in Answer.__slots__ if (value := getattr(call.answer, name)) is not None}
     return json.dumps(call._asdict() | {"answer": answer}) + "\n"
 
 

@@ -126,7 +126,10 @@ class Answering(Task):
             verdict = self._grader(reply, accepted)
         except Exception as error:
             raise InputError(f"The grader {name_of(self._grader)} raised {error!r:.200}. {usage}") from error
-        if not (isinstance(verdict, re.Match | None) or (isinstance(verdict, int | float | np.generic) and verdict in (0, 1))):
+        if not (
+            isinstance(verdict, re.Match | None)
+            or (isinstance(verdict, int | float | np.generic) and verdict in (0, 1))
+        ):
             raise InputError(f"The grader {name_of(self._grader)} returned {verdict!r:.60}. {usage}")
         return bool(verdict)
 

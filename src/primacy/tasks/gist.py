@@ -79,7 +79,9 @@ class GistReader:
             reply, cut = before, False
         if (field := answer_field(reply)) is not None:
             return self._of(field, "exact") or self._of(field, "exact", repeating=True)
-        recited = [rank for rank, passage in enumerate(self._passages) if passage in reply and passage.count(" ") > SHORT]
+        recited = [
+            rank for rank, passage in enumerate(self._passages) if passage in reply and passage.count(" ") > SHORT
+        ]
         for rank in recited:
             reply = reply.replace(self._passages[rank], "\n")
         plain = without_references(reply, self._question, self._passages)
@@ -101,7 +103,7 @@ class GistReader:
         return (last if _CONCLUDES.match(last.text) else first)._replace(read="inferred")
 
     def _of(self, sentence: str, read: Read, *, repeating: bool = False) -> Gist | None:
-        """With `repeating`, the answer may be in the question's own words, as in "A or B?", and is the first of them."""
+        """With `repeating`, the answer may be in the question's words, as in "A or B?", and is the first of them."""
         if yes_or_no := _YES_OR_NO.match(sentence):
             return Gist(sentence, read, frozenset({yes_or_no[1].lower()}), (yes_or_no[1],))
         if _DECLINES.search(sentence) and not any(sentence.strip(" .") in passage for passage in self._passages):
@@ -120,7 +122,9 @@ class GistReader:
     def _runs(self, said: Sequence[str], *, repeating: bool) -> list[list[str]]:
         """The stretches of words that can be the answer. Where some are the passages', the rest are its wording."""
         shouts = all(word.isupper() for word in said) and len(said) > 1
-        capitals = [not shouts and len(w) > 1 and (w.isupper() or (at > 0 and w.istitle())) for at, w in enumerate(said)]
+        capitals = [
+            not shouts and len(w) > 1 and (w.isupper() or (at > 0 and w.istitle())) for at, w in enumerate(said)
+        ]
         telling = [
             (_key(word) not in _FRAMING or (capital and word in self._written and self._is_name(word)))  # the WHO
             and (repeating or _key(word) not in self._asked)

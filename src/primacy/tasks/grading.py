@@ -9,7 +9,14 @@ import regex
 from primacy.data.passages import YES_OR_NO
 from primacy.data.questions import Question
 from primacy.data.words import holds, is_answer, key_words, words
-from primacy.tasks.free_text import after_cue, answer_field, before_next_question, both_ends, reply_sentences, without_references
+from primacy.tasks.free_text import (
+    after_cue,
+    answer_field,
+    before_next_question,
+    both_ends,
+    reply_sentences,
+    without_references,
+)
 from primacy.tasks.prompt import Answer, Read, Status
 from primacy.tasks.replies import after_thinking
 

@@ -130,7 +130,7 @@ def trial_row(run: Run, record: Record) -> dict[str, Any]:
 
 
 def _task_columns(run: Run, record: Record, names: tuple[str, ...]) -> dict[str, Any]:
-    """A few-shot answer, or one from passages, is a label. A selection or a ranking has a list, with each option's slot."""
+    """A few-shot or a free answer is a label. A selection or a ranking has a list, with each option's slot."""
     task, target = run.config.settings.get("task"), record.target
     if run.config.settings.get("vary") == "examples" or task == "answer":
         return {"choice": record.label, "gold": target, "chosen_slots": _slots_of(record)}

@@ -8,7 +8,19 @@ from primacy.experiments.audit.charts import accuracy_chart, accuracy_thirds_cha
 from primacy.experiments.audit.examples import failures, flipped_items, trial_rows
 from primacy.experiments.audit.figures import Judge, OrderAccuracy, Summary
 from primacy.experiments.kernel import Rows
-from primacy.render.blocks import Block, Cell, Chart, Examples, ExamplesLink, Page, Paragraph, Section, Table, cell, skipped_notes
+from primacy.render.blocks import (
+    Block,
+    Cell,
+    Chart,
+    Examples,
+    ExamplesLink,
+    Page,
+    Paragraph,
+    Section,
+    Table,
+    cell,
+    skipped_notes,
+)
 from primacy.render.charts import Axis, Series, lines_chart
 from primacy.render.text import (
     NAME_LENGTH,

@@ -304,7 +304,9 @@ def _remedies(config: RunConfig, summary: Summary) -> list[Paragraph]:
         advice = "Show every item in each order and average the verdicts, as the corrected win rates here do."
         return [("Never judge in one order alone", advice)]
     if summary.varied == "passages":
-        return [("Choose an order and a length", "primacy fix --task answer, with the same data and model, tries them.")]
+        return [
+            ("Choose an order and a length", "primacy fix --task answer, with the same data and model, tries them.")
+        ]
     return [
         ("Find the cheapest fix", "primacy fix, with the same data and model, tries the remedies and saves the best."),
         _NO_FIXED_ORDER,

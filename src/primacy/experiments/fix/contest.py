@@ -174,7 +174,9 @@ class Contest:
         if self._needs_flips and not self._has_flipped():
             return "none", f"no answer changed with the order on {items}"
         simplest = max((runner for runner in self._contenders() if not runner.fix.is_elaborate), key=self._gain)
-        fit = [each for each in self._contenders() if not each.fix.is_elaborate or _is_clear(self._lead(each, simplest))]
+        fit = [
+            each for each in self._contenders() if not each.fix.is_elaborate or _is_clear(self._lead(each, simplest))
+        ]
         rivals = [runner for runner in fit if _is_clear(self._lead(runner, self._none))]
         if not rivals and self._max_error and (surest := self._surest(self._max_error)):
             return surest.fix.name, None

@@ -77,7 +77,10 @@ def page_of(folder: RunFolder, summary: ContestSummary) -> Page:
         notes=config.notes,
         private_notes=reasons,  # one can quote a service's message, and that an item
         sections=[
-            Section(f"What does {summary.measure} cost?", [Chart(partial(frontier_chart, summary, in_tokens=arranges), caption)]),
+            Section(
+                f"What does {summary.measure} cost?",
+                [Chart(partial(frontier_chart, summary, in_tokens=arranges), caption)],
+            ),
             Section("How did each fix do?", list(_standings(summary))),
             Section("When should it abstain?", list(_abstention(summary))),
             Section("Slot bias and cost in detail", list(_details(summary))),
@@ -208,7 +211,10 @@ def frontier_chart(summary: ContestSummary, width: int, *, in_tokens: bool = Fal
         )
         group = "recommended" if fix.name == summary.recommended else "dropped early" if fix.dropped else "others"
         return NamedPoint(
-            one_line(fix.name, NAME_LENGTH), fix.tokens if in_tokens else fix.cost, Estimate(value=value, low=ends[0], high=ends[1]), group
+            one_line(fix.name, NAME_LENGTH),
+            fix.tokens if in_tokens else fix.cost,
+            Estimate(value=value, low=ends[0], high=ends[1]),
+            group,
         )
 
     paid = sorted(

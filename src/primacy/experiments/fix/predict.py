@@ -76,9 +76,9 @@ def _predict(options: PredictOptions) -> Stream[Prediction] | DryRun:
     if out:
         check_destination(out, config, predictor.saved.config)
     if options.dry_run:
-        rehearsal = Rehearsal(predictor.model.length, strict=False)
+        asker = predictor.asker(rehearsal := Rehearsal(predictor.model.length, strict=False))
         for dataset, task in read():
-            list(predictor.apply(predictor.asking(rehearsal, task), dataset.items, watched=False))
+            list(predictor.apply(predictor.asking(asker, rehearsal, task), dataset.items, watched=False))
         return rehearsal.planned(predictor.model, count, dataset.items)
 
     folder, calls = _folder(config, out), Calls()
@@ -134,13 +134,13 @@ def _predictions(
     predictor: Predictor, parts: Iterator[Batch], folder: RunFolder, calls: Calls
 ) -> Callable[[], Iterator[Prediction]]:
     """Gives a function that goes through them all. The last part's stay as calls, and its failed ones are retried."""
-    dispatcher, stored, last = Dispatcher(calls, strict=False), list[Path](), []
+    asker, stored, last = predictor.asker(dispatcher := Dispatcher(calls, strict=False)), list[Path](), []
     for part, following in itertools.pairwise(itertools.chain(parts, [None])):
         assert part
         stored += [folder.path / "parts" / f"{len(stored):06}.jsonl"] * bool(following)
         if following and stored[-1].exists():
             continue
-        asking, items = predictor.asking(dispatcher, part.task), part.dataset.items
+        asking, items = predictor.asking(asker, dispatcher, part.task), part.dataset.items
         last = _part(predictor, asking, items, partial(calls.completed, folder))
         if following:
             write_file(stored[-1], (json.dumps(vars(prediction)) + "\n" for prediction in last))

@@ -70,7 +70,6 @@ class Predictor:
     ) -> None:
         self.saved, self.files = saved, files  # the files that loading it may have read
         self._fix, self._source, self._progress = fix, source, progress
-        self._is_connected = False
         self._turns: dict[int, threading.Lock] = {}  # by process: a fork may begin while its parent's is held
 
     @cached_property
@@ -109,7 +108,7 @@ class Predictor:
         return await loop.run_in_executor(_threads(os.getpid()), context.run, self, items)
 
     def arrange(self, question: str, passages: Iterable[T]) -> list[T]:
-        """Your own passages, given with the best first, cut and ordered as the fix would show them. It needs no model."""
+        """Your own passages, given with the best first, cut and ordered as the fix shows them. It needs no model."""
         if task_name(self.saved.config) != "answer":
             raise InputError("This fix is not for passages, so it arranges none. Find one with `fix --task answer`.")
         if isinstance(passages, str | Mapping) or not isinstance(question, str):
@@ -138,12 +137,15 @@ class Predictor:
         """Another process opens the model anew."""
         return Predictor, (self.saved, self._fix, self._source, self.files, self._progress)
 
-    def asking(self, dispatcher: Dispatcher, task: Task | None) -> Asker:
-        """`task` is that of some requests. Free answers are compared only within one batch."""
+    def asker(self, dispatcher: Dispatcher) -> Asker:
+        task = self.saved.task.task(self.saved.config, self.model.style)
+        return Asker(variants(self.model), task, dispatcher, self.saved.config)
+
+    def asking(self, asker: Asker, dispatcher: Dispatcher, task: Task | None) -> Asker:
+        """The asker for one batch, whose `task` is that of any requests. Free answers are compared only within it."""
         if task_name(self.saved.config) == "answer":
-            local = backend_of(self.model).deterministic
-            task = Answering(task or self._asker.prompts.task, {}, self._reader, local=local)
-        return self._asker.through(dispatcher, task)
+            task = Answering(task or asker.prompts.task, {}, self._reader, local=backend_of(self.model).deterministic)
+        return asker.through(dispatcher, task)
 
     def apply(self, asker: Asker, items: Sequence[Item], *, watched: bool) -> Iterator[Prediction]:
         for batch in (items[start : start + BATCH] for start in range(0, len(items), BATCH)):
@@ -160,19 +162,16 @@ class Predictor:
         return {name: value for name, value in asdict(prediction).items() if name not in lists}
 
     @cached_property
-    def _asker(self) -> Asker:
-        task = self.saved.task.task(self.saved.config, self.model.style)
-        return Asker(variants(self.model), task, Dispatcher(Calls(), strict=False), self.saved.config)
+    def _serving(self) -> Asker:
+        self.model.stay_connected()
+        return self.asker(Dispatcher(Calls(), strict=False))
 
     @cached_property
     def _reader(self) -> Reader:
         return Reader(str(rule) if (rule := self.saved.settings.get("reader")) else None)
 
     def _directly(self, batch: Batch) -> Asker:
-        if not self._is_connected:
-            self.model.stay_connected()
-            self._is_connected = True
-        return self.asking(Dispatcher(Calls(), strict=False), batch.task)
+        return self.asking(self._serving, Dispatcher(Calls(), strict=False), batch.task)
 
     def _turn(self) -> AbstractContextManager[object]:
         return nullcontext() if self.model.reentrant else self._turns.setdefault(os.getpid(), threading.Lock())

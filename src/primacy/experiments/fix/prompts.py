@@ -36,7 +36,12 @@ class Prompts:
     def __call__(self, item: Item, ask: Ask) -> Prompt:
         """The prompt's options are those asked about, in ascending number."""
         options, order, task = sorted(ask.order), ask.order, self.task
-        if len(options) < 2 - self.is_free or len(set(options)) < len(options) or options[0] < 0 or options[-1] >= len(item.options):
+        if (
+            len(options) < 2 - self.is_free
+            or len(set(options)) < len(options)
+            or options[0] < 0
+            or options[-1] >= len(item.options)
+        ):
             raise NotApplicableError(f"it asked for the order {ask.order!r:.80}, not two or more of the item's options")
         if not (whole := len(options) == len(item.options)):
             task = task.shortened(item, options)

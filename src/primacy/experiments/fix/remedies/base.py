@@ -4,7 +4,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal, Self, SupportsIndex
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -53,8 +53,8 @@ class Decision:
     label: str | None = field(default=None, kw_only=True)  # the answer, where the options are examples or passages
 
     def __post_init__(self) -> None:
-        if isinstance(self.choice, SupportsIndex):  # such as NumPy's integers
-            object.__setattr__(self, "choice", operator.index(self.choice))
+        if hasattr(self.choice, "__index__"):  # such as NumPy's integers
+            object.__setattr__(self, "choice", self.choice.__index__())
         if self.choices is not None:
             object.__setattr__(self, "choices", tuple(map(operator.index, self.choices)))
 
