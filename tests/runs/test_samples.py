@@ -23,7 +23,7 @@ def figures(stored, path=()):
         yield path, stored
 
 
-KINDS = "sinks explain twins variants probe graph search depth summaries study requests rank compare"
+KINDS = "sinks explain twins variants probe graph search depth summaries study requests rank compare answer"
 
 
 @pytest.mark.parametrize("name", KINDS.split())
@@ -37,6 +37,12 @@ def test_a_stored_folder_gives_the_figures_that_it_did(name, monkeypatch):
         stored = {place: value for place, value in stored.items() if place[0] not in ("counts", "regression")}
     assert len(stored) > 50
     assert {place: found[place] for place in stored} == pytest.approx(stored, abs=1e-6)
+
+
+def test_a_stored_head_answers_as_it_was_taught():
+    shutil.copytree(SAMPLES / "release-8bf1187" / "model", "model")
+    found = primacy.load_fix(SAMPLES / "head-format-3")(["xxxxxx 70", "qqqqqq 71", "zzzzzz 72"])
+    assert [one.option for one in found] == ["L00", "L01", "L02"]
 
 
 def test_stored_twins_answer_as_they_did_and_a_checkpoint_resumes():

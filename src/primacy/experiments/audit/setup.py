@@ -229,7 +229,8 @@ def _for_passages(options: AnyTaskOptions, *, templated_system: bool) -> Setup:
     name, template = read_template(options.template)
     system = _system_template(options, allowed=templated_system)
     prompter = Prompter(system + (template or PASSAGES), name=name)
-    columns = options.model_dump(include={"text", "gold", "id"}) | {"passages": options.passages or options.options}
+    columns: dict[str, Any] = options.model_dump(include={"text", "gold", "id"})
+    columns["passages"] = options.passages or options.options
     dataset, accepted = read_retrievals(options.data, options.split, fields=prompter.uses("passages"), **columns)
     announce_data(dataset)
     prompter.check_on(dataset)

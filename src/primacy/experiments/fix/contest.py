@@ -171,7 +171,8 @@ class Contest:
     def _nominate(self) -> tuple[str, str | None]:
         """The nominee, and if that is `none`, why."""
         items = f"the {len(self._parts.selection):,} selection items"
-        if self._needs_flips and not self._has_flipped():
+        wanted = (runner for runner in self._contenders() if self._shipped and runner.fix.name in self._named)
+        if self._needs_flips and not (self._has_flipped() or any(_is_clear(self._lead(r, self._none)) for r in wanted)):
             return "none", f"no answer changed with the order on {items}"
         simplest = max((runner for runner in self._contenders() if not runner.fix.is_elaborate), key=self._gain)
         fit = [

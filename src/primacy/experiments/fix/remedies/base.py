@@ -4,7 +4,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self, cast
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -54,7 +54,7 @@ class Decision:
 
     def __post_init__(self) -> None:
         if hasattr(self.choice, "__index__"):  # such as NumPy's integers
-            object.__setattr__(self, "choice", self.choice.__index__())
+            object.__setattr__(self, "choice", operator.index(cast(int, self.choice)))
         if self.choices is not None:
             object.__setattr__(self, "choices", tuple(map(operator.index, self.choices)))
 
