@@ -47,6 +47,7 @@ def main():
     )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--dtype", default="int8")
+    parser.add_argument("--fixes", help="in place of the set's usual ones")
     parser.add_argument("--renamed", action="store_true")
     parser.add_argument("--out", type=Path, default=Path("runs/real-fixes"))
     args = parser.parse_args()
@@ -56,6 +57,7 @@ def main():
             options = real_tasks.CASES[name](args.folder / name) | OTHERS[name]
         else:
             options = classified(args.folder, name, renamed=args.renamed)
+        options["fixes"] = args.fixes or options["fixes"]
         out = args.out / "-".join([name, Path(args.model).name, *["renamed"] * args.renamed])
         result = primacy.fix(model=args.model, dtype=args.dtype, out=out, **options)
         for fix in result.fixes:

@@ -18,6 +18,10 @@ class NotApplicableError(InputError):
     """A fix cannot work with this model or data. The contest lists it with the message, and goes on."""
 
 
+class NoListError(InputError):
+    """A request has no list whose order could matter. A wrapped client sends it as it is."""
+
+
 class ModelError(PrimacyError, RuntimeError):
     """The model or its service failed."""
 

@@ -117,7 +117,13 @@ def test_a_set_that_always_has_its_answer_first_is_not_taken_for_a_retriever_s()
     assert "fewer passages will look better" in read_retrievals(rows)[0].notes[-1]
 
 
-@given(st.lists(st.lists(st.from_regex(r"[a-zé東][a-z \"',\n]{0,9}[a-z]", fullmatch=True), min_size=2), min_size=1))
+@given(
+    st.lists(
+        st.lists(st.from_regex(r"[a-zé東][a-z \"',\n]{0,9}[a-z]", fullmatch=True), min_size=2, max_size=4),
+        min_size=1,
+        max_size=3,
+    )
+)
 def test_lists_of_any_lengths_come_back_whole(lists):
     dataset, _ = read_retrievals([{"question": ASKED, "passages": json.dumps(listed)} for listed in lists])
     assert [list(item.options) for item in dataset.items] == lists

@@ -127,6 +127,12 @@ def test_a_local_model_that_never_stops_is_still_read():
     assert result.trials == 9 and result.statuses["ok"] > 0
 
 
+def test_answers_that_are_sentences_need_a_grader():
+    data = [row | {"answers": f"The founder of the town is {row['answers'][0]}."} for row in DATA]
+    with pytest.raises(primacy.InputError, match=r"whole sentences.*grader="):
+        audit(data, pytest.fail)
+
+
 def test_its_settings_are_refused_for_other_tasks():
     with pytest.raises(primacy.InputError, match="grader does not apply"):
         primacy.audit("demo", pipeline(dips, 0), grader=lambda a, b: True)

@@ -336,6 +336,6 @@ def test_earlier_turns_and_an_enums_values_stay_off_the_page():
         assert result.verdict == "biased" and "secret" not in result.report.read_text()
 
 
-def test_a_contest_says_that_it_takes_no_log():
-    with pytest.raises(primacy.InputError, match="only `primacy audit` takes"):
-        primacy.fix(log("chat", "enum"), str)
+def test_explain_says_that_it_takes_no_log():
+    with pytest.raises(primacy.InputError, match="only `audit` and `fix` take"):
+        primacy.explain(log("chat", "enum"), "a/model")

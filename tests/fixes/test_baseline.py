@@ -40,6 +40,14 @@ def test_a_bad_order_is_replaced_and_the_gain_is_from_that_order():
     assert standings(result)["reversed"].accuracy_change.value == pytest.approx(gain)
 
 
+def test_a_right_answer_in_a_column_of_its_own_is_no_order_to_gain_from():
+    data = [
+        {"question": f"q{n}", "distractor1": "b", "distractor2": "c", "correct_answer": f"a{n}"} for n in range(200)
+    ]
+    result = primacy.fix(data, lambda text, options: options[-1], fixes="reversed", progress=False)
+    assert result.recommended == "none" and all(fix.accuracy.low < 1 / 3 < fix.accuracy.high for fix in result.fixes)
+
+
 @pytest.mark.parametrize("options", [2, 3, 8])
 def test_a_liking_for_the_label_that_the_user_lists_first_is_no_slot_bias(options):
     spem = standings(contest(lambda prompt: "L00", "none", items=400, options=options))["none"].spem

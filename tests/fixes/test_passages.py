@@ -70,6 +70,31 @@ def test_the_question_on_both_sides_is_tried_with_the_leader_and_arrange_says_th
         assert primacy.load_fix("run").arrange("Who?", "a b c d e f".split()) == list("abcde")  # noqa: SIM905
 
 
+def test_the_best_length_is_tried_with_the_question_on_both_sides_even_where_that_alone_leads():
+    def model(prompt):
+        is_short, number = prompt.count("Passage ") < 6, int(re.search(r"town T(\d+)", prompt)[1])
+        return answer_in(prompt) if number % 10 < 1 + 6 * prompt.startswith("Question") + 3 * is_short else "Unknown"
+
+    assert contest(questions(400, 0, passages=6), model, lengths=[5]).recommended == "top-5+question-both"
+
+
+def test_a_saved_fix_keeps_its_columns_and_answers_from_one_passage():
+    data = [{"q": row["question"], "hits": row["ctxs"], "answers": row["answers"]} for row in SHORT[:12]]
+    contest(data, reads_the_last_two, "none", text="q", passages="hits")
+    row = {"q": "Who founded town T1?", "hits": ["Town T1 was founded by Name1x0."]}
+    assert primacy.load_fix("run", reads_the_last_two)(row).option == "Name1x0"
+
+
+def test_a_vote_is_measured_as_it_ships_with_no_help_from_the_gold():
+    """Without the gold, a family name agrees with the whole one, and the first reply stands for both."""
+    data = [
+        {"question": f"Who is {n}?", "answers": "Ann Lee", "ctxs": ["Lee ran.", "Ann Lee sat.", "No."]}
+        for n in range(12)
+    ]
+    result = contest(data, lambda text, options: "Lee" if options[0] == "Lee ran." else "Ann Lee", "vote-3")
+    assert standings(result)["vote-3"].accuracy.value == 0
+
+
 def test_arrange_gives_the_user_s_own_objects_in_the_order_that_was_measured():
     result = contest(SHORT, reads_the_last_two, "top-5+reversed")
     passages = [{"page_content": text} for text in SHORT[0]["ctxs"]]
@@ -77,6 +102,7 @@ def test_arrange_gives_the_user_s_own_objects_in_the_order_that_was_measured():
     arranged = fix.arrange(SHORT[0]["question"], passages)
     assert list(map(id, arranged)) == list(map(id, passages[4::-1]))
     assert [fix.arrange("Who?", passages[:count]) for count in (0, 1, 2)] == [[], passages[:1], passages[1::-1]]
+    assert fix.arrange("Who?", [(1, "a", 0.5), {"id": 2}]) == [{"id": 2}, (1, "a", 0.5)]
     found = primacy.predict(SHORT[:40], primacy.load_fix("run", reads_the_last_two), progress=False)
     assert [one.option for one in found] == [answer_in(f"{row['question']} {row['ctxs'][:2]}") for row in SHORT[:40]]
 
@@ -109,6 +135,7 @@ def test_a_logged_request_is_cut_to_its_top_passages():
     row = SHORT[0]
     sent, shorter = ({"messages": logged(each)["messages"]} for each in (row, row | {"ctxs": row["ctxs"][:3]}))
     assert primacy.load_fix("run").rewrite(sent) == shorter
+    assert "Name" not in Path("run/fix.json").read_text()
 
 
 @given(

@@ -100,6 +100,16 @@ def test_a_vote_wraps_the_user_s_own_client_and_passes_on_its_response_and_its_e
             call = response.choices[0].message.tool_calls[0].function
             assert (call.name, call.arguments) == (gold(1001), '{"ticket": 1001}')
         assert server.requests[-1].body["model"] == "the-logged-one"
+        said = create(**asked).choices[0].message
+        create(**asked | {"messages": [*asked["messages"], said, {"role": "tool", "content": "done"}]})
+        assert server.requests[-1].body["messages"][-2] == said.to_dict()
+        calls, one_tool = len(server.requests), asked | {"tools": asked["tools"][:1]}
+        create(**one_tool)
+        assert (
+            [each.body for each in server.requests[calls:]] == [one_tool] == [primacy.load_fix("run").rewrite(one_tool)]
+        )
+        assert fix(asked | {"id": "x", "gold": "y", "stream": True}).status == "ok"
+        assert server.requests[-1].body.keys().isdisjoint({"id", "gold", "stream"})
         with pytest.raises(openai.BadRequestError):
             create(**request("chat", "tools", ticket(404)))
         with pytest.raises(primacy.InputError, match="stream"):

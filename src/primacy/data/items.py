@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from primacy.data.fields import look_up
@@ -54,12 +54,25 @@ class Dataset:
     notes: tuple[str, ...] = ()  # anything else decided for the user while reading
     credit: str | None = None  # who made and labelled the data
 
+    @property
+    def is_sorted_by_gold(self) -> bool:
+        """As where the right answer has a column of its own. The options are then in no order that anyone ships."""
+        first = self.columns.get("options", "").split(",")[0]
+        return first == self.columns.get("gold") and len({item.gold for item in self.items} - {None}) == 1
+
 
 def sample(dataset: Dataset, limit: int | None, seed: int) -> list[Item]:
     """The items in a seeded random order, cut at `limit`, so that a larger sample starts with the smaller."""
     if limit is not None and limit < 1:
         raise InputError(f"--limit must be at least 1, not {limit}.")
     return sorted(dataset.items, key=lambda item: sample_key(item.id, seed))[:limit]
+
+
+def shuffled(item: Item, seed: int) -> Item:
+    """Its options in an order that its content alone decides."""
+    order = sorted(range(len(item.options)), key=lambda n: sample_key(f"{item.text} {item.options[n]}", seed))
+    gold = order.index(item.gold) if isinstance(item.gold, int) else item.gold
+    return replace(item, options=tuple(item.options[n] for n in order), gold=gold)
 
 
 def sample_key(name: str, seed: int) -> bytes:

@@ -29,7 +29,7 @@ from primacy.data.rows import (
 )
 from primacy.data.tables import stream_rows
 from primacy.data.text_files import find_encoding, reading
-from primacy.errors import InputError
+from primacy.errors import InputError, NoListError
 
 log = logging.getLogger("primacy")
 
@@ -59,7 +59,7 @@ def is_request_log(source: object) -> bool:
             first = next(rows).values if is_json(path, find_encoding(path, [])) else None
     if not isinstance(first, Mapping):
         return False
-    body = _body(first)
+    body = body_of(first)
     if find_column(body.keys() - {*_OWN, "text"}, *CLASS_NAMES, *ANSWER_NAMES, *OPTION_NAMES):
         return False
     if isinstance(turns := body.get(turns_key(body)), list):
@@ -77,7 +77,7 @@ def read_requests(
     for number, row in enumerate(request_rows(source)) if part is None else part:
         place = f"{where}, row {row.line}"
         with _naming(place):
-            body = _checked(_body(row.values))
+            body = _checked(body_of(row.values))
             lists = find_lists(body, task)
             vary = vary or _only(lists, task)
             found = _named(lists, vary, body)
@@ -112,6 +112,20 @@ def read_requests(
     return RequestLog(dataset=dataset, api=next(iter(apis), None), requests=requests, golds=golds)
 
 
+def as_sent(request: Mapping[str, Any]) -> Body:
+    """A client takes its own response objects among the turns, and sends their fields."""
+
+    def plain(value: Any, depth: int) -> Any:
+        if hasattr(value, "model_dump"):
+            return value.model_dump(mode="json", exclude_unset=True)
+        if depth and isinstance(value, list):
+            return [plain(member, depth) for member in value]
+        return {key: plain(part, depth - 1) for key, part in value.items()} if depth and type(value) is dict else value
+
+    body = {key: value for key, value in request.items() if key not in _OWN}
+    return body | {key: plain(body[key], 1) for key in ("messages", "input") if key in body}
+
+
 def list_in(request: Mapping[str, Any], vary: str, task: str) -> FoundList:
     """In a request that its application is about to send."""
     with _naming("The request"):
@@ -123,7 +137,7 @@ def _naming(place: str) -> Generator[None, None, None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise type(error)(f"{place}: {error}") from None
     except (TypeError, AttributeError, LookupError, ValueError, RecursionError) as error:
         raise InputError(
             f"{place}: this is no request that a service takes ({error!s:.80}). Mend or remove it."
@@ -138,7 +152,7 @@ def request_rows(source: Any) -> Generator[Row, None, None]:
         yield from (Row(values, line) for line, values in enumerate(source, 1))
 
 
-def _body(row: Mapping[str, Any]) -> Body:
+def body_of(row: Mapping[str, Any]) -> Body:
     """A line of a batch has its request under `body`, or for Anthropic under `params`."""
     inner = next((row[key] for key in ("body", "params") if isinstance(row.get(key), Mapping)), row)
     return {key: value for key, value in inner.items() if key not in (*_OWN, *_STREAMING)}
@@ -204,7 +218,9 @@ def _named(lists: Sequence[FoundList], vary: str, body: Body) -> FoundList:
         raise _ambiguous(named)
     if not named:
         others = f"It has {'; '.join(found.about for found in lists)}" if lists else "It has no list"
-        raise InputError(f"this request holds nothing for --vary {vary:.60}. {others}. Leave it out, or change --vary.")
+        raise NoListError(
+            f"this request holds nothing for --vary {vary:.60}. {others}. Leave it out, or change --vary."
+        )
     (found,) = named
     if found.open_ended:
         raise InputError(
@@ -215,7 +231,7 @@ def _named(lists: Sequence[FoundList], vary: str, body: Body) -> FoundList:
         check_tools(found.options)
         if (forced := forced_tool(body)) or body.get("tool_choice") in ("none", {"type": "none"}):
             what = f"names the tool {forced!r:.60}" if forced else "allows no tool"
-            raise InputError(f"its tool_choice {what}, so their order cannot matter. Leave it out, or use auto.")
+            raise NoListError(f"its tool_choice {what}, so their order cannot matter. Leave it out, or use auto.")
     elif len(found.options) > MAX_OPTIONS:
         raise InputError(f"its list has over {MAX_OPTIONS:,} options, which is the limit. Shorten it.")
     elif not found.passages and (repeated := _repeated(found.options)):

@@ -32,13 +32,16 @@ NAMED_ROWS = 5  # of those skipped for one reason
 PLANTED = 20  # questions, from which an answer that is always in the first passage was surely put there
 # Beside one of these, as in a dump for RAGAS, `answer` is the pipeline's own.
 _GOLD_FIRST = ("ground_truth", "ground_truths", "reference", "reference_answer", "gold_answers", "gold_answer", "gold")
-_CHAIN_OUTPUT = {"input", "context", "answer"}  # of LangChain's retrieval chain
+_OF_A_CHAIN = ("context", "contexts", "retrieved_contexts", "source_documents", "source_nodes")  # as a pipeline logs
 
 
 def read_retrievals(
     source: Any, split: str | None = None, *, fields: bool = False, graded: bool = True, **named: Any
 ) -> tuple[Dataset, Accepted]:
-    """`named` may give the columns `text`, `gold`, `passages` and `id`. With `fields`, a row keeps its passages'."""
+    """`named` may give the columns `text`, `gold`, `passages` and `id`. With `fields`, a row keeps its passages'.
+
+    Questions that are not `graded` are only to be answered, for which one passage is enough.
+    """
     lists = named.get("passages") or ()
     listed = [name.strip() for name in (lists.split(",") if isinstance(lists, str) else lists)]
     asked = [*listed, *(name for role, name in named.items() if name and role != "passages")]
@@ -53,7 +56,7 @@ def read_retrievals(
     for name, row in zip(ids, table.rows, strict=True):
         text = text_of(look_up(row.values, columns["text"]), f"{(at := table.at(row))}: {columns['text']}")
         passages = _passages(row, listed, at)
-        if not text or len(passages) < 2:
+        if not text or len(passages) < (2 if graded else 1):
             lack = "no question" if not text else "only one passage, and so no order" if passages else "no passages"
             skipped[f"it has {lack}"].append(at)
             continue
@@ -66,7 +69,7 @@ def read_retrievals(
         reason, (first, *_) = next(iter(skipped.items()))
         raise InputError(f"{first}: {reason}, and no row is usable. Give each question a list of its passages.")
     notes = list(table.notes)
-    if set(table.columns) == _CHAIN_OUTPUT and graded and not named.get("gold"):
+    if columns.get("gold") == "answer" and not named.get("gold") and find_column(listed, *_OF_A_CHAIN):
         notes.append("`answer` is taken for the right answer. If it is your chain's own reply, remove that column.")
     dataset = Dataset(name=table.name, items=items, columns=columns | {"passages": ",".join(listed)}, notes=(*notes,))
     return with_answers(_skipping(dataset, skipped), golds)
@@ -115,7 +118,7 @@ def _passages(row: Row, listed: Sequence[str], at: str) -> list[Passage]:
     for column in listed:
         cell = look_up(row.values, column)
         if (members := passages_in(cell, at)) is None and len(listed) == 1 and str(cell).startswith("["):
-            raise InputError(f"{at}: {column} holds no whole list of passages. Check that it was not cut short.")
+            raise InputError(f"{at}: {column} holds no list of passages that can be read. Save it whole, as JSON.")
         found += [passage_of(cell, at)] if members is None else members
     if len(found) > MAX_OPTIONS:
         raise InputError(f"{at} has over {MAX_OPTIONS:,} passages, which is the limit. Keep those that you would send.")

@@ -4,6 +4,7 @@ import copy
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -62,6 +63,18 @@ class Answering(Task):
     def provisional(self) -> "Answering":
         """For replies as they arrive. It never calls the user's grader, whose failure would lose one."""
         return Answering(self.asking, self._accepted, self._reader, local=self._local)
+
+    def blind(self) -> "Answering":
+        """As a saved fix compares replies: with no gold, no grader and no earlier ones."""
+        return Answering(self.asking, {}, self._reader, local=self._local)
+
+    def labelled(self, item: Item, answer: Answer) -> Answer:
+        """It may have been labelled before."""
+        if answer.status in ("error", "refused"):
+            return answer
+        cut = answer.truncated if answer.truncated is not None else answer.status == "cut_off"
+        outcome = self.outcome(item, replace(answer, status="cut_off" if cut else "ok"))
+        return replace(answer, status=outcome.status, label=outcome.label, read=outcome.read, truncated=cut)
 
     def prompt(self, item: Item, order: Order) -> Prompt:
         return self.asking.prompt(item, order)

@@ -20,16 +20,16 @@ from primacy.tasks.prompt import Read
 SHORT = 4  # words, up to which a sentence is an answer alone
 _FRAMING = frozenset(
     """
-    a about above according actually after all also although am an and answer answers any appears are as at based be
-    because been being believe best both but by can certainly cited clear clearly confident context correct could course
-    definitely described did do document documents does excerpt excerpts fact final find for found from given got guess
-    had happy has have he help helps hence her here him his hope however i if in indeed indicate indicated indicates
-    information into is it its just know let likely ll look looking looks m me mention mentioned mentions most must my
-    need of ok okay on or our passage passages perhaps please probably provided question re read reading really
-    relevant reply retrieved s said say says see seem seems she short should show shown shows simply so source sources
-    state stated states suggest suggests sure surely tell tells text texts thank thanks that the their them then there
-    therefore these they think this those though thus to turns up us ve was we well were what when where which while
-    who will with would you your
+    a about above absolutely according actually after all also although am an and answer answers any appears are as at
+    based be because been being believe best both but by can certainly cited clear clearly confident context correct
+    could course definitely described did do document documents does excerpt excerpts fact final find for found from
+    given good got great guess had happy has have he help helps hence her here him his hope however i if in indeed
+    indicate indicated indicates information into is it its just know let likely ll look looking looks m me mention
+    mentioned mentions might most must my need of ok okay on or our passage passages perhaps please probably provided
+    question re read reading really relevant reply results retrieved s said say says search see seem seems she short
+    should show shown shows simply so source sources state stated states suggest suggests summary sure surely tell tells
+    text texts thank thanks that the their them then there therefore these they think this those though through thus to
+    turns up us ve was we well were what when where which while who will with would you your
     """.split()  # noqa: SIM905
 )
 _UNITS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
@@ -39,6 +39,9 @@ _DECLINES = regex.compile(
     r"|(?:\bnot|n['\u2019]t|\bcannot|\bunable to|\bthere is no) (?:\w+ ){0,2}(?:know|sure|say|tell|answer|find|found"
     r"|determin|contain|mention|provide|specif|state|information|given|clear)"
 )
+_TURN = regex.compile(r"(?i)[,;]? \b(?:but|though|although|however)\b|;")
+_OPENS = regex.compile(r"(?i)^\W*(?:let(?: me|['\u2019]s)|here(?: is| are|['\u2019]s))\b|^#|[!:][*_ ]*$")
+_NOT_THE_MONTH = regex.compile(r"\bmay(?= \p{Ll})")
 _CONCLUDES = regex.compile(r"(?i)\W*(?:so|therefore|thus|hence|overall|in (?:conclusion|summary|short))\b")
 _YES_OR_NO = regex.compile(r"(?i)\W*(yes|no)\s*(?:$|[^\w\s.]|\.(?! ?\d))")
 
@@ -95,20 +98,39 @@ class GistReader:
             return self._of(self._passages[recited[0]], "inferred")
         if not found:
             return None
+        found = self._from_the_answer(found)
         first, last = found[0], found[-1]
+        if first.read == "inferred":
+            return first
         if cued is None and plain == reply and len(words(first.text)) <= SHORT and first.text == parts[0]:
             return first._replace(read="exact")
         if cued is not None or (first.agrees_with(last) and not (cut and (recited or plain != reply))):
             return first
         return (last if _CONCLUDES.match(last.text) else first)._replace(read="inferred")
 
+    def _from_the_answer(self, found: list[Gist]) -> list[Gist]:
+        """Less any opening, such as a greeting or a heading. An answer after "I don't know" is a guess."""
+
+        def is_opening(gist: Gist) -> bool:
+            if _YES_OR_NO.match(gist.text) or any(map(self._is_name, gist.head)):
+                return False
+            return not gist.holders or bool(_OPENS.search(gist.text))
+
+        start = next((at for at, gist in enumerate(found) if not is_opening(gist)), None)
+        if start is None:
+            return [gist for gist in found if not _OPENS.search(gist.text)] or found
+        first = found[start] if all(gist.keys for gist in found[:start]) else found[start]._replace(read="inferred")
+        return [first, *found[start + 1 :]]
+
     def _of(self, sentence: str, read: Read, *, repeating: bool = False) -> Gist | None:
         """With `repeating`, the answer may be in the question's words, as in "A or B?", and is the first of them."""
         if yes_or_no := _YES_OR_NO.match(sentence):
             return Gist(sentence, read, frozenset({yes_or_no[1].lower()}), (yes_or_no[1],))
         if _DECLINES.search(sentence) and not any(sentence.strip(" .") in passage for passage in self._passages):
-            return Gist(sentence, read)
-        runs = self._runs(words(sentence), repeating=repeating)
+            clauses = (clause for clause in _TURN.split(sentence) if not _DECLINES.search(clause))
+            guesses = (gist for clause in clauses if (gist := self._of(clause, read)) and gist.holders)
+            return next((gist._replace(text=sentence) for gist in guesses), Gist(sentence, read))
+        runs = self._runs(words(_NOT_THE_MONTH.sub("might", sentence)), repeating=repeating)
         if not runs:
             return None
         head = next((run for run in runs if any(map(self._is_name, run))), runs[0])

@@ -31,6 +31,7 @@ log = logging.getLogger("primacy")
 
 
 MAX_TRIALS, MAX_SLOTS = 500_000, 10_000_000  # the slots are those of all the trials together
+_NO_OWN_ORDER = "The right answer has a column of its own, so “as shipped” here means with the right answer first."
 ADVICE_SAMPLE = 64  # prompts looked at to tell how much they share
 
 
@@ -39,6 +40,8 @@ def run_audit(options: AuditOptions, runner: Runner) -> DryRun | None:
     # For a judge or a pipeline, the result as shipped is the point of the report.
     shipped = options.judge or options.task == "answer" if options.shipped is None else options.shipped
     trials, config = plan_run(setup, options, repeats=options.repeats or 1, shipped=shipped)
+    if setup.dataset.is_sorted_by_gold:
+        config = config.model_copy(update={"notes": (*config.notes, _NO_OWN_ORDER)})
     folder, job = runner.folder_for(config), Job(setup.model, setup.source, setup.settings)
     sampled = options.repeats is None and _samples_noise(config, folder)
     config = config.model_copy(update={"noise_sample": sampled, "looks": _looks(trials, options, setup.shared)})

@@ -7,6 +7,7 @@ import hashlib
 import json
 import logging
 import os
+import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from primacy.data.requests import RequestLog, is_request_log, read_requests, rea
 from primacy.data.retrievals import Accepted, read_retrievals, with_answers
 from primacy.data.rows import cell_text, find_column
 from primacy.data.task_items import graded, load_task_items
+from primacy.data.words import words
 from primacy.errors import InputError
 from primacy.experiments.audit.options import AnyTaskOptions, TaskOptions
 from primacy.fingerprint import name_of
@@ -43,6 +45,7 @@ from primacy.tasks.templates import SYSTEM_END, Prompter, spaced
 log = logging.getLogger("primacy")
 
 MAX_EXAMPLES = 512
+LONGEST_GOLD = 5  # words in the usual answer
 ANSWER_TOKENS = 32  # for a local model's free answer
 REPLY_TOKENS = 16  # for a local model's list of options, beside those for each
 
@@ -246,6 +249,12 @@ def _answering(setup: Setup, options: AnyTaskOptions, accepted: Accepted) -> Set
     """Replies are stored as written and graded anew in each run, so the grader is no part of the configuration."""
     if setup.model.edits_by_list:
         raise InputError("An edit goes by the list of options, and passages are none. Give it a position instead.")
+    lengths = [min(len(words(answer)) for answer in answers) for answers in accepted.values() if answers]
+    if lengths and statistics.median(lengths) > LONGEST_GOLD and not options.grader:
+        raise InputError(
+            f"The answers in {setup.dataset.name} are whole sentences, and the built-in grader looks for an answer's "
+            "very words. Give short ones with --gold, or in Python your own grader=, or remove that column."
+        )
     grader, local = None if options.dry_run else options.grader, backend_of(setup.model).deterministic
     task = Answering(setup.task, accepted, Reader(setup.settings.get("reader")), grader, local=local)
     notes = (*setup.config.notes, *([f"Replies were graded by {name_of(grader)}."] if grader else []))

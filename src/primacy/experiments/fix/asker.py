@@ -12,7 +12,7 @@ from typing import Literal
 
 from primacy.data.items import Item
 from primacy.errors import InputError, ModelError, NotApplicableError
-from primacy.experiments.fix.dispatch import Dispatcher, Wanted, by_item, graded, is_refusal
+from primacy.experiments.fix.dispatch import Dispatcher, Wanted, by_item, is_refusal
 from primacy.experiments.fix.prompts import Prompts
 from primacy.experiments.fix.records import baseline_of
 from primacy.experiments.fix.remedies.base import Ask, Case, Decision, Fix, Setting, Steps, taken
@@ -20,6 +20,7 @@ from primacy.models.backends import backend_of
 from primacy.models.base import Mode, Model
 from primacy.runs.calls import Call
 from primacy.runs.config import RunConfig
+from primacy.tasks.answering import Answering
 from primacy.tasks.prompt import Answer
 from primacy.tasks.replies import Reader
 from primacy.tasks.task import Task
@@ -62,7 +63,7 @@ class Asker:
         self._models, self._config, self._dispatcher, self.calls = models, config, dispatcher, dispatcher.calls
         self._has_scores, plain = threading.Event(), models(Mode())
         backend = backend_of(plain)
-        self._deterministic, self._local = backend.deterministic, plain.scoring
+        self.deterministic, self._local = backend.deterministic, plain.scoring
         self._prompts_for = partial(Prompts, config=config, style=plain.style, cached=backend.counts_tokens)
         self.prompts = self._prompts_for(task)
         self._reader = Reader() if config.model.get("reader") == Reader().identity() else None
@@ -118,9 +119,13 @@ class Asker:
             outcomes += self._decide(fix, [self.case(item, draw) for item in items[start : start + BATCH]], watched)
         return outcomes
 
+    def _steps(self, fix: Fix, case: Case) -> Steps:
+        task = self.prompts.task
+        return _blindly(fix, case, task) if isinstance(task, Answering) and not fix.rewrites else fix.decide(case)
+
     def _decide(self, fix: Fix, cases: list[Case], watched: bool) -> list[Ruling]:
         outcomes = [Ruling(Decision(None)) for _ in cases]
-        steps = [fix.decide(case) for case in cases]
+        steps = [self._steps(fix, case) for case in cases]
         replies: dict[int, list[Answer] | None] = dict.fromkeys(range(len(cases)))
         while replies:
             asked = {at: _advance(steps[at], answers, outcomes[at]) for at, answers in replies.items()}
@@ -140,7 +145,7 @@ class Asker:
             prompt, mode = (call := self.wanted(case, ask)).prompt, _mode(ask)
             parts: list[object] = [case._item.id, prompt.text, prompt.lead, prompt.answers, sorted(ask.order)]
             parts.append(mode[: 6 if ask.depth else 5 if ask.edits else 4])  # as stored calls were keyed
-            if not self._deterministic:  # given the first draw's replies, the second would hide the model's noise
+            if not self.deterministic:  # given the first draw's replies, the second would hide the model's noise
                 parts.append(case.draw)
             keys.append(hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24])
             wanted[keys[-1]] = call
@@ -168,14 +173,30 @@ class Asker:
     def _with_reading(self, call: Call, wanted: Wanted) -> Call:
         """A call of format 1 does not say how its reply was read, so the reply must bear its answer out."""
         answer = call.answer
-        if not wanted.prompt.answers:
-            return call._replace(answer=graded(answer, wanted))
+        if isinstance(wanted.task, Answering):
+            return call._replace(answer=wanted.task.labelled(wanted.item, answer))
         if answer.read or answer.logprobs or not (self._reader and answer.reply and answer.status in ("ok", "tie")):
             return call
         again = by_item(self._reader.read(answer.reply, wanted.prompt), wanted)
         return call._replace(
             answer=replace(answer, read=again.read if taken(again).answer == taken(answer).answer else "inferred")
         )
+
+
+def _blindly(fix: Fix, case: Case, task: Answering) -> Steps:
+    """The fix compares free replies as it would in production, and only the one that it picks is graded."""
+    steps, blind, labels = fix.decide(case), task.blind(), dict[str | None, str | None]()
+    try:
+        asks = next(steps)
+        while True:
+            graded = yield asks
+            answers = [blind.labelled(case._item, answer) for answer in graded]
+            for seen, answer in zip(answers, graded, strict=True):
+                labels.setdefault(seen.label, answer.label)
+            asks = steps.send(answers)
+    except StopIteration as finished:
+        decision: Decision = finished.value
+    return replace(decision, label=decision.label and labels.get(decision.label, decision.label))
 
 
 def failure(errors: Sequence[str], which: str) -> ModelError:

@@ -96,7 +96,7 @@ class Contest:
     def run(self) -> tuple[Proceedings, list[Decided], dict[str, Fix]]:
         """Also returns each fix as it would ship."""
         self._race(self._runners)
-        self._race(self._follow_ups(max(self._contenders(), key=self._gain)))
+        self._race(self._follow_ups(self._gain))
         nominee, reason = self._nominate()
         finalists = self._finalists(nominee)
         self._measure(finalists)
@@ -127,8 +127,7 @@ class Contest:
         """Ask all that a contest would in which no fix was dropped, and the dearest led."""
         for runner in list(self._runners):
             self._run(runner, runner.parts.selection, "selection", draws=(0, 1) if runner is self._none else (0,))
-        simple = (runner for runner in self._contenders() if runner.fix.follow_ups())
-        for runner in self._follow_ups(max(simple, key=_Contender.tokens, default=self._none)):
+        for runner in self._follow_ups(_Contender.tokens):
             self._run(runner, runner.parts.selection, "selection", draws=(0,))
         dearest = sorted(self._contenders(), key=_Contender.tokens)[-FINALISTS - 1 :]
         self._measure([runner for runner in self._runners if runner in dearest or self._is_always_measured(runner)])
@@ -142,8 +141,9 @@ class Contest:
                 self._run(runner, runner.parts.selection[heat], "selection", draws=(0, 1) if looks else (0,))
             self._drop_losers()
 
-    def _follow_ups(self, leader: _Contender) -> list[_Contender]:
-        """They join the contest."""
+    def _follow_ups(self, merit: Callable[[_Contender], float]) -> list[_Contender]:
+        """Those of the leader among the fixes that have any. They join the contest."""
+        leader = max((each for each in self._contenders() if each.fix.follow_ups()), key=merit, default=self._none)
         entered = {runner.fix.name for runner in self._runners}
         further = [_Contender(fix, self._parts) for fix in leader.fix.follow_ups() if fix.name not in entered]
         self._runners += further * self._is_open
@@ -162,7 +162,8 @@ class Contest:
         contenders, risk = self._contenders(), DROPPING_RISK if self._shipped else 0.05
         for runner in contenders[1:]:
             gains, after = self._gain(runner) > 0, f"after {len(runner.selection):,} items"
-            ahead = [other for other in contenders if _is_clear(self._lead(other, runner), risk)]
+            peers = (other for other in contenders if runner.fix.is_elaborate or not other.fix.is_elaborate)
+            ahead = [other for other in peers if _is_clear(self._lead(other, runner), risk)]
             if ahead := [other for other in ahead if not gains or other.tokens() <= runner.tokens()]:
                 runner.dropped = f"it was clearly behind {max(ahead, key=self._gain).fix.name} {after}"
             elif self._shipped and not self._max_error and _is_clear(WORTHWHILE - self._lead(runner, self._none), risk):

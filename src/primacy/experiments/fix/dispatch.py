@@ -114,7 +114,7 @@ def is_refusal(error: str | None) -> bool:
 
 
 def by_item(answer: Answer, wanted: Wanted) -> Answer:
-    """The answer with the item's own numbers for the options. Free text is stored as it is, and `graded` later."""
+    """The answer with the item's own numbers for the options. Free text is stored as it is."""
     if wanted.ask.depth or not wanted.prompt.answers:
         return answer
     if (outcome := wanted.task.outcome(wanted.item, answer)).label is not None:
@@ -127,14 +127,6 @@ def by_item(answer: Answer, wanted: Wanted) -> Answer:
     choices = answer.choices and tuple(options[option] for option in answer.choices)
     choice = None if answer.choice is None else options[answer.choice]
     return replace(answer, choice=choice, choices=choices, logprobs=logprobs)
-
-
-def graded(answer: Answer, wanted: Wanted) -> Answer:
-    """Free text with its label, which depends on the question's earlier replies."""
-    if wanted.prompt.answers:
-        return answer
-    outcome = wanted.task.outcome(wanted.item, answer)
-    return replace(answer, status=outcome.status, label=outcome.label, read=outcome.read)
 
 
 class Rehearsal(Dispatcher):

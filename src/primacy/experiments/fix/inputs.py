@@ -5,20 +5,22 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from primacy.data.chats import Api, turns_key
+from primacy.data.chats import Api, Body, turns_key
 from primacy.data.fields import tidy_text
 from primacy.data.items import Dataset, Item
 from primacy.data.loader import load_dataset
-from primacy.data.requests import is_request_log, list_in, read_requests, request_rows
+from primacy.data.requests import as_sent, body_of, is_request_log, list_in, read_requests, request_rows
 from primacy.data.retrievals import read_retrievals
 from primacy.data.tables import file_parts, in_parts
 from primacy.data.trec import is_run
 from primacy.errors import InputError
 from primacy.experiments.fix.prompts import task_name
 from primacy.experiments.fix.saved import SavedFix
+from primacy.runs.config import RunConfig
 from primacy.tasks.task import LoggedRequests, Task
 from primacy.tasks.templates import Prompter
 
@@ -31,10 +33,8 @@ class Batch(NamedTuple):
 def given_directly(saved: SavedFix, rows: Sequence[Any]) -> Batch:
     """Every row must give an item, so that answers never shift."""
     config = saved.config
-    if saved.task.vary and all(isinstance(row, Mapping) and is_request(row) for row in rows):
-        found = {str(n): (dict(row), list_in(row, saved.task.vary, task_name(config))) for n, row in enumerate(rows)}
-        items = [Item(id=n, text=each.question(body), options=each.options) for n, (body, each) in found.items()]
-        return Batch(Dataset(name="requests", items=items), _task(saved, found))
+    if saved.task.vary and all(isinstance(row, Mapping) and is_request(body_of(row)) for row in rows):
+        return of_requests(saved, [as_sent(body_of(row)) for row in rows])
     texts = [tidy_text(row) if isinstance(row, str) else "" for row in rows]
     if config.labels and config.template and all(texts):  # nothing to find out, and a call must be quick
         items = [Item(id=str(n), text=text, options=config.labels, row={"text": text}) for n, text in enumerate(texts)]
@@ -44,6 +44,13 @@ def given_directly(saved: SavedFix, rows: Sequence[Any]) -> Batch:
         reasons = ", ".join(dataset.skipped) or "they are empty"
         raise InputError(f"{left_out:,} of these items cannot be asked about: {reasons}. Leave them out.")
     return Batch(dataset)
+
+
+def of_requests(saved: SavedFix, bodies: Sequence[Body]) -> Batch:
+    vary, task = saved.task.vary or "", task_name(saved.config)
+    found = {str(number): (body, list_in(body, vary, task)) for number, body in enumerate(bodies)}
+    items = [Item(id=name, text=each.question(body), options=each.options) for name, (body, each) in found.items()]
+    return Batch(Dataset(name="requests", items=items), _task(saved, found))
 
 
 def is_request(row: Mapping[str, Any]) -> bool:
@@ -75,8 +82,7 @@ def _table(saved: SavedFix, data: Any, given: Mapping[str, Any]) -> Dataset:
     if config.template is None:
         raise InputError("This fix was fitted on logged requests. Give it requests, each with its messages.")
     if task_name(config) == "answer":
-        columns = {"passages" if role == "options" else role: name for role, name in given.items()}
-        return read_retrievals(data, fields=Prompter(config.template).uses("passages"), graded=False, **columns)[0]
+        return _retrievals(config, data, given)
     fixed: dict[str, Any] = {"labels": saved.task.labels or config.labels, "judge": config.judge, "graded": False}
     fixed |= {"need_text": "text" in config.columns, "keeps_marks": task_name(config) == "score"}
     roles, dataset = ("text",) if config.labels else ("text", "options"), None
@@ -90,7 +96,17 @@ def _table(saved: SavedFix, data: Any, given: Mapping[str, Any]) -> Dataset:
     return dataset
 
 
+def _retrievals(config: RunConfig, data: Any, given: Mapping[str, Any]) -> Dataset:
+    named = {"passages" if role == "options" else role: name for role, name in given.items()}
+    fitted = {role: config.columns[role] for role in ("text", "passages")}
+    read = partial(read_retrievals, data, fields=Prompter(config.template or "").uses("passages"), graded=False)
+    with suppress(InputError):
+        return read(**fitted | named)[0]
+    return read(**named)[0]
+
+
 def _task(saved: SavedFix, requests: Any) -> Task:
     body = next(iter(requests.values()))[0]
     api = saved.config.settings.get("api") or ("chat" if "messages" in body else "responses")
-    return LoggedRequests(requests, cast(Api, api), task_name(saved.config), saved.task.labels)
+    labels = {*saved.task.labels, *(label for _, found in requests.values() for label in found.labels)}
+    return LoggedRequests(requests, cast(Api, api), task_name(saved.config), tuple(sorted(labels)))

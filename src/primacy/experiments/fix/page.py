@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from primacy.experiments.audit.examples import trial_row
 from primacy.experiments.fix.prompts import task_name
-from primacy.experiments.fix.records import Decided
+from primacy.experiments.fix.records import NO_OWN_ORDER, Decided
 from primacy.experiments.fix.summary import ContestSummary, Standing
 from primacy.experiments.kernel import Rows
 from primacy.render.blocks import Block, Cell, Chart, ExamplesLink, Page, Section, Table, cell, quoted
@@ -92,7 +92,7 @@ def page_of(folder: RunFolder, summary: ContestSummary) -> Page:
 
 def rows_of(folder: RunFolder, summary: ContestSummary) -> Rows:
     """A row is one fix's decision on one item, under one draw of its orders."""
-    config = folder.config()
+    config = folder.config().model_copy(update={"candidates": None} if NO_OWN_ORDER in folder.config().notes else {})
     run = Run(config=config, items=folder.items(config) or {}, records=[])
     for made in folder.lines(TRIALS, Decided.model_validate):
         record = Record(**made.model_dump(include={"item", "order", "choice", "gold", "status", *_OF_TASKS}))

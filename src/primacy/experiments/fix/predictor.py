@@ -21,21 +21,23 @@ from primacy.data.fields import tidy
 from primacy.data.items import Item
 from primacy.data.labels import read_labels
 from primacy.data.passages import passage_of
-from primacy.errors import InputError
+from primacy.data.requests import as_sent
+from primacy.errors import InputError, NoListError
 from primacy.experiments.fix import wrapping
 from primacy.experiments.fix.asker import Asker, Ruling
 from primacy.experiments.fix.dispatch import Dispatcher
-from primacy.experiments.fix.inputs import Batch, given_directly
+from primacy.experiments.fix.inputs import given_directly, of_requests
 from primacy.experiments.fix.prompts import task_name
+from primacy.experiments.fix.remedies import kinds
 from primacy.experiments.fix.remedies.base import Case, Fix, Setting
 from primacy.experiments.fix.saved import SavedFix, read_fix
-from primacy.models.backends import Portable, backend_of, open_model, variants
+from primacy.models.backends import Portable, open_model, variants
 from primacy.models.base import MAX_CONCURRENCY, Answers, Model
 from primacy.models.function import CALLERS_LOOP
 from primacy.models.options import ChooserOptions
 from primacy.models.trust import check_server
 from primacy.render.terminal import calls_progress
-from primacy.runs.calls import Calls
+from primacy.runs.calls import Calls, written
 from primacy.runs.folder import CALLS, CONTEST, FIX, WEIGHTS, differences
 from primacy.tasks.answering import Answering
 from primacy.tasks.prompt import Prompt
@@ -91,7 +93,7 @@ class Predictor:
         if not len(rows := [items] if single else items):
             return []
         batch = given_directly(self.saved, rows)
-        asker = self._directly(batch)
+        asker = self.asking(self._serving, Dispatcher(Calls(), strict=False), batch.task)
         show = self._progress if progress is None else progress
         with calls_progress(asker.calls, show=True) if show else nullcontext():
             predictions = list(self.apply(asker, batch.dataset.items, watched=False))
@@ -117,12 +119,14 @@ class Predictor:
             warnings.warn(f"The gain of {self.name} needs more than an order. It is {self._fix.about}.", stacklevel=2)
         if len(listed := list(passages)) < 2:
             return listed
-        item = Item(id="", text=question, options=tuple(passage_of(tidy(each), "arrange").text for each in listed))
+        reads = type(self._fix) not in kinds().values()  # a built-in fix goes by the ranks alone
+        texts = (passage_of(tidy(each), "arrange").text if reads else str(rank) for rank, each in enumerate(listed))
+        item = Item(id="", text=question, options=tuple(texts))
         setting = Setting(seed=self.saved.config.seed, shipped=True, shared=False, local=False, ties=False)
         first, *_ = next(self._fix.decide(Case(item, setting, content=question, descriptions={}, draw=0)))
         return [listed[option] for option in first.order]
 
-    def rewrite(self, request: str | Mapping[str, Any]) -> dict[str, Any]:
+    def rewrite(self, request: Mapping[str, Any]) -> dict[str, Any]:
         """The request as the fix would send it, for your own client. No model is called."""
         return wrapping.rewritten(self._exchange(request))
 
@@ -144,7 +148,7 @@ class Predictor:
     def asking(self, asker: Asker, dispatcher: Dispatcher, task: Task | None) -> Asker:
         """The asker for one batch, whose `task` is that of any requests. Free answers are compared only within it."""
         if task_name(self.saved.config) == "answer":
-            task = Answering(task or asker.prompts.task, {}, self._reader, local=backend_of(self.model).deterministic)
+            task = Answering(task or asker.prompts.task, {}, self._reader, local=asker.deterministic)
         return asker.through(dispatcher, task)
 
     def apply(self, asker: Asker, items: Sequence[Item], *, watched: bool) -> Iterator[Prediction]:
@@ -170,17 +174,28 @@ class Predictor:
     def _reader(self) -> Reader:
         return Reader(str(rule) if (rule := self.saved.settings.get("reader")) else None)
 
-    def _directly(self, batch: Batch) -> Asker:
-        return self.asking(self._serving, Dispatcher(Calls(), strict=False), batch.task)
-
     def _turn(self) -> AbstractContextManager[object]:
         return nullcontext() if self.model.reentrant else self._turns.setdefault(os.getpid(), threading.Lock())
 
-    def _exchange(self, request: str | Mapping[str, Any]) -> wrapping.Exchange:
+    @cached_property
+    def _rewriting(self) -> Asker:
+        absent = _Absent(self.saved)
+        task = self.saved.task.task(self.saved.config, absent.style)
+        return Asker(variants(absent), task, Dispatcher(Calls(), strict=False), self.saved.config)
+
+    def _exchange(self, request: Mapping[str, Any]) -> wrapping.Exchange | dict[str, Any]:
         if self.saved.max_error is not None:
             raise InputError("This fix may abstain, which no request or response can say. Call the fix itself.")
-        batch = given_directly(self.saved, [request])
-        return wrapping.Exchange(self._fix, self._directly(batch), batch.dataset.items[0], self._reader)
+        if not self.saved.task.vary or not isinstance(request, Mapping):
+            raise InputError(
+                "Only a fix that was found on requests or tools applies to a request. Call the fix itself."
+            )
+        try:
+            batch = of_requests(self.saved, [as_sent(request)])
+        except NoListError:
+            return dict(request)
+        asker = self.asking(self._rewriting, Dispatcher(Calls(), strict=False), batch.task)
+        return wrapping.Exchange(self._fix, asker, batch.dataset.items[0], self._reader)
 
     def _prediction(self, item: Item, outcome: Ruling) -> Prediction:
         """With a call missing, a decision is not the one whose gain and confidence were measured."""
@@ -192,6 +207,8 @@ class Predictor:
             status = "abstained" if self.saved.abstains(support) else status
         choice = decision.choice if status == "ok" and isinstance(decision.choice, int) else None
         choices, label = (decision.choices, decision.label) if status == "ok" else (None, None)
+        if label is not None and task_name(self.saved.config) == "answer":
+            label = next((written(answer) for answer in outcome.answers if answer.label == label), label)
         return Prediction(
             item=item.id,
             text=item.text,
@@ -252,8 +269,7 @@ def load_fix(
     files: list[object] = [Path(path) / FIX, Path(path) / WEIGHTS] if Path(path).is_dir() else [path]
     if (Path(path) / CALLS).exists() and not (Path(path) / CONTEST).exists():
         warnings.warn(f"The contest in {path} is unfinished: this fix is an earlier contest's.", stacklevel=2)
-    arranges = task_name(config) == "answer" and not (settings or labels)
-    if model is None and (arranges or (saved.model is None and saved.task.vary)):
+    if model is None and not (settings or labels) and (saved.task.vary or task_name(config) == "answer"):
         return Predictor(saved, fitted, _AsSaved(saved), files, progress)
     if (model := saved.model if model is None else model) is None:
         raise InputError(_Absent(saved).missing)

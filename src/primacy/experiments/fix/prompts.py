@@ -1,5 +1,6 @@
 """The prompt for what a fix asks, and what a saved fix keeps in order to make it again."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self, cast
@@ -117,7 +118,10 @@ class SavedTask(Frozen):
     def of(cls, task: Task, config: RunConfig, vary: str | None) -> Self:
         task = task.asking if isinstance(task, Answering) else task
         if isinstance(task, LoggedRequests):
-            return cls(vary=vary or str(config.settings["vary"]), labels=task.labels)
+            # An earlier turn's answer that only one request has may be that user's own text.
+            uses = Counter(label for _, found in task.requests.values() for label in set(found.labels))
+            labels = tuple(label for label in task.labels if uses and uses[label] != 1)
+            return cls(vary=vary or str(config.settings["vary"]), labels=labels)
         if isinstance(task, ToolChoice):
             return cls(vary="tools", tools=tuple(task.tools))
         prompter = cast(Choice | FewShot, task).prompter

@@ -13,6 +13,7 @@ from primacy.tasks.orders import Order
 
 Part = Literal["selection", "held_out"]
 Baseline = Literal["shipped", "shuffled"]
+NO_OWN_ORDER = "The data sets the right answer apart from the wrong ones, so a shuffle stands for your own order."
 
 
 def baseline_of(config: RunConfig) -> Baseline:

@@ -4,9 +4,10 @@ import logging
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from primacy.data.items import Item, sample
+from primacy.data.items import Item, sample, shuffled
 from primacy.errors import InputError
 from primacy.experiments.audit.setup import Setup, check, set_up_any
 from primacy.experiments.fix.asker import Asker
@@ -14,7 +15,7 @@ from primacy.experiments.fix.contest import Contest, Split, split
 from primacy.experiments.fix.dispatch import Dispatcher, Rehearsal
 from primacy.experiments.fix.options import FixOptions
 from primacy.experiments.fix.prompts import kind_of
-from primacy.experiments.fix.records import Decided, baseline_of, repeats_among
+from primacy.experiments.fix.records import NO_OWN_ORDER, Decided, baseline_of, repeats_among
 from primacy.experiments.fix.reference import with_reference
 from primacy.experiments.fix.remedies import Entry, Field, chosen
 from primacy.experiments.fix.remedies.passages import LENGTHS
@@ -45,6 +46,10 @@ def run_fix(options: FixOptions, runner: Runner) -> DryRun | None:
         raise InputError("--lengths is the number of passages to keep, for --task answer. Leave it out.")
     setup = set_up_any(options, templated_system=False)
     config, calls = _config(setup, options), Calls(options.max_calls)
+    if baseline_of(config) == "shipped" and setup.dataset.is_sorted_by_gold and config.labels is None:
+        items = [shuffled(item, options.seed) for item in setup.dataset.items]
+        setup = replace(setup, dataset=replace(setup.dataset, items=items))
+        config = config.model_copy(update={"notes": (*config.notes, NO_OWN_ORDER)})
     longest = max(len(item.options) for item in setup.dataset.items)
     if options.lengths and min(options.lengths) > longest:
         raise InputError(f"No question has over {longest:,} passages. Lower --lengths, or retrieve more.")

@@ -146,7 +146,7 @@ def summarise_contest(
         selection_items=len({made.item for made in decided if made.part == "selection"}),
         held_out_items=len(none),
         spent=proceedings.spent,
-        warnings=_warnings(proceedings, by_name["none"], by_name[recommended]),
+        warnings=_warnings(proceedings, by_name["none"], by_name[recommended], is_free=task_name(config) == "answer"),
         notes=_notes(proceedings, standings, by_name[recommended], ahead, shipped=shipped) + list(config.notes),
     )
 
@@ -258,12 +258,16 @@ def _recommend(
     )
 
 
-def _warnings(proceedings: Proceedings, none: Standing, recommended: Standing) -> list[str]:
+def _warnings(proceedings: Proceedings, none: Standing, recommended: Standing, *, is_free: bool) -> list[str]:
     found = []
     if none.unanswered > MOST_FAILED:
         found.append(
             f"{none.unanswered:.0%} of plain calls gave no answer, and their items are left out. Mend the prompt or "
             "the reply's pattern to count them."
+        )
+    if is_free and proceedings.graded_against == "gold" and none.accuracy.value > 0.98:
+        found.append(
+            "Nearly every plain reply is right. Check that the gold is not the pipeline's own earlier answers."
         )
     if errors := proceedings.spent.errors:
         found.append(

@@ -13,9 +13,10 @@ from primacy.data.chats import Body
 from primacy.data.items import Item
 from primacy.errors import InputError
 from primacy.experiments.fix.asker import Asker
-from primacy.experiments.fix.dispatch import Wanted, by_item, graded
+from primacy.experiments.fix.dispatch import Wanted, by_item
 from primacy.experiments.fix.remedies.base import Ask, Case, Fix, taken
 from primacy.models.function import read_response
+from primacy.tasks.answering import Answering
 from primacy.tasks.prompt import Answer
 from primacy.tasks.replies import Reader
 
@@ -43,7 +44,10 @@ class Exchange(NamedTuple):
         return wanted
 
 
-def rewritten(exchange: Exchange) -> Body:
+def rewritten(exchange: Exchange | Body) -> Body:
+    """A body in place of an exchange is a request with nothing to reorder."""
+    if isinstance(exchange, dict):
+        return exchange
     if not exchange.fix.rewrites:
         raise InputError(f"The fix {exchange.fix.name} is more than one new request. Call it, or use its `wrap`.")
     case = exchange.asker.case(exchange.item, 0)
@@ -53,13 +57,13 @@ def rewritten(exchange: Exchange) -> Body:
 
 def _body(wanted: Wanted) -> Body:
     """A copy of its messages and tools, which a client may change. Other values need not be data at all."""
-    prompt = wanted.prompt
-    body = prompt.chat.body if prompt.chat else {"messages": [{"role": "user", "content": prompt.text}]}
+    assert wanted.prompt.chat
+    body = wanted.prompt.chat.body
     return {name: copy.deepcopy(value) if isinstance(value, list) else value for name, value in body.items()}
 
 
-def _rounds(exchange: Exchange) -> Rounds:
-    if exchange.fix.rewrites:
+def _rounds(exchange: Exchange | Body) -> Rounds:
+    if isinstance(exchange, dict) or exchange.fix.rewrites:
         (response,) = yield [rewritten(exchange)]
         return response
     case, seen = exchange.asker.case(exchange.item, 0), list[tuple[Answer, Any]]()
@@ -73,7 +77,10 @@ def _rounds(exchange: Exchange) -> Rounds:
             responses = yield list(map(_body, calls))
             pairs = zip(responses, calls, strict=True)
             read = ((read_response(response, call.prompt, exchange.reader), call) for response, call in pairs)
-            answers = [graded(by_item(answer, call), call) for answer, call in read]
+            answers = [
+                call.task.labelled(call.item, answer) if isinstance(call.task, Answering) else by_item(answer, call)
+                for answer, call in read
+            ]
             seen += zip(answers, responses, strict=True)
             asks = steps.send(answers)
     except StopIteration as finished:
@@ -83,7 +90,7 @@ def _rounds(exchange: Exchange) -> Rounds:
     return backing[0]
 
 
-def wrapped(create: Callable[..., Any], exchange: Callable[[Body], Exchange]) -> Callable[..., Any]:
+def wrapped(create: Callable[..., Any], exchange: Callable[[Body], Exchange | Body]) -> Callable[..., Any]:
     """The client's own errors pass through, and a round's calls are made side by side."""
 
     def call(**request: Any) -> Any:
