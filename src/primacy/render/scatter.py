@@ -33,7 +33,7 @@ def scatter_chart(
     joined: Sequence[NamedPoint] = (),
     colours: Mapping[str, str] | None = None,
 ) -> "LayerChart":
-    """The first points get the best places for their names. A line runs through `joined`."""
+    """The first points lie on top, and get the best places for their names. A line runs through `joined`."""
     forward: Callable[[float], float] = math.log if x_axis.log else float
     back: Callable[[float], float] = math.exp if x_axis.log else float
     left, right = _padded([forward(point.x) for point in points], 0.15)
@@ -76,7 +76,7 @@ def scatter_chart(
         layer_of(line, {"type": "line", "color": PALE}, x=x_of("x"), y=y_of("value")),
         layer_of(rows, {"type": "rule", "opacity": 0.3}, y=y_of("low"), y2=field("high"), **at),
         layer_of(labels, leader, y=y_of("value"), x2=field("label_x"), y2=field("label_y"), **at),
-        layer_of(rows, {"type": "circle", "opacity": 1, "size": 50}, y=y_of("value"), **at),
+        layer_of(rows[::-1], {"type": "circle", "opacity": 1, "size": 50}, y=y_of("value"), **at),
     ]
     for align in ("left", "right"):
         mark = {"type": "text", "align": align, "fontSize": 11, "dx": 2 if align == "left" else -2}

@@ -55,11 +55,15 @@ def page_of(folder: RunFolder, summary: ContestSummary) -> Page:
     reasons = [f"Not tried, {names}: {reason}" for reason, names in not_tried.items()]
     arranges = task_name(config) == "answer"
     caption = (
-        f"Held-out {summary.measure} with its 95% interval. The line joins those that none beats on both counts."
+        f"Held-out {summary.measure} with its 95% interval. The line joins those that no other beats on both counts."
+        + " A control calls no model, and is only in the tables." * any(fix.cost == 0 for fix in summary.fixes)
         + " Those dropped early stand at their paired change from one plain call." * (summary.baseline == "shuffled")
     )
     use = "your pipeline" if arranges else "primacy predict"
     arrange = f"passages = primacy.load_fix({str(folder.path)!r}).arrange(question, passages)"
+    predict = f"primacy predict DATA --fix {shlex.quote(str(folder.path))}"
+    is_plain = summary.recommended == "none" and summary.max_error is None
+    keep = "Change nothing", "A smaller gain takes more items to show: about 1,000 for 5 points."
     return Page(
         config=config,
         kind="fix contest",
@@ -71,8 +75,8 @@ def page_of(folder: RunFolder, summary: ContestSummary) -> Page:
         label="Recommendation",
         headline=summary.recommendation,
         points=[("Note", note) for note in summary.notes if note not in config.notes],
-        next_steps=[("Apply it", f"The recommendation is saved in this run's folder, for {use}.")],
-        next_command=arrange if arranges else f"primacy predict DATA --fix {shlex.quote(str(folder.path))}",
+        next_steps=[keep if is_plain else ("Apply it", f"It is saved in this run's folder, for {use}.")],
+        next_command="" if is_plain else arrange if arranges else predict,
         warnings=summary.warnings,
         notes=config.notes,
         private_notes=reasons,  # one can quote a service's message, and that an item
@@ -155,12 +159,16 @@ def _standings(summary: ContestSummary) -> Iterator[Block]:
 
 
 def _abstention(summary: ContestSummary) -> Iterator[Block]:
-    yield (
-        f"By keeping silent where it is least sure, {summary.recommended} can hold its errors under a limit. Each "
-        "threshold was fitted on the held-out items, with a margin for 95% certainty. --max-error saves one."
-    )
-    rows = [[Cell(percent(each.max_error)), cell(each.answered), cell(each.error)] for each in summary.abstention]
-    yield Table(("Most wrong", "Items answered", "Of those, wrong"), rows, printed=summary.max_error is not None)
+    if any(each.least_support is not None for each in summary.abstention):
+        yield (
+            "By keeping silent where it is least sure, the recommended fix can hold its errors under a limit. Each "
+            "threshold was fitted on the held-out items, with a margin for 95% certainty. --max-error saves one."
+        )
+        rows = [[Cell(percent(each.max_error)), cell(each.answered), cell(each.error)] for each in summary.abstention]
+        yield Table(("Most wrong", "Items answered", "Of those, wrong"), rows, printed=summary.max_error is not None)
+    else:
+        most = percent(summary.abstention[-1].max_error)
+        yield f"On these items, no threshold surely keeps the recommended fix's errors under {most}."
     if calibration := summary.calibration:
         yield f"Its confidence is off by {quoted(calibration.error)} on average, for items that its curve had not seen."
         rows = [

@@ -217,7 +217,7 @@ def _bias(config: RunConfig, pairs: Pairs) -> Bias | None:
 
 
 def _beats(row: dict[str, Any], other: dict[str, Any]) -> bool:
-    ours, theirs = ((-fix["cost"], fix["accuracy"].value) for fix in (row, other))
+    ours, theirs = ((-round(fix["cost"], 2), fix["accuracy"].value) for fix in (row, other))
     return ours != theirs and ours[0] >= theirs[0] and ours[1] >= theirs[1]
 
 
