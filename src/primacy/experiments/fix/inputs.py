@@ -97,8 +97,8 @@ def _table(saved: SavedFix, data: Any, given: Mapping[str, Any]) -> Dataset:
 
 
 def _retrievals(config: RunConfig, data: Any, given: Mapping[str, Any]) -> Dataset:
-    named = {"passages" if role == "options" else role: name for role, name in given.items()}
-    fitted = {role: config.columns[role] for role in ("text", "passages")}
+    named: dict[str, Any] = {"passages" if role == "options" else role: name for role, name in given.items()}
+    fitted: dict[str, Any] = {role: config.columns[role] for role in ("text", "passages")}
     read = partial(read_retrievals, data, fields=Prompter(config.template or "").uses("passages"), graded=False)
     with suppress(InputError):
         return read(**fitted | named)[0]

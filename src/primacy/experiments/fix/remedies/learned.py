@@ -1,6 +1,8 @@
 """Fixes that fit a linear classifier: on a local model's hidden state, or on sentence embeddings."""
 
+import math
 from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import ClassVar, Self
 
 import numpy as np
@@ -16,6 +18,11 @@ from primacy.tasks.prompt import unpacked_state
 Lesson = Mapping[int, float]
 """What one item is to teach: each option's share of it."""
 TEACHER_ORDERS = 6
+SHARPNESS = 10  # makes a regression's scores, which run from 0 to 1, serve as logits
+
+
+def _linear_models() -> ModuleType:
+    return require("sklearn.linear_model", extra="local", purpose="A learned fix")
 
 
 class Learned(Fix):
@@ -36,24 +43,9 @@ class Learned(Fix):
         votes = [tally([next(answers) for _ in orders]) for _, orders in plan]
         return [{pick: n / count.total() for pick, n in count.items() if isinstance(pick, int)} for count in votes]
 
-    def _fitted(self, examples: Sequence[tuple[Floats, Lesson]], options: Sequence[str], penalty: float) -> Self:
-        """A logistic regression, on features that are centred and of unit length on average."""
-        rows = [(features, option, share) for features, lesson in examples for option, share in lesson.items()]
-        if len({option for _, option, _ in rows}) < 2:
-            raise NotApplicableError("its fitting items have fewer than two different answers")
-        features, targets, shares = map(np.array, zip(*rows, strict=True))
-        mean = features.mean(axis=0)
-        scale = self._scale(features - mean)
-        linear = require("sklearn.linear_model", extra="local", purpose="A learned fix")
-        model = linear.LogisticRegression(C=1 / penalty, max_iter=1000).fit((features - mean) / scale, targets, shares)
-        weight, bias = model.coef_ / scale, model.intercept_
-        if len(model.classes_) == 2:  # it gives only the second's odds against the first
-            weight, bias = np.concatenate([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
-        tensors = {"weight": weight.astype(np.float32, order="C"), "bias": (bias - weight @ mean).astype(np.float32)}
-        return self.model_copy(update={"labels": tuple(options[n] for n in model.classes_), "tensors": tensors})
-
-    def _scale(self, centred: Floats) -> Floats:
-        return np.ones(centred.shape[1])
+    def _with_weights(self, labels: Sequence[str], weight: Floats, bias: Floats) -> Self:
+        tensors = {"weight": weight.astype(np.float32, order="C"), "bias": bias.astype(np.float32)}
+        return self.model_copy(update={"labels": tuple(labels), "tensors": tensors})
 
     def _scores(self, case: Case, features: Floats) -> Floats:
         """By the case's options, which may be others than those that it was fitted on."""
@@ -67,12 +59,13 @@ class Learned(Fix):
 
 
 class Head(Learned):
-    """It sees each item in several orders, and so learns to pass over what the order changes."""
+    """A ridge regression. It sees each item in several orders, and is held to score them alike."""
 
     name: str = "head"
     depth: float = 2 / 3
     orders: int = 3
-    penalty: float = 0.01
+    penalty: float = 0.5
+    steadiness: float = 10  # the weight of a difference between an item's orders, against that of an error
     about = "a classifier on the model's hidden state, fitted on your labels; the layers above it are not run"
     needs_gold = True
     controlled_by = "embedding-alone"
@@ -82,13 +75,25 @@ class Head(Learned):
             raise NotApplicableError("it needs one list of labels for all items")
         plan = [(case, [case.order, *case.shuffles(self.orders - 1)]) for case in cases]
         answers = iter(ask([(case, Ask(order, depth=self.depth)) for case, orders in plan for order in orders]))
-        examples = [
-            (unpacked_state(state), lesson)
-            for (_, orders), lesson in zip(plan, self._lessons(cases, ask), strict=True)
-            for state in [next(answers).state for _ in orders]
-            if state
+        states = [[unpacked_state(state) for _ in orders if (state := next(answers).state)] for _, orders in plan]
+        taught = [
+            (np.array(own), lesson)
+            for own, lesson in zip(states, self._lessons(cases, ask), strict=True)
+            if own and lesson
         ]
-        return self._fitted(examples, cases[0].options, self.penalty)
+        if len(options := sorted({option for _, lesson in taught for option in lesson})) < 2:
+            raise NotApplicableError("its fitting items have fewer than two different answers")
+        features = np.concatenate([own for own, _ in taught])
+        targets = np.array([[lesson.get(option, 0.0) for option in options] for own, lesson in taught for _ in own])
+        mean, prior = features.mean(axis=0), targets.mean(axis=0)
+        # A few of a hidden state's channels are far larger than the rest. So scaled, a state's length is about one.
+        scale = (features.std(axis=0) + 1e-6) * math.sqrt(features.shape[1])
+        from_order = np.concatenate([own - own.mean(axis=0) for own, _ in taught]) * math.sqrt(self.steadiness)
+        inputs = np.concatenate([features - mean, from_order]) / scale
+        outputs = np.concatenate([targets - prior, np.zeros_like(targets)])
+        weight = _linear_models().Ridge(self.penalty, fit_intercept=False).fit(inputs, outputs).coef_ / scale
+        labels = [cases[0].options[option] for option in options]
+        return self._with_weights(labels, SHARPNESS * weight, SHARPNESS * (prior - weight @ mean))
 
     def decide(self, case: Case) -> Steps:
         (answer,) = yield [Ask(case.order, depth=self.depth)]
@@ -96,16 +101,12 @@ class Head(Learned):
             return Decision(None)
         return best(self._scores(case, unpacked_state(answer.state)), range(len(case.options)))
 
-    def _scale(self, centred: Floats) -> Floats:
-        """A few of a hidden state's channels are far larger than the rest."""
-        return np.asarray((centred.std(axis=0) + 1e-6) * np.sqrt(centred.shape[1]))
-
 
 class Student(Head):
     """After Liusie et al. 2024."""
 
     name: str = "student"
-    penalty: float = 0.1
+    penalty: float = 2
     about = "the same classifier, taught to give the model's many-order answer; it needs no labels"
     taught, needs_gold = True, False
     controlled_by = "embedding-student"
@@ -127,7 +128,13 @@ class Embedded(Learned):
             return pinned
         examples = list(zip((encoder(case.text) for case in cases), self._lessons(cases, ask), strict=True))
         examples += [(meaning, {option: 1.0}) for option, meaning in enumerate(_meanings(first, encoder))]
-        return pinned._fitted(examples, first.options, self.penalty)
+        rows = [(features, option, share) for features, lesson in examples for option, share in lesson.items()]
+        model = _linear_models().LogisticRegression(C=1 / self.penalty, max_iter=1000)
+        model.fit(*map(np.array, zip(*rows, strict=True)))
+        weight, bias = model.coef_, model.intercept_
+        if len(model.classes_) == 2:  # it gives only the second's odds against the first
+            weight, bias = np.concatenate([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
+        return pinned._with_weights([first.options[option] for option in model.classes_], weight, bias)
 
     def _nearness(self, case: Case) -> Floats:
         """An option that is new since the fit must not be shut out, so then all go by their meaning."""
