@@ -5,7 +5,7 @@ models:
   - {model: HuggingFaceTB/SmolLM2-135M-Instruct, dtype: bfloat16}
   - {model: HuggingFaceTB/SmolLM2-360M-Instruct, dtype: bfloat16}
   - HuggingFaceTB/SmolLM2-1.7B-Instruct
-  - {model: HuggingFaceTB/SmolLM2-1.7B-Instruct, dtype: int8}
+  - {model: HuggingFaceTB/SmolLM2-1.7B-Instruct, dtype: int8, name: SmolLM2-1.7B-int8}
 
 data:
   - {data: banking77, name: Banking77}
