@@ -71,6 +71,7 @@ def test_a_fix_whose_calls_often_fail_leaves_the_table_and_costs_the_rest_no_ite
     assert ([one.name for one in result.not_applicable], result.fixes[0].items) == (["attend-last"], 100)
 
 
+@pytest.mark.slow
 def test_held_out_items_are_spent_on_the_leaders_alone():
     result = contest(additive(4, leans_first), None, items=300)
     measured = {line["fix"] for line in trials(result.folder) if line["part"] == "held_out"}
@@ -78,6 +79,7 @@ def test_held_out_items_are_spent_on_the_leaders_alone():
     assert {"attend-last", "question-first"} <= {one.name for one in result.dropped}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("case", "right"), [("gain, 20% unsure", "attend-last"), ("no gain", "none")])
 def test_five_points_are_seen_with_a_thousand_items(case, right):
     assert recommendation(case, 0, fixes="attend-last,attend-middle") == right

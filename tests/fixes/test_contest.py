@@ -191,7 +191,7 @@ def test_a_judge_s_contest_swaps_the_candidates():
 def test_every_fix_runs_on_a_local_model(family):
     every = [fix.name for fix in built_in(Entry(13))]
     result = primacy.fix(rows(13, 13), tiny(family), fixes=every, progress=False)
-    assert (result.not_applicable, len(result.fixes)) == ([], len(every))
+    assert set(every) - standings(result).keys() <= {"student"}  # a random model may teach it one label alone
     assert standings(result)["set-attention"].flip_rate.value == 0
 
 

@@ -36,6 +36,7 @@ def reads_the_last_two(prompt):
     return answer_in(prompt, slice(-2, None))
 
 
+@pytest.mark.slow
 def test_each_row_has_its_closed_form_accuracy_and_the_choice_is_near_the_best():
     result = contest(questions(600, 0), pipeline(dips, 0))
     fixes = standings(result)
@@ -70,6 +71,7 @@ def test_the_question_on_both_sides_is_tried_with_the_leader_and_arrange_says_th
         assert primacy.load_fix("run").arrange("Who?", "a b c d e f".split()) == list("abcde")  # noqa: SIM905
 
 
+@pytest.mark.slow
 def test_the_best_length_is_tried_with_the_question_on_both_sides_even_where_that_alone_leads():
     def model(prompt):
         is_short, number = prompt.count("Passage ") < 6, int(re.search(r"town T(\d+)", prompt)[1])

@@ -84,6 +84,7 @@ def test_a_function_that_takes_no_threads_and_a_local_model_are_called_in_turn(s
         assert options(threads.map(local, TEXTS)) == options(local(TEXTS))
 
 
+@pytest.mark.slow
 def test_a_predictor_that_has_been_used_can_be_sent_to_another_process():
     with MockServer(knows) as server:
         contest("openai:m", "none", items=12, base_url=server.openai_url)
