@@ -22,7 +22,8 @@ def test_items_told_apart_only_by_other_columns_get_orders_of_their_own():
 
 
 def test_a_judge_that_tosses_a_coin_flips_under_a_vote_too():
-    result = contest(lambda prompt: random.choice("AB"), None, data=PAIRS, judge=True, ties=False, template=INDEXED)
+    coin, settings = random.Random(0), {"judge": True, "ties": False, "template": INDEXED, "concurrency": 1}
+    result = contest(lambda prompt: coin.choice("AB"), "all,vote-2", data=PAIRS, **settings)
     assert standings(result)["vote-2"].flip_rate.value > 0.1
     assert {"unlisted", "match-vote", "shortlist-runoff"} <= {one.name for one in result.not_applicable}
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from primacy.data.fields import look_up, text_of, tidy, unpack
-from primacy.data.rows import column_key, find_column
+from primacy.data.rows import ID_NAMES, cell_text, column_key, find_column
 from primacy.data.tables import DataTable
 from primacy.data.words import holds, is_answer
 from primacy.errors import InputError
@@ -56,7 +56,36 @@ def gives_away(text: str, answers: Sequence[str]) -> bool:
     return holds(text, answers) and holds(text, [answer for answer in answers if not is_answer(answer, YES_OR_NO)])
 
 
-def passage_columns(table: DataTable) -> list[str]:
+def named_columns(named: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+    """Those that the user named for the passages, and all that they named."""
+    lists = named.get("passages") or ()
+    listed = [name.strip() for name in (lists.split(",") if isinstance(lists, str) else lists)]
+    return listed, [*listed, *(name for role, name in named.items() if name and role != "passages")]
+
+
+def role_columns(table: DataTable, named: Mapping[str, Any], **usual: Sequence[str]) -> dict[str, str]:
+    """By role: the question's, and of the other roles those that the table has."""
+    columns = {"text": column_for(table, named.get("text"), "text", *QUESTION_NAMES)}
+    for role, names in (usual | {"id": ID_NAMES}).items():
+        if column := column_for(table, named[role], role) if named.get(role) else find_column(table.columns, *names):
+            columns[role] = column
+    return columns
+
+
+def row_ids(table: DataTable, columns: dict[str, str], *, named: bool) -> list[str]:
+    """A column that was only guessed to hold them, and does not, leaves `columns`."""
+    ids = [cell_text(look_up(row.values, columns["id"])) for row in table.rows] if "id" in columns else []
+    if all(ids) and len(set(ids)) == len(table.rows):
+        return ids
+    if named:
+        raise InputError(f"{table.where}: {columns['id']} is empty or repeated in some row. Name another --id.")
+    columns.pop("id", None)
+    return [str(table.start + number) for number in range(len(table.rows))]
+
+
+def passage_columns(table: DataTable, named: Sequence[str]) -> list[str]:
+    if named:
+        return [column_for(table, name, "passages") for name in named]
     numbered = {int(match[1]): name for name in table.columns if (match := _NUMBERED.fullmatch(column_key(name)))}
     if numbered:
         return [numbered[number] for number in sorted(numbered)]

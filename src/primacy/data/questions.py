@@ -14,16 +14,18 @@ from primacy.data.loader import load_table
 from primacy.data.passages import (
     ANSWER_NAMES,
     POSITIVES,
-    QUESTION_NAMES,
     Passage,
     answers_in,
     column_for,
     gives_away,
+    named_columns,
     passage_columns,
     passage_of,
     passages_in,
+    role_columns,
+    row_ids,
 )
-from primacy.data.rows import ID_NAMES, Row, cell_text, find_column
+from primacy.data.rows import Row, cell_text, find_column
 from primacy.data.tables import DataTable
 from primacy.data.words import holds, words
 from primacy.errors import InputError
@@ -78,26 +80,16 @@ def read_questions(source: Any, split: str | None = None, length: int = 20, **na
 
     Where each question has only its own passage, as in SQuAD, the other rows' fill its list up to `length`.
     """
-    lists = named.get("passages") or ()
-    listed = [name.strip() for name in (lists.split(",") if isinstance(lists, str) else lists)]
-    table = load_table(source, [*listed, *(name for key, name in named.items() if name and key != "passages")], split)
+    listed, asked = named_columns(named)
+    table = load_table(source, asked, split)
     if _PAIRS in table.columns and not listed:
         made = [_from_pairs(table, row, str(number)) for number, row in enumerate(table.rows)]
         return Questions(name=table.name, questions=made, pairs=True, notes=tuple(table.notes))
     if (rows := list(_question_rows(table.rows))) != table.rows:
         table = replace(table, rows=rows)
-    listed = [column_for(table, name, "passages") for name in listed] or passage_columns(table)
-    columns = {"text": column_for(table, named.get("text"), "text", *QUESTION_NAMES)}
-    columns |= {"gold": column_for(table, named.get("gold"), "gold", *ANSWER_NAMES)}
-    for role, usual in (("gold_passage", _GOLD), ("id", ID_NAMES)):
-        if column := column_for(table, named[role], role) if named.get(role) else find_column(table.columns, *usual):
-            columns[role] = column
-    ids = [cell_text(look_up(row.values, columns["id"])) for row in table.rows] if "id" in columns else []
-    if not all(ids) or len(set(ids)) < len(table.rows):
-        if named.get("id"):
-            raise InputError(f"{table.where}: {columns['id']} is empty or repeated in some row. Name another --id.")
-        ids = list(map(str, range(len(table.rows))))
-        columns.pop("id", None)
+    listed, columns = passage_columns(table, listed), role_columns(table, named, gold=ANSWER_NAMES, gold_passage=_GOLD)
+    columns["gold"] = column_for(table, named.get("gold"), "gold", *ANSWER_NAMES)  # here it must be there
+    ids = row_ids(table, columns, named=bool(named.get("id")))
     reader = _QuestionReader(table, columns, listed)
     questions = [question for question in map(reader.question, table.rows, ids) if question]
     if not questions:

@@ -10,17 +10,17 @@ from primacy.data.items import Dataset, Item, PerOption
 from primacy.data.loader import load_table
 from primacy.data.passages import (
     ANSWER_NAMES,
-    QUESTION_NAMES,
     Passage,
     answers_in,
-    column_for,
     gives_away,
+    named_columns,
     passage_columns,
     passage_of,
     passages_in,
+    role_columns,
+    row_ids,
 )
-from primacy.data.rows import ID_NAMES, MAX_OPTIONS, Row, cell_text, find_column
-from primacy.data.tables import DataTable
+from primacy.data.rows import MAX_OPTIONS, Row, find_column
 from primacy.data.trec import run_table
 from primacy.data.words import words
 from primacy.errors import InputError
@@ -42,16 +42,11 @@ def read_retrievals(
 
     Questions that are not `graded` are only to be answered, for which one passage is enough.
     """
-    lists = named.get("passages") or ()
-    listed = [name.strip() for name in (lists.split(",") if isinstance(lists, str) else lists)]
-    asked = [*listed, *(name for role, name in named.items() if name and role != "passages")]
+    listed, asked = named_columns(named)
     table = run_table(source) or load_table(source, asked, split)
-    listed = [column_for(table, name, "passages") for name in listed] or passage_columns(table)
-    columns = {"text": column_for(table, named.get("text"), "text", *QUESTION_NAMES)}
-    for role, usual in (("gold", (*_GOLD_FIRST, *ANSWER_NAMES) * graded), ("id", ID_NAMES)):
-        if column := column_for(table, named[role], role) if named.get(role) else find_column(table.columns, *usual):
-            columns[role] = column
-    ids, items = _ids(table, columns, named=bool(named.get("id"))), list[Item]()
+    listed = passage_columns(table, listed)
+    columns = role_columns(table, named, gold=(*_GOLD_FIRST, *ANSWER_NAMES) * graded)
+    ids, items = row_ids(table, columns, named=bool(named.get("id"))), list[Item]()
     golds, skipped = dict[str, tuple[Any, str]](), defaultdict[str, list[str]](list)
     for name, row in zip(ids, table.rows, strict=True):
         text = text_of(look_up(row.values, columns["text"]), f"{(at := table.at(row))}: {columns['text']}")
@@ -100,17 +95,6 @@ def with_answers(dataset: Dataset, golds: Mapping[str, tuple[Any, str]]) -> tupl
     empty = [golds[name][1] for name, answers in accepted.items() if not answers]
     dataset = replace(dataset, items=items, notes=(*dataset.notes, *notes))
     return _skipping(dataset, {"its list of answers is empty": empty} if empty else {}), accepted
-
-
-def _ids(table: DataTable, columns: dict[str, str], *, named: bool) -> list[str]:
-    """A column that was only guessed to hold them, and does not, leaves `columns`."""
-    ids = [cell_text(look_up(row.values, columns["id"])) for row in table.rows] if "id" in columns else []
-    if all(ids) and len(set(ids)) == len(table.rows):
-        return ids
-    if named:
-        raise InputError(f"{table.where}: {columns['id']} is empty or repeated in some row. Name another --id.")
-    columns.pop("id", None)
-    return [str(table.start + number) for number in range(len(table.rows))]
 
 
 def _passages(row: Row, listed: Sequence[str], at: str) -> list[Passage]:

@@ -215,10 +215,14 @@ def given_settings(settings: Settings) -> dict[str, Any]:
 
 
 def open_writer(model: object, settings: Settings) -> Model:
-    """For prompts that hold no list of options."""
-    if (opened := open_model(model, settings)).edits_by_list:
-        raise InputError("An edit goes by the list of options, and there is none here. Give it a position instead.")
+    check_writer(opened := open_model(model, settings))
     return opened
+
+
+def check_writer(opened: Model) -> None:
+    """For prompts that hold no list of options."""
+    if opened.edits_by_list:
+        raise InputError("An edit goes by the list of options, and there is none here. Give it a position instead.")
 
 
 def writer_settings(model: object, settings: Settings, tokens: int) -> dict[str, Any]:

@@ -16,7 +16,6 @@ from primacy.models.base import Answers, Model
 from primacy.runs.folder import TRIALS, RunFolder
 from primacy.runs.journal import Journal, JournalFormat, Progress
 from primacy.runs.records import Key, Record, Run
-from primacy.tasks.answering import Answering
 from primacy.tasks.orders import Trial, in_asking_order
 from primacy.tasks.prompt import Answer, Prompt, Status
 from primacy.tasks.task import Outcome, Task
@@ -54,7 +53,7 @@ def complete_trials(
 ) -> Run:
     """The run must be open. `further` gives any trials that the plan's answers call for."""
     config, items = folder.config(), {trial.item.id: trial.item for trial in trials}
-    provisional = task.provisional() if isinstance(task, Answering) else task
+    provisional = task and task.provisional()
 
     def make(missing: list[Trial]) -> Generator[Record, None, None]:
         try:
@@ -82,12 +81,12 @@ def complete_trials(
             planned = max(config.planned or 0, len(trials) + len(more))
             folder.write_config(folder.config().model_copy(update={"planned": planned}))
             records += complete(more)
-    if isinstance(task, Answering):
+    if task and task.free_text:
         records = _graded(folder, records, items, task)
     return Run(config=folder.config(), items=items, records=records)
 
 
-def _graded(folder: RunFolder, records: list[Record], items: Mapping[str, Item], task: Answering) -> list[Record]:
+def _graded(folder: RunFolder, records: list[Record], items: Mapping[str, Item], task: Task) -> list[Record]:
     """Free answers are compared once all are stored, the shortest first, so that it cannot matter which came first."""
 
     def graded(record: Record) -> Record:
@@ -134,7 +133,7 @@ def record_of(trial: Trial, answer: Answer, task: Task | None = None) -> Record:
         error=answer.error,
         tokens=answer.tokens,
         scores=answer.scores,
-        truncated=bool(answer.truncated) or (isinstance(task, Answering) and answer.status == "cut_off"),
+        truncated=bool(answer.truncated or (task and task.free_text and answer.status == "cut_off")),
         contested=bool(answer.contested),
         probability=answer.probability,
     )

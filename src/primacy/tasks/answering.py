@@ -44,6 +44,8 @@ class Answering(Task):
     A `local` model may never stop, so what it wrote up to the limit is read, as a guess.
     """
 
+    free_text = True
+
     def __init__(
         self,
         asking: Task,
@@ -61,7 +63,7 @@ class Answering(Task):
             self._accepts(some[0], some[0])  # so that a fault in it shows before any call
 
     def provisional(self) -> "Answering":
-        """For replies as they arrive. It never calls the user's grader, whose failure would lose one."""
+        """It never calls the user's grader, whose failure would lose one."""
         return Answering(self.asking, self._accepted, self._reader, local=self._local)
 
     def blind(self) -> "Answering":

@@ -36,12 +36,17 @@ class Outcome(NamedTuple):
 
 class Task(ABC):
     watched = True  # a run stops if its first replies cannot be read
+    free_text = False  # what a reply comes to depends on the item's other replies
 
     @abstractmethod
     def prompt(self, item: Item, order: Order) -> Prompt: ...
 
     def outcome(self, item: Item, answer: Answer) -> Outcome:
         return Outcome(answer.status, answer.choice, answer.choices, read=answer.read)
+
+    def provisional(self) -> "Task":
+        """The task that reads replies as they arrive."""
+        return self
 
     def shortened(self, item: Item, options: Sequence[int]) -> "Task":
         """The same task with only these of the item's options, numbered anew."""

@@ -26,7 +26,7 @@ class Prompts:
 
     def __init__(self, task: Task, config: RunConfig, style: Style, *, cached: bool) -> None:
         self.task, self._shared, self._cached = task, config.labels is not None, cached
-        self.is_free = isinstance(task, Answering)  # the reply is free text
+        self.is_free = task.free_text
         self._descriptions = cast(Mapping[str, str], config.settings.get("descriptions") or {})
         if isinstance(task, ToolChoice):
             self._descriptions = {tool.name: tool.description for tool in task.tools}
