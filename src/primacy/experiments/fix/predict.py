@@ -92,7 +92,9 @@ def _predict(options: PredictOptions) -> Stream[Prediction] | DryRun:
     before, now = (run.observed.get(SERVED) for run in (predictor.saved.config, folder.config()))
     if before and now and before != now:
         log.warning(f"The fix was fitted on {before}, and {now} answered. Its gain and its confidences may not hold.")
-    failure = ModelError(f"{failed:,} of {count:,} rows failed, and have the status error. Run those again.")
+    remedy = "Predict those in a file of their own: the same command asks every row anew"
+    remedy = remedy if config.may_change else "Run the same command again to retry them"
+    failure = ModelError(f"{failed:,} of {count:,} rows failed, and have the status error. {remedy}.")
     return Stream(found, predictor.row, printed=out is None, failure=failure if failed else None)
 
 

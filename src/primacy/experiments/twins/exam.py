@@ -238,7 +238,7 @@ def _without_remarks() -> Iterator[None]:
     """An audit's remarks are on columns and prompts, which here are not the user's."""
 
     def silent(record: logging.LogRecord) -> bool:
-        return record.module not in ("setup", "run")
+        return not Path(record.pathname).is_relative_to(Path(__file__).parents[1] / "audit")
 
     log.addFilter(silent)
     try:
