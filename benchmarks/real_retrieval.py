@@ -34,8 +34,7 @@ def retrieve(source, dump, count):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("source", type=Path)
-    parser.add_argument("--model", default="google/flan-t5-base")
-    parser.add_argument("--dtype", default="int8")
+    parser.add_argument("--model", default="google/flan-t5-small")
     parser.add_argument("--passages", type=int, default=5)
     parser.add_argument("--lengths", default="1,3")
     parser.add_argument("--limit", type=int)
@@ -45,9 +44,7 @@ def main():
     if not (dump := args.out / f"top-{args.passages}.jsonl").exists():
         retrieve(args.source, dump, args.passages)
     out = args.out / f"{dump.stem}-{Path(args.model).name}"
-    result = primacy.fix(
-        dump, args.model, dtype=args.dtype, task="answer", lengths=args.lengths, limit=args.limit, out=out
-    )
+    result = primacy.fix(dump, args.model, task="answer", lengths=args.lengths, limit=args.limit, out=out)
     print(result, "\n| fix | accuracy | its change | flips | tokens |\n" + "| --- " * 5 + "|", sep="\n")
     for fix in result.fixes:
         change = fix.accuracy_change and "{:+.1f} ({:+.1f} to {:+.1f})".format(

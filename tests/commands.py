@@ -9,10 +9,11 @@ from pathlib import Path
 KEY = "sk-test-0123456789abcdefghij"
 # Importing torch fails in every command here: none of them may need it.
 PROGRAM = "import sys; sys.modules.update(torch=None, transformers=None); from primacy.cli.main import main; main()"
+NO_CHARTS = "from primacy.render import html; html._svg = lambda chart, wide: ''; "  # drawing is half a command's time
 
 
-def start(*arguments, env=None, **options):
-    command = [sys.executable, "-c", PROGRAM, *map(str, arguments)]
+def start(*arguments, env=None, charts=False, **options):
+    command = [sys.executable, "-c", NO_CHARTS * (not charts) + PROGRAM, *map(str, arguments)]
     env = os.environ | {"OPENAI_API_KEY": KEY} | (env or {})
     return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 

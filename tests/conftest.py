@@ -29,7 +29,7 @@ def _scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _pages_without_charts(request, monkeypatch):
-    """Drawing is most of a small audit's time. The report's own tests, the commands and real models still draw."""
+    """Drawing is most of a small audit's time. The report's own tests and real models still draw."""
     if request.path.parent.name != "render" and not request.path.stem.endswith("_real"):
         monkeypatch.setattr(html, "_svg", lambda chart, wide: "")
 

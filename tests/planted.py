@@ -1,19 +1,27 @@
 """One-layer models whose weights are set by hand, so that the cause of their bias is known.
 
-An item is one character, which names a letter weakly or strongly. One head reads it, and the items name each of the six
-letters equally often, so that alone favours no slot. A push towards a letter overrules the weak half of the items.
+The template writes an item as one character, which names the letter of its right label weakly or strongly. One head
+reads it, so that alone is always right. A push towards a letter overrules the weak half of the items.
 """
 
+import itertools
 import string
 
 import torch
 from tiny_models import tiny
 
 LABELS = ["red", "tan", "sky", "ash", "ivy", "oak"]
-TEMPLATE = "#Pick {% for o in options %}{{ marks[loop.index0] }}. {{ o }}\n{% endfor %}Text: {{ text }}\nAnswer:"
-SETTINGS = {"labels": LABELS, "template": TEMPLATE, "answer": "letter", "progress": False}
 WEAK, STRONG = "012345", "!$%&*+"
-ROWS = [{"text": idle + sign} for idle in string.ascii_lowercase[:16] for sign in WEAK + STRONG]  # no two alike
+TEMPLATE = (
+    "#Pick {% for o in options %}{{ marks[loop.index0] }}. {{ o }}\n{% endfor %}"
+    "Text: {{ text }}{% for o in options %}{{ signs[loop.index0] if about in o }}{% endfor %}\nAnswer:"
+)
+SETTINGS = {"labels": LABELS, "template": TEMPLATE, "answer": "letter", "progress": False}
+ROWS = [
+    {"text": idle + other, "signs": signs, "about": label, "label": label}
+    for idle in string.ascii_lowercase[:16]
+    for other, (signs, label) in zip(string.ascii_lowercase, itertools.product((WEAK, STRONG), LABELS), strict=False)
+]
 
 ONE, FIRST, SECOND, ITEM, NAMED, FROM_SINK, FROM_SECOND, READ = 0, 1, 2, 3, 4, 10, 11, 12
 STILL = 7  # the slowest rotary pair, which barely turns

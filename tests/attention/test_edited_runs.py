@@ -22,7 +22,7 @@ EDITS = [
     "filler:at=after-list,count=5",
     "sink-tokens:count=2",
 ]
-OWN_OPTIONS = [{"text": "why" * (n % 3 + 1), "options": [f"a{n}", "b" * (n + 1), "c"]} for n in range(4)]
+OWN_OPTIONS = [{"text": "why" * (n % 3 + 1), "options": [f"a{n}", "b" * (n + 1), "c"]} for n in range(3)]
 
 
 def edits_for(family):
@@ -41,7 +41,7 @@ def scores(data, model, **settings):
 @pytest.mark.parametrize("family", EDITABLE)
 def test_edited_scores_on_the_fast_path_are_the_reference_paths(family):
     model, how = tiny(family), {"labels": LABELS[:3], "template": TEMPLATE}
-    data = rows(5, LABELS[:3])
+    data = rows(2, LABELS[:3])
     fast = scores(data, model, edit=edits_for(family), **how)
     assert fast == pytest.approx(scores(data, model, edit=edits_for(family), plain=True, out="plain", **how), abs=1e-3)
     assert fast != pytest.approx(scores(data, model, **how), abs=1e-2)

@@ -135,11 +135,14 @@ def test_help_imports_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "\n"
 
 
-def test_a_note_is_printed_once():
+def test_a_command_prints_a_note_once_and_draws_its_charts():
     write_csv("data.csv", rows(12))
     with MockServer(lambda prompt: "refund") as server:
-        status, out, err = primacy("audit", "data.csv", "--model", "openai:m", "--base-url", server.openai_url)
+        status, out, err = primacy(
+            "audit", "data.csv", "--model", "openai:m", "--base-url", server.openai_url, charts=True
+        )
     assert (status, (out + err).count("gold is read as the option's text")) == (0, 1)
+    assert "<svg" in next(Path("runs").glob("*/report.html")).read_text()
 
 
 def test_a_closed_pipe_is_no_fault():

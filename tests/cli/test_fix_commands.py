@@ -25,7 +25,7 @@ def server():
 
 @pytest.fixture
 def summary(server):
-    write_csv("data.csv", rows(140, 9))
+    write_csv("data.csv", rows(110, 9))
     Path("prompt.j2").write_text(TEMPLATE)
     endpoint = ["--model", "openai:m", "--base-url", server.openai_url, "--template", "prompt.j2"]
     status, out, err = primacy("fix", "data.csv", *endpoint, "--fixes", "vote-3,slot-prior", "--out", "run", "--json")

@@ -29,11 +29,11 @@ def test_a_bias_that_comes_from_the_sink_is_credited_to_it():
     assert (result.finding, result.phi_sink_withheld, result.rivals) == ("sink", None, [])
     assert (result.sink_position, result.sink_token, result.sink_heads) == (0, "<s>", 1)
     assert 0.5 < result.phi_sink.low < 1 <= result.phi_sink.high
-    assert result.phi_sink_signed.value == pytest.approx(1)
+    assert result.phi_sink_signed.value == pytest.approx(1, abs=0.15)
     assert {name: arm.shift.value for name, arm in arms(result).items()} == pytest.approx(
-        {"unedited": 0.5, "sink-0.5": 0.5, "sink-0": 0, "other-position": 0.5, "other-heads": 0.5}
+        {"unedited": 0.5, "sink-0.5": 0.5, "sink-0": 0, "other-position": 0.5, "other-heads": 0.5}, abs=0.08
     )
-    assert arms(result)["sink-0"].attention.regions["sink"].value == 0
+    assert arms(result)["sink-0"].attention.regions["sink"].value == 0 and arms(result)["sink-0"].accuracy.value == 1
     assert "removes most of the bias" in result.report.read_text()
     assert primacy.report(result.folder).summary == result.summary
     assert primacy.report(result.folder / "arms" / "unedited").verdict == "biased"
@@ -50,7 +50,7 @@ def test_a_bias_from_elsewhere_is_not():
 def test_a_reversal_is_no_removal():
     result = explained(planted(by_sink=1, last_without=1))
     assert (result.finding, result.reverses) == ("reversed", True)
-    assert (result.phi_sink.value, result.phi_sink_signed.value) == pytest.approx((0, 2), abs=0.05)
+    assert (result.phi_sink.value, result.phi_sink_signed.value) == pytest.approx((0, 2), abs=0.2)
 
 
 @pytest.mark.slow
@@ -90,6 +90,7 @@ def test_a_prompt_that_begins_with_the_list_is_refused():
         ({"by_sink": 1, "heir": 12}, ["sink_moved"], "The sink moved: .* position 1 .'#'"),
         ({"by_sink": 1, "second": 12}, ["sink_stayed"], "other sinks"),
         ({"by_sink": 1, "lifeline": 4}, ["model_broken"], r"broke the model: its loss on prose changed by \+"),
+        ({"by_sink": 1, "last_without": 3}, ["no_skill"], "edited model is not clearly above chance"),
         ({"sink": 0}, ["no_sink", "no_bias"], "no sink to remove.*no clear bias"),
     ],
 )

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from planted import planted
-from tiny_models import EDITABLE, stock_attention, tiny
+from tiny_models import CHAT, EDITABLE, stock_attention, tiny
 
 import primacy
 
@@ -40,6 +40,26 @@ def test_a_planted_sink_is_found_and_needs_its_token():
     assert [one.token for one in result.by_token] == ["<s>"]
     assert "&#34;&lt;s&gt;&#34;" in result.report.read_text() and repr(result).startswith("A sink: 25.0%")
     assert result.to_frame().attention.idxmax() == 0
+
+
+def test_prompts_and_requests_are_read_whole_through_the_chat_template():
+    model, tokenizer = tiny(chat=CHAT)
+    chats = [[{"role": "user", "content": text}] for text in ("Hi", PROSE, TEXTS[0])]
+    chats[2].insert(0, {"role": "system", "content": "Be brief."})
+    picture = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}]
+    logged = primacy.sinks((model, tokenizer), [{"messages": chat} for chat in (*chats, picture)], stream=0)
+    rows = [tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False) for chat in chats]
+    assert [prompt.tokens for prompt in logged.by_prompt] == list(map(len, rows))
+    first = torch.stack([stock_attention(model, row)[..., 0].mean(-1) for row in rows])
+    torch.testing.assert_close(torch.tensor(logged.attention), first.mean(0), atol=2e-4, rtol=0)
+    assert list(logged.skipped.values()) == [1] and "Strongest sinks" in logged.report.read_text()
+    assert primacy.sinks((model, tokenizer), ["Hi", PROSE], stream=0).by_prompt == logged.by_prompt[:2]
+
+
+def test_a_prompt_so_short_that_even_attention_is_a_sink_is_shown_and_not_counted():
+    result = primacy.sinks(planted(), ["Hi", *TEXTS], stream=0, progress=False)
+    assert (result.by_prompt[0].sink_rate, result.by_prompt[0].counted, len(result.by_prompt)) == (1, False, 7)
+    assert (result.texts, result.sink_rate.value, result.by_prompt[1].spots[0].token) == (6, 0.25, "<s>")
 
 
 def test_an_edit_moves_what_is_measured():
@@ -98,7 +118,9 @@ def test_short_texts_are_counted_and_a_sample_extends():
     ("family", "corpus", "settings", "message"),
     [
         ("bloom", None, {}, "a bloom model"),
-        ("llama", ["Too short."], {}, "no text of 64 tokens"),
+        ("llama", ["Too short."], {"tokens": 64}, "no text of 64 tokens"),
+        ("llama", ["Too short."], {}, "under 16 tokens"),
+        ("gpt2", ["x" * 2000], {}, "it has over 1,024 tokens"),
         ("llama", [{"a": "x", "b": "y"}], {}, "no column 'text'. It has: a, b"),
         ("llama", "missing.txt", {}, "missing.txt does not exist"),
         ("gpt2", None, {"tokens": 2000}, "at most 1,024"),

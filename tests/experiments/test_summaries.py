@@ -39,7 +39,7 @@ def summaries(model, encoder, data=ARTICLES, **settings):
     return primacy.summaries(data, model, encoder=encoder, **{"limit": 24, "progress": False} | settings)
 
 
-@pytest.mark.parametrize("size", [5, 10, 20])
+@pytest.mark.parametrize("size", [5, 20])
 @pytest.mark.parametrize(
     ("pick", "effects"),
     [

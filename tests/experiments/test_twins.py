@@ -1,6 +1,9 @@
 """`twins` from end to end, its recipes, and phi_sink on models whose bias is known."""
 
+import functools
 import json
+import re
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -11,7 +14,7 @@ from tiny_models import tiny
 import primacy
 from primacy.data.loader import load_dataset
 from primacy.experiments.twins.episodes import TEMPLATE
-from primacy.experiments.twins.exam import subset
+from primacy.experiments.twins.exam import Whole, subset, whole_list
 from primacy.experiments.twins.figures import Size, Sizes, TwinMeasures, twin_folder
 from primacy.experiments.twins.recipes import recipe_of
 from primacy.runs.files import write_model
@@ -67,10 +70,25 @@ def test_variants_train_on_the_same_batches_and_share_one_table():
 
 
 def test_existing_models_of_any_family_get_the_same_trials():
-    result = primacy.twins(pair=[(tiny("gpt2"), tiny("bloom"))], limit=6, set={"options": 3}, progress=False)
+    result = primacy.twins(
+        pair=[(tiny("gpt2"), tiny("bloom"))],
+        limit=2,
+        set={"options": 3, "context": 128, "message_words": 4},
+        progress=False,
+    )
     one, other = (trials(result.folder / "sizes/pair/seed-0" / n / "audits/one-fits") for n in ("softmax", "other"))
     assert [(t["item"], t["order"]) for t in one] == [(t["item"], t["order"]) for t in other]
     assert result.sizes[0].matched is None and "taken on trust" in result.report.read_text()
+
+
+def test_existing_models_get_a_whole_list_in_independent_orders_where_it_fits():
+    Path("many.csv").write_text("text,label\n" + "".join(f"text {n},l{n % 14}\n" for n in range(70)))
+    how = {"data": "many.csv", "limit": 4, "set": {"options": 3, "message_words": 4}, "progress": False}
+    result = primacy.twins(pair=[(tiny(), tiny(seed=1))], **how)
+    whole = result.sizes[0].twins[1].sets[-1]
+    assert (whole.data, whole.options, whole.trials) == ("many-whole", 14, 8)
+    assert len({tuple(t["order"]) for t in trials(result.folder / "sizes/pair/seed-0/other/audits/many-whole")}) == 8
+    assert whole_list(load_dataset("many.csv"), Whole(window=100, limit=4), len) is None
 
 
 @pytest.mark.slow
@@ -88,29 +106,44 @@ def test_a_rare_label_is_left_out_and_the_rest_are_balanced():
     )
 
 
-def leaning(first, last):
-    """It takes the first slot for some quarters of the items, the last for others, and else the item's own label."""
+def leaning(first, last, guessing=0):
+    """It takes the first slot for some quarters of the items, the last for others, and else the item's own label.
+
+    For the quarters on which it is `guessing`, that is a label which owes nothing to the right one.
+    """
 
     def reply(prompt):
         lines = [line.strip() for line in prompt.splitlines()]
         item = int(lines[-2].split()[-1])
-        return lines[1] if item % 4 < first else lines[-3] if item % 4 >= 4 - last else LABELS[item // 4 % 3]
+        own = LABELS[item // (12 if item % 4 < guessing else 4) % 3]
+        return lines[1] if item % 4 < first else lines[-3] if item % 4 >= 4 - last else own
 
     return reply
 
 
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    """Each chooser's audit under each seed is made once."""
+
+    @functools.cache
+    def audit(lean, seed):
+        rows = [{"text": f"message {number}", "label": LABELS[number // 4 % 3]} for number in range(720)]
+        how = {"labels": LABELS[:3], "template": TEMPLATE, "seed": seed, "concurrency": 1, "progress": False}
+        return primacy.audit(rows, leaning(*lean), out=tmp_path_factory.mktemp("audit"), **how).folder
+
+    return audit
+
+
 @pytest.fixture
-def compared(monkeypatch):
+def compared(monkeypatch, audited):
     """A folder as `twins` leaves it, with choosers in the place of models."""
     monkeypatch.setattr("primacy.experiments.kernel.render_pages", lambda *_: {})
 
     def compare(other, softmax=(2, 0), sinks=(0.5, 0.0), loss=1.0):
-        rows = [f"message {number}" for number in range(720)]
         for name, lean, sink, own in zip(("softmax", "other"), (softmax, other), sinks, (1.0, loss), strict=True):
             for seed in range(3):
                 folder = twin_folder(Path("run"), "pair", seed, name)
-                how = {"labels": LABELS[:3], "template": TEMPLATE, "seed": seed, "progress": False}
-                primacy.audit(rows, leaning(*lean), out=folder / "audits" / "set", **how)
+                shutil.copytree(audited(lean, seed), folder / "audits" / "set")
                 rates = {"first": [sink * (name == "softmax")] * 9, "anywhere": [sink] * 9}
                 write_model(
                     folder / "inside.json",
@@ -138,6 +171,14 @@ def test_phi_sink_is_the_closed_form(compared, other, finding, phi_sink, signed)
 def test_it_is_withheld_with_every_reason(compared):
     result = compared((0, 0), softmax=(0, 0), sinks=(0.4, 0.11), loss=1.11)
     assert (result.phi_sink, result.obstacles) == (None, ["sink_stayed", "no_bias", "losses_differ"])
+
+
+@pytest.mark.parametrize(("guessing", "why"), [(4, "is not clearly above chance"), (3, "keeps only 5.% of the lead")])
+def test_a_twin_that_guesses_is_no_cure(compared, guessing, why):
+    result = compared((0, 0, guessing))
+    assert (result.phi_sink, result.obstacles) == (None, ["no_skill"])
+    assert re.search(f"on set, the other twin {why}", result.phi_sink_withheld)
+    assert result.sizes[0].phis[0].shift_change.high < -0.4
 
 
 def test_a_dry_run_counts_the_published_sizes():

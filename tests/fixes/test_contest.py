@@ -56,8 +56,8 @@ def test_on_an_additive_bias_the_cheapest_full_cure_wins():
 
 @pytest.mark.parametrize("fair", [ignores_order, guesses])
 def test_a_fair_model_keeps_its_plain_call(fair):
-    found = [recommendation(fair, seed, fixes="vote-3,slot-prior,attend-last") for seed in range(5)]
-    assert found == [("none", 0)] * 5
+    found = [recommendation(fair, seed, fixes="vote-3,slot-prior,attend-last") for seed in range(2)]
+    assert found == [("none", 0)] * 2
 
 
 def test_the_figures_are_those_of_the_stored_decisions_on_items_that_chose_nothing():

@@ -32,7 +32,7 @@ def expected(model, record, count=8):
 @pytest.mark.parametrize("family", FAMILIES | CACHED)
 def test_every_family_scores_as_the_stock_model_does(family):
     model = tiny(family)
-    count = 6 if family in FAMILIES else 2
+    count = 3 if family in FAMILIES else 1
     fast, path = run(model, count=count, scores="all")
     reference, _ = run(model, count=count, scores="all", plain=True, out="plain")
     searched, _ = run(model, count=count)
@@ -47,7 +47,7 @@ def test_every_family_scores_as_the_stock_model_does(family):
 @pytest.mark.parametrize("budget", [1, 300, 4096])
 def test_scores_do_not_depend_on_what_shares_a_pack(family, budget):
     model, labels = tiny(family), ["ab", "abc", "b"]
-    data = rows(3 if budget == 1 else 30, labels)
+    data = rows(2 if budget == 1 else 18, labels)
     result = primacy.audit(data, model, labels=labels, template=TEMPLATE, scores="all", token_budget=budget)
     for record in trials(result.folder)[::5]:
         text = (

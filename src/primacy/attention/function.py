@@ -147,6 +147,13 @@ def attend_whole(
         # A value of one sums the row's weights.
         output = sigmoid_attention(query * scale, key, nn.functional.pad(value, (0, 1), value=1), sees, variant.sigmoid)
         return output[..., :-1] / output[..., -1:].clamp(min=1e-18)
+    if variant.softpick:
+        causal_mask = torch.ones(queries, key.shape[2], dtype=torch.bool, device=query.device)
+        bias = torch.where(causal_mask.tril(key.shape[2] - queries) if sees is None else sees, 0, kernel.HIDDEN)
+        settings = LayerSettings(scale=scale, variant=variant)
+        return kernel.attend_part(
+            query, key, value, bias.expand(1, 1, -1, -1) if sees is None else bias, settings
+        ).output.to(value.dtype)
     causal = sees is None and queries > 1
     if variant.key is not None:  # it goes first, with a spare query to keep the causal mask square
         key = torch.cat([variant.key[:, None].to(key.dtype).expand(len(key), -1, -1, -1), key], 2)

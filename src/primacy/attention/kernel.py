@@ -31,6 +31,7 @@ class LayerVariant:
 
     sigmoid: float | None = None  # a key's weight is the sigmoid of its score plus this,
     normalised: bool = True  # and a row's weights are then divided by their sum
+    softpick: bool = False  # a key's weight is relu(e^s - 1) over its row's sum of |e^s - 1| (Zuhri et al. 2025)
     key: Tensor | None = None  # [heads, width]: a learned key, whose value is zero
     gate: Tensor | None = None  # [prompts, tokens, heads]: multiplies each head's output
     graph: Pattern | None = None  # a query sees only its sources
@@ -53,7 +54,8 @@ class LayerSettings:
     @property
     def fit_stock_kernel(self) -> bool:
         """Whether a stock kernel gives these weights."""
-        return self.softcap is None and self.variant.sigmoid is None and self.variant.key is None
+        variant = self.variant
+        return self.softcap is None and variant.sigmoid is None and variant.key is None and not variant.softpick
 
     def scaled(self, products: Tensor) -> Tensor:
         """Scores from the products of queries and keys."""
@@ -123,8 +125,8 @@ def _attend_rows(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None,
     scores = settings.scaled(query @ key.mT)
     if bias is not None:
         scores = scores + bias
-    scores = _log_weights(scores, settings)
-    return Part(scores.softmax(-1) @ value, scores.logsumexp(-1))
+    logs = _log_weights(scores, settings)
+    return Part(_picked(logs.softmax(-1), scores, settings) @ value, logs.logsumexp(-1))
 
 
 def merge(first: Part, second: Part) -> Part:
@@ -147,22 +149,33 @@ def finish(part: Part, query: Tensor, settings: LayerSettings) -> Tensor:
 
 def weigh(scores: Tensor, query: Tensor, settings: LayerSettings) -> Tensor:
     """Weights from [prompts, heads, queries, keys] of scores, which are minus infinity for a key that is not seen."""
-    scores = _log_weights(scores, settings)
+    logs = _log_weights(scores, settings)
     if not settings.variant.normalised:
-        return scores.exp()
+        return logs.exp()
     if settings.variant.key is not None:
         idle = (query * settings.variant.key[:, None]).sum(-1, keepdim=True) * settings.scale
     elif settings.sinks is not None:
-        idle = settings.sinks[:, None, None].expand_as(scores[..., :1])
+        idle = settings.sinks[:, None, None].expand_as(logs[..., :1])
     else:
-        return scores.softmax(-1)
-    return torch.cat([idle.to(scores.dtype), scores], -1).softmax(-1)[..., 1:]
+        return _picked(logs.softmax(-1), scores, settings)
+    return torch.cat([idle.to(logs.dtype), logs], -1).softmax(-1)[..., 1:]
 
 
 def _log_weights(scores: Tensor, settings: LayerSettings) -> Tensor:
-    """Sigmoid attention is a softmax over log-sigmoids, times its denominator. So its parts merge as any others do."""
+    """Sigmoid attention is a softmax over log-sigmoids, times its denominator, and softpick one over log|e^s - 1|.
+
+    So their parts merge as any others do.
+    """
+    if settings.variant.softpick:
+        logs = scores.relu() + (-torch.expm1(-scores.abs())).clamp(min=1e-30).log()
+        return torch.where(scores > HIDDEN / 2, logs, scores)
     offset = settings.variant.sigmoid
     return scores if offset is None else nn.functional.logsigmoid(scores + offset)
+
+
+def _picked(weights: Tensor, scores: Tensor, settings: LayerSettings) -> Tensor:
+    """Under softpick, a key whose score is negative takes its share and gives no value."""
+    return weights * (scores > 0) if settings.variant.softpick else weights
 
 
 # Sigmoid attention a block of queries at a time. The backward pass computes the weights again, so none is stored.

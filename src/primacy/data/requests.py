@@ -7,13 +7,13 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from primacy.data.chats import API_NAMES, Api, Body, Tool, at, texts, turns_key
+from primacy.data.chats import API_NAMES, Api, Body, Chat, Tool, as_text, at, texts, turns_key
 from primacy.data.items import REQUEST, Dataset, Item
 from primacy.data.json_files import is_json, read_document
 from primacy.data.request_lists import FoundList, find_lists, forced_tool
@@ -40,6 +40,7 @@ _RESPONSES_KEYS = {"tools", "instructions", "text", "max_output_tokens", "store"
 _CLIENT_TOOL = re.compile(r"function|custom|(?:bash|text_editor|computer|memory)_\d+")
 _SIDE_EFFECTS = ("conversation", "mcp_servers", "web_search_options", "background")
 _SCORING = re.compile(r"(?i)(?<![a-z])(?:scor(?:e|ing)|rat(?:e|ing)|rubric|scale|grade|level|rank)")
+_NO_TURNS = "this request has no messages or input. Mend or remove it."
 _STREAMING = ("stream", "stream_options")
 
 
@@ -88,11 +89,7 @@ def read_requests(
             )
         if api := _api_of(body):
             apis.setdefault(api, place)
-        name = str(next((row.values[key] for key in ("id", "custom_id") if row.values.get(key) is not None), number))
-        if name in requests:
-            raise InputError(f"{place}: the id {name!r:.60} is also an earlier row's. Give each request its own.")
-        if len(items) == MAX_ROWS:
-            raise InputError(f"{where} has over {MAX_ROWS:,} rows, which is the limit. Save a random sample of it.")
+        name = _new_name(row, number, requests, where, place)
         requests[name] = body, found = shared.body(body), shared.found(found)
         if row.values.get("gold") is not None:
             golds[name] = row.values["gold"], place
@@ -110,6 +107,28 @@ def read_requests(
     )
     log.info(f"the first request's list has {_shown(first)}")
     return RequestLog(dataset=dataset, api=next(iter(apis), None), requests=requests, golds=golds)
+
+
+def read_chats(source: Any) -> dict[str, Chat]:
+    """Every request whole, by its id, whether or not it holds a list."""
+    where, chats = str(source) if isinstance(source, str | os.PathLike) else "The data", dict[str, Chat]()
+    for number, row in enumerate(request_rows(source)):
+        with _naming(place := f"{where}, row {row.line}"):
+            if not (body := body_of(row.values)).get(turns_key(body)):
+                raise InputError(_NO_TURNS)
+            as_text(body)
+            chat = Chat(body, _api_of(body) or "chat", logged=True)
+        chats[_new_name(row, number, chats, where, place)] = chat
+    return chats
+
+
+def _new_name(row: Row, number: int, earlier: Collection[str], where: str, place: str) -> str:
+    name = str(next((row.values[key] for key in ("id", "custom_id") if row.values.get(key) is not None), number))
+    if name in earlier:
+        raise InputError(f"{place}: the id {name!r:.60} is also an earlier row's. Give each request its own.")
+    if len(earlier) == MAX_ROWS:
+        raise InputError(f"{where} has over {MAX_ROWS:,} rows, which is the limit. Save a random sample of it.")
+    return name
 
 
 def as_sent(request: Mapping[str, Any]) -> Body:
@@ -160,7 +179,7 @@ def body_of(row: Mapping[str, Any]) -> Body:
 
 def _checked(body: Body) -> Body:
     if not body.get(turns_key(body)):
-        raise InputError("this request has no messages or input. Mend or remove it.")
+        raise InputError(_NO_TURNS)
     kinds = (str(tool.get("type") or "custom") for tool in body.get("tools") or ())
     if run := [*(kind for kind in kinds if not _CLIENT_TOOL.fullmatch(kind)), *filter(body.get, _SIDE_EFFECTS)]:
         raise InputError(f"with {run[0]!r:.60} the provider would run or store something on each call. Take it out.")

@@ -22,6 +22,7 @@ from primacy.render.text import by_third, count, nats, points
 from primacy.runs.folder import RunFolder
 from primacy.stats.intervals import Estimate, sign
 from primacy.stats.sinks import LEAST_SINK_RATE
+from primacy.stats.skill import LEAST_KEPT
 
 if TYPE_CHECKING:
     from altair import LayerChart
@@ -43,6 +44,9 @@ _COLUMNS: dict[str, Callable[[ArmFigures], Cell]] = {
     "Shift, less filler's": lambda arm: cell(arm.beyond_filler.shift if arm.beyond_filler else None, points),
     "Accuracy, less filler's": lambda arm: cell(arm.beyond_filler.accuracy if arm.beyond_filler else None, points),
 }
+
+
+SKILL = f"or unless both are clearly above chance and the second keeps {LEAST_KEPT:.0%} of the first's lead."
 
 
 def page_of(folder: RunFolder, summary: Explanation) -> Page:
@@ -166,8 +170,8 @@ def _method(summary: Explanation, prompts: int) -> list[tuple[str, str]]:
             "One less the ratio of SPEM at weight 0 to SPEM unedited, each less what chance would score. The "
             f"signed form is "
             f"the same for the shift. Both are withheld if the sink rate is under {LEAST_SINK_RATE}, if SPEM may "
-            f"be 0, if over {MOST_KEPT:.0%} of the sink rate remains at any position, or if the edit changes the "
-            f"loss by over {MOST_LOSS:.0%}, halves the accuracy or leaves many trials without an answer.",
+            f"be 0, if over {MOST_KEPT:.0%} of the sink rate remains at any position, if the edit changes the loss by "
+            f"over {MOST_LOSS:.0%} or leaves many trials without an answer, {SKILL}",
         ),
         (
             "Attention and loss",

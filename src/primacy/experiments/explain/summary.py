@@ -17,9 +17,21 @@ from primacy.runs.files import read_model
 from primacy.runs.folder import ARMS, MEASURES, RunFolder
 from primacy.runs.journal import JournalFormat
 from primacy.runs.records import Run
-from primacy.stats.intervals import MOST_FAILED, Effect, Estimate, Frozen, Thirds, Verdict, estimate, optional, sign
+from primacy.stats.intervals import (
+    MOST_FAILED,
+    Effect,
+    Estimate,
+    Frozen,
+    Interval,
+    Thirds,
+    Verdict,
+    estimate,
+    optional,
+    sign,
+)
 from primacy.stats.paired import Figures, Pairing, figures, plain_mean
 from primacy.stats.sinks import LEAST_SINK_RATE
+from primacy.stats.skill import lack_of_skill, lead_over_chance
 
 # What an explanation stores beside its arms' audits, and its summary.
 
@@ -85,7 +97,7 @@ INNER_LINES = JournalFormat(name=MEASURES, parse=Inner.model_validate, key=lambd
 # An explanation's `summary.json`. A figure that does not apply is None.
 
 Finding = Literal["sink", "partly", "not_sink", "reversed", "unspecific", "inconclusive", "withheld"]
-Obstacle = Literal["no_sink", "no_bias", "sink_moved", "sink_stayed", "model_broken"]
+Obstacle = Literal["no_sink", "no_bias", "sink_moved", "sink_stayed", "model_broken", "no_skill"]
 
 
 class Change(Frozen):
@@ -172,6 +184,11 @@ class _Runs:
             self._known[name, len(items)] = found, Pairing(arrays.drawn, arrays.sharing is not None)
         return self._known[name, len(items)]
 
+    def lead(self, name: str) -> Interval | None:
+        run, accuracy = self.runs[name], self.on(name, name)[0].accuracy
+        trials = to_arrays(run.records, run.config, run.items).drawn
+        return accuracy and lead_over_chance(accuracy.estimate, trials, labelled=run.config.labels is not None)
+
     def change(self, name: str, against: str) -> Change:
         (after, pairing), (before, _) = self.on(name, name), self.on(against, name)
         shift, spem, accuracy = map(optional, map(pairing.change, after, before))
@@ -197,6 +214,8 @@ def summarise_explanation(
     table = {arm.name: _arm(arm, paired, fillers.get(arm.name), inner) for arm in ranked}
     before, after = table[UNEDITED], table[REMOVED]
     obstacles = find_obstacles(before, after, inner[UNEDITED].looks)
+    if lack := lack_of_skill(paired.lead(UNEDITED), paired.lead(REMOVED), ("the unedited model", "the edited model")):
+        obstacles["no_skill"] = f"The skill is missing: {lack}."
     (unedited, pairing), (removed, _) = paired.on(UNEDITED, UNEDITED), paired.on(REMOVED, UNEDITED)
     share = None if obstacles else optional(pairing.removed(removed.spem, unedited.spem))
     controls = {arm.name: arm.change for arm in table.values() if arm.group == "control" and arm.change}
@@ -291,7 +310,7 @@ MOST, LITTLE = 0.7, 0.2  # phi_sink's two readings
 
 
 def find_obstacles(before: ArmFigures, after: ArmFigures, looks: Sequence[Look]) -> dict[Obstacle, str]:
-    """Every reason to withhold phi_sink. `looks` are the unedited model's."""
+    """The reasons in the model itself to withhold phi_sink. `looks` are the unedited model's."""
     assert before.attention and after.attention
     found: dict[Obstacle, str] = {}
     rate = before.attention.sink_rate.value
@@ -318,9 +337,6 @@ def _damage(before: ArmFigures, after: ArmFigures) -> str | None:
         return f"its loss on prose changed by {after.loss_change.value:+.1%}, over {MOST_LOSS:.0%}"
     if after.failed_share > before.failed_share + MOST_FAILED or (before.spem and not after.spem):
         return f"{after.failed_share:.0%} of its trials gave no usable answer"
-    change = after.change and after.change.accuracy
-    if before.accuracy and change and change.high < 0 and change.value < -before.accuracy.value / 2:
-        return f"its accuracy fell by over half, from {before.accuracy.value:.0%}"
     return None
 
 

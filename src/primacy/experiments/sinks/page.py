@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from primacy.experiments.kernel import Rows
-from primacy.experiments.sinks.summary import BLOCK, SinksSummary
+from primacy.experiments.sinks.summary import BLOCK, SinksSummary, Spot
 from primacy.render.blocks import Cell, Chart, Page, Section, Table, cell, quoted, skipped_notes
 from primacy.render.charts import Axis, heads_chart, lines_chart
 from primacy.render.text import count, percent
@@ -13,6 +13,7 @@ from primacy.runs.config import RunConfig
 from primacy.runs.folder import RunFolder
 from primacy.stats.sinks import LEAST_SINK_RATE
 
+SHOWN_PROMPTS, PRINTED_PROMPTS = 200, 20
 _KINDS = {
     "natural": "natural text",
     "random": "random tokens",
@@ -30,7 +31,9 @@ def page_of(folder: RunFolder, summary: SinksSummary) -> Page:
     return Page(
         config=config,
         kind="attention sinks",
-        size=f"{count(summary.texts, 'text')} of {summary.tokens:,} tokens",
+        size=count(len(summary.by_prompt), "whole prompt")
+        if summary.by_prompt
+        else f"{count(summary.texts, 'text')} of {summary.tokens:,} tokens",
         tone="inconclusive",
         headline=(
             f"{verdict}: {percent(rate.value)} of heads (95% interval {cell(rate).detail}) give {where} over "
@@ -68,6 +71,8 @@ def _elsewhere(summary: SinksSummary) -> str:
 
 
 def _sections(config: RunConfig, summary: SinksSummary) -> Iterator[Section]:
+    if summary.by_prompt:
+        yield _prompts(summary)
     target = "the position that it favours in each text" if summary.encoder else "the first token"
     yield Section(
         "Which heads?", [Chart(partial(heads_chart, summary.attention), f"Each head's mean attention to {target}.")]
@@ -76,6 +81,7 @@ def _sections(config: RunConfig, summary: SinksSummary) -> Iterator[Section]:
     caption = "The sink rate at each position, with its 95% interval."
     if not summary.encoder:
         caption += " The last positions have too few queries, and are left out."
+    caption += " It ends with the shortest prompt." * bool(summary.by_prompt)
     holders = [
         [Cell(json.dumps(holder.token, ensure_ascii=False)), cell(holder.sink_rate)] for holder in summary.by_token
     ]
@@ -94,6 +100,27 @@ def _sections(config: RunConfig, summary: SinksSummary) -> Iterator[Section]:
     )
     if summary.stream:
         yield _stream(config, summary)
+
+
+def _prompts(summary: SinksSummary) -> Section:
+    heads, shown = sum(map(len, summary.attention)), summary.by_prompt[:SHOWN_PROMPTS]
+
+    def spot(found: Spot) -> str:
+        return f"{json.dumps(found.token, ensure_ascii=False)} at {found.position:,} ({found.heads / heads:.0%})"
+
+    rows = [
+        [
+            Cell(prompt.id, "" if prompt.counted else "too short to count"),
+            Cell(f"{prompt.tokens:,}"),
+            Cell(percent(prompt.sink_rate)),
+            Cell(", ".join(map(spot, prompt.spots)) or "none"),
+        ]
+        for prompt in shown
+    ]
+    text = "A prompt goes by its id, or its row from 0. A sink's share is of all the heads, and has no interval."
+    text += f" These are the first {len(shown)}; summary.json has all." * (len(shown) < len(summary.by_prompt))
+    table = Table(("Prompt", "Tokens", "Sink rate", "Strongest sinks"), rows, printed=len(shown) <= PRINTED_PROMPTS)
+    return Section("What does each prompt show?", [text, table])
 
 
 def _stream(config: RunConfig, summary: SinksSummary) -> Section:

@@ -1,6 +1,7 @@
 """Does a model have attention sinks, where do they sit, and what do they do for it?"""
 
 import hashlib
+import itertools
 import logging
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from functools import partial
@@ -8,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from primacy.data.corpus import Corpus, read_corpus
+from primacy.data.corpus import Corpus
 from primacy.errors import InputError, ModelError
 from primacy.experiments.kernel import Runner
-from primacy.experiments.sinks.options import KEPT, SinksOptions
+from primacy.experiments.sinks.options import KEPT, PASSAGE, SinksOptions
+from primacy.experiments.sinks.prompts import read_texts, whole_prompts
 from primacy.experiments.sinks.summary import BLOCK, MEASURE_LINES, Kind, PassageAttention, Spot, StreamLosses
 from primacy.models.backends import editable, open_model, require_editable
 from primacy.models.base import Mode
@@ -30,17 +32,16 @@ VARIED = 32  # passages that are also measured with other tokens
 
 
 def run_sinks(options: SinksOptions, runner: Runner) -> DryRun | None:
-    texts = read_corpus(options.corpus, options.text)
+    texts, chats = read_texts(options)
+    length = options.tokens or (PASSAGE if texts.running else None)  # without one, each text is a whole prompt
     require_editable(options.model)
-    local = editable(open_model(options.model, dict(options) | {"chat": False}))
-    from primacy.models.local.inspection import passages
-
+    local = editable(open_model(options.model, dict(options) | ({"chat": False} if length else {})))
     if local.edits_by_list:
         raise InputError("An edit goes by the list, and running text has none. Give it a position instead.")
-    if (most := local.anatomy.window) and options.tokens + local.edits.insertions.count > most:
-        raise InputError(f"The model reads at most {most:,} tokens, any inserted ones included. Lower --tokens.")
-    natural, short = passages(texts, local.encoder, options.tokens, options.limit, options.seed)
-    local.edits.insertions.check(options.tokens)
+    natural, skipped = (
+        _passages(local, texts, length, options) if length else whole_prompts(local, texts, chats, options)
+    )
+    local.edits.insertions.check(min(map(len, natural.values())))
     rows: dict[tuple[str, str], Ints] = {("natural", name): row for name, row in natural.items()}
     rows.update(_varied(local, natural, options.seed))
     streams, remarks = _streams(local, texts, options)
@@ -54,11 +55,11 @@ def run_sinks(options: SinksOptions, runner: Runner) -> DryRun | None:
         )
     if local.edits.insertions.count:
         remarks.append("Inserted tokens are never swapped, so any at the start stay the first.")
-    config = _config(local, texts, options).model_copy(
+    config = _config(local, texts, options, length).model_copy(
         update={
             "planned": len(natural),
             "observed": {"measures": len(rows) + len(streams)},
-            "skipped": {f"shorter than {options.tokens:,} tokens": short} if short else {},
+            "skipped": skipped,
             "notes": (*texts.notes, *local.cautions(), *remarks),
         }
     )
@@ -68,13 +69,25 @@ def run_sinks(options: SinksOptions, runner: Runner) -> DryRun | None:
         yield from (streams[name]() for kind, name in keys if kind == "stream")
 
     with runner.open(config) as folder, Journal(MEASURE_LINES).stored_in(folder) as journal:
-        log.info(f"{len(natural):,} passages of {options.tokens:,} tokens from {texts.name}, in {folder.path}")
+        kind = f"passages of {length:,} tokens" if length else "prompts"
+        log.info(f"{len(natural):,} {kind} from {texts.name}, in {folder.path}")
         keys = [*rows, *(("stream", name) for name in streams)]
         journal.complete({key: key for key in keys}, measure, runner.progress("texts"))
     return None
 
 
-def _config(local: "LocalModel", texts: Corpus, options: SinksOptions) -> RunConfig:
+def _passages(
+    local: "LocalModel", texts: Corpus, length: int, options: SinksOptions
+) -> tuple[dict[str, Ints], dict[str, int]]:
+    from primacy.models.local.inspection import passages
+
+    if (most := local.anatomy.window) and length + local.edits.insertions.count > most:
+        raise InputError(f"The model reads at most {most:,} tokens, any inserted ones included. Lower --tokens.")
+    natural, short = passages(texts, local.encoder, length, options.limit, options.seed)
+    return natural, {f"shorter than {length:,} tokens": short} if short else {}
+
+
+def _config(local: "LocalModel", texts: Corpus, options: SinksOptions, length: int | None) -> RunConfig:
     identity = local.identity()
     return RunConfig(
         command="sinks",
@@ -86,7 +99,7 @@ def _config(local: "LocalModel", texts: Corpus, options: SinksOptions) -> RunCon
             for name in ("name", "kind", "revision", "dtype", "edits", "pinned")
             if name in identity
         },
-        settings=options.model_dump(include={"tokens", "stream", "window"})
+        settings={"tokens": length, **options.model_dump(include={"stream", "window"})}
         | {"encoder": local.anatomy.encoder_layers > 0},
         seed=options.seed,
         limit=options.limit,
@@ -145,9 +158,11 @@ def _streams(
 
 
 def _attention(local: "LocalModel", rows: Mapping[tuple[Any, str], Ints]) -> Iterator[PassageAttention]:
-    keys, causal = list(rows), not local.anatomy.encoder_layers
-    step = max(1, local.settings.token_budget // 4 // len(rows[keys[0]])) if keys else 1
-    for batch in (keys[start : start + step] for start in range(0, len(keys), step)):
+    causal, batches = not local.anatomy.encoder_layers, list[list[tuple[Any, str]]]()
+    for length, alike in itertools.groupby(rows, lambda key: len(rows[key])):
+        keys, step = list(alike), max(1, local.settings.token_budget // 4 // length)
+        batches += [keys[start : start + step] for start in range(0, len(keys), step)]
+    for batch in batches:
         means = local.inspector().attention(np.stack([rows[key] for key in batch])).mean
         _check_numbers(means)
         for (kind, name), mean in zip(batch, means, strict=True):

@@ -1,5 +1,6 @@
 """What `primacy sinks` stores in `measures.jsonl`, and the figures computed from that."""
 
+import heapq
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -14,11 +15,11 @@ from primacy.runs.folder import MEASURES, RunFolder
 from primacy.runs.journal import JournalFormat
 from primacy.stats.intervals import Estimate, Frozen, estimate
 from primacy.stats.paired import item_mean, plain_mean
-from primacy.stats.sinks import THRESHOLD, watched
+from primacy.stats.sinks import FEWEST_QUERIES, THRESHOLD, watched
 
 Kind = Literal["natural", "random", "repeated", "swapped"]
 BLOCK = 64  # tokens of a stream that count as one observation
-MOST_TOKENS = 8  # named in the summary
+MOST_TOKENS, MOST_SPOTS = 8, 3  # named in the summary, and for each prompt
 
 
 class Spot(Frozen):
@@ -55,6 +56,16 @@ class Holder(Frozen):
     sink_rate: Estimate
 
 
+class PromptSinks(Frozen):
+    """One prompt is no sample, so its figures have no interval."""
+
+    id: str
+    tokens: int
+    sink_rate: float
+    counted: bool  # it is long enough to count in the other figures
+    spots: list[Spot]  # those of most heads
+
+
 class Perplexity(Frozen):
     name: str
     tokens: int  # those past the window, which the figures are of
@@ -66,7 +77,7 @@ class Perplexity(Frozen):
 class SinksSummary(Frozen):
     format: int = FORMAT
     texts: int
-    tokens: int
+    tokens: int  # of the shortest
     threshold: float = THRESHOLD
     encoder: bool  # then a sink at any position counts; else one at the first
     sink_rate: Estimate
@@ -74,6 +85,7 @@ class SinksSummary(Frozen):
     by_position: list[Estimate]
     by_token: list[Holder]
     by_kind: list[InputSinkRate]
+    by_prompt: list[PromptSinks]  # empty where the texts were cut to passages
     stream: list[Perplexity]
     skipped: dict[str, int]
     warnings: list[str]
@@ -103,9 +115,17 @@ def summary_of(folder: RunFolder) -> SinksSummary:
 def summarise_sinks(
     config: RunConfig, passages: Sequence[PassageAttention], streams: Sequence[StreamLosses]
 ) -> SinksSummary:
-    by_kind = {kind: [passage for passage in passages if passage.kind == kind] for kind in get_args(Kind)}
-    natural, encoder = by_kind["natural"], bool(config.settings["encoder"])
-    heads, tokens = np.size(natural[0].attention), natural[0].tokens
+    every = [passage for passage in passages if passage.kind == "natural"]
+    whole, encoder = config.settings["tokens"] is None, bool(config.settings["encoder"])
+    # In a very short text, even attention would pass for a sink.
+    counted = {passage.name for passage in every if not whole or passage.tokens >= FEWEST_QUERIES}
+    if not counted:
+        raise InputError(
+            f"The prompts so far have under {FEWEST_QUERIES} tokens, too few to show a sink. Give longer ones."
+        )
+    by_kind = {kind: [p for p in passages if p.kind == kind and p.name in counted] for kind in get_args(Kind)}
+    natural = by_kind["natural"]
+    heads, tokens = np.size(natural[0].attention), min(passage.tokens for passage in natural)
 
     def rate(counts: Sequence[int] | np.ndarray) -> Estimate:
         return estimate(item_mean(np.minimum(np.asarray(counts) / heads, 1)))
@@ -113,7 +133,7 @@ def summarise_sinks(
     places, holders = np.zeros((tokens, len(natural)), dtype=np.int32), Counter[str]()
     for number, passage in enumerate(natural):
         for spot in passage.spots:
-            places[spot.position, number] = spot.heads
+            places[spot.position : spot.position + 1, number] = spot.heads  # past the shortest text, nowhere
             holders[spot.token] += spot.heads
     rates = [
         InputSinkRate(kind=k, texts=len(some), sink_rate=rate([p.heads for p in some]))
@@ -121,7 +141,7 @@ def summarise_sinks(
         if some
     ]
     # Format 1 counted only the natural passages.
-    unfinished = len(natural) < (config.planned or 0) or len(passages) + len(streams) < int(
+    unfinished = len(every) < (config.planned or 0) or len(passages) + len(streams) < int(
         str(config.observed.get("measures", 0))
     )
     return SinksSummary(
@@ -136,6 +156,16 @@ def summarise_sinks(
             for token, _ in holders.most_common(MOST_TOKENS)
         ],
         by_kind=rates,
+        by_prompt=[
+            PromptSinks(
+                id=passage.name,
+                tokens=passage.tokens,
+                sink_rate=passage.heads / heads,
+                counted=passage.name in counted,
+                spots=heapq.nlargest(MOST_SPOTS, passage.spots, key=lambda spot: spot.heads),
+            )
+            for passage in sorted(every * whole, key=lambda passage: (len(passage.name), passage.name))
+        ],
         stream=[_perplexity(stream, streams[0], int(str(config.settings["window"]))) for stream in streams],
         skipped=dict(config.skipped),
         warnings=["The run is unfinished. Run the same command again to resume."] if unfinished else [],

@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,8 @@ log = logging.getLogger("primacy")
 
 SLACK = 3  # tokens: a twin's own first ones, and the line break after an answer
 LEAST_ITEMS = 12
+INSTRUCTION = 64  # tokens that the built-in prompt adds to a list and an item, generously
+PAPER_ITEMS = 3000  # Guo and Vosoughi 2025
 
 Length = Callable[[str], int]
 """A text's tokens, by whichever of the tokenizers takes the most."""
@@ -45,6 +47,14 @@ Length = Callable[[str], int]
 class AuditSet:
     rows: list[dict[str, Any]]
     labels: list[str] | None = None  # else each row has its own options
+    design: Mapping[str, Any] = field(default_factory=dict)  # where its audit departs from the recipe's
+
+
+class Whole(NamedTuple):
+    """Existing models are audited on whole label lists, where those fit."""
+
+    window: int
+    limit: int
 
 
 def read_sets(recipe: Recipe, data_dir: str | Path | None) -> dict[str, Dataset]:
@@ -100,6 +110,16 @@ def subset(dataset: Dataset, recipe: Recipe, length: Length) -> AuditSet:
     return AuditSet([row for some in zip(*map(by_label.__getitem__, kept), strict=False) for row in some], kept)
 
 
+def whole_list(dataset: Dataset, whole: Whole, length: Length) -> AuditSet | None:
+    """The paper's protocol: every label, the built-in prompt, and two independent orders. None if too few items fit."""
+    labels = list(dataset.labels or ())
+    room = whole.window - INSTRUCTION - length(listing(labels)) - max(map(length, labels))
+    graded = ((item, labels[item.gold]) for item in dataset.items if isinstance(item.gold, int))
+    rows = [{"id": item.id, "text": item.text, "gold": gold} for item, gold in graded if length(item.text) <= room]
+    design = {"template": None, "design": "paper", "orders": 2, "limit": whole.limit}
+    return AuditSet(rows, labels, design) if 2 * len(rows) >= len(dataset.items) else None
+
+
 def _fits(options: Sequence[str], message: str, recipe: Recipe, length: Length) -> bool:
     longest = max(length(f" {option}") for option in options)
     return length(listing(options) + question(message)) + longest + SLACK <= recipe.context
@@ -121,9 +141,13 @@ class Exam:
     length: Length
     loading: Mapping[str, Any]  # the keywords that open a model
     progress: bool
+    whole: Whole | None = None
 
     def __post_init__(self) -> None:
-        self._subsets = {name: subset(dataset, self.recipe, self.length) for name, dataset in self.datasets.items()}
+        self._subsets: dict[str, AuditSet] = {}
+        for name, dataset in self.datasets.items():
+            entire = self.whole and whole_list(dataset, self.whole, self.length)
+            self._subsets[f"{name}-whole" if entire else name] = entire or subset(dataset, self.recipe, self.length)
         for name, kept in self._subsets.items():
             log.info(f"{name}: {len(kept.labels or ())} labels and {len(kept.rows):,} items fit the twins")
         self._seed, self._episodes = -1, dict[str, AuditSet]()
@@ -143,23 +167,23 @@ class Exam:
     def planned(self, source: Any, seed: int) -> list[DryRun]:
         with _without_remarks():
             sets = self.sets(seed).values()
-            return [audit(data.rows, source, labels=data.labels, dry_run=True, **self._settings(seed)) for data in sets]
+            return [audit(data.rows, source, dry_run=True, **self._settings(data, seed)) for data in sets]
 
-    def _settings(self, seed: int) -> dict[str, Any]:
-        design = self.recipe.model_dump(include={"limit", "orders"})
-        return {"template": TEMPLATE, "chat": False, "seed": seed, **self.loading, **design}
+    def _settings(self, data: AuditSet, seed: int) -> dict[str, Any]:
+        design = {"template": TEMPLATE, **self.recipe.model_dump(include={"limit", "orders"}), **data.design}
+        return {"labels": data.labels, "chat": False, "seed": seed, **self.loading, **design}
 
     def measure(self, source: Any, local: "LocalModel", seed: int, folder: Path) -> None:
         """Each seed has its own sample and orders, so that the spread over seeds takes in the trials' error."""
         log.info(f"Auditing {folder} on {len(self.names)} data sets")
         for name, data in self.sets(seed).items():
-            how = self._settings(seed)
+            how = self._settings(data, seed)
             how["plain"] = bool(getattr(local.checkpoint.config, "chunk_length", None))
             out = RunFolder(folder / AUDITS / name)
             if name in EPISODES and (out.path / CONFIG).exists() and out.config().limit != self.recipe.limit:
                 _set_aside(out, self.recipe.limit)
             with _without_remarks():
-                audit(data.rows, source, labels=data.labels, out=out.path, progress=self.progress, **how)
+                audit(data.rows, source, out=out.path, progress=self.progress, **how)
         stored = read_model(folder / INSIDE, TwinMeasures)
         if (
             stored is None

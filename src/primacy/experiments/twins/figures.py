@@ -96,7 +96,8 @@ class Cost(BaseModel):
 
 RECIPE, VARIANTS, INSIDE, AUDITS = "recipe.json", "variants", "inside.json", "audits"
 LONGER = 4  # times the context: the text in which a twin is also asked to copy
-EPISODES = {"one-fits": 1, "several-fit": 2, "none-fits": 0}  # each held-out set, and the options that fit an item
+ONE_FITS = "one-fits"
+EPISODES = {ONE_FITS: 1, "several-fit": 2, "none-fits": 0}  # each held-out set, and the options that fit an item
 
 
 class Size(Frozen):
@@ -143,7 +144,7 @@ def twin_folder(root: Path, size: str, seed: int, twin: str) -> Path:
 # The summary of a comparison of twins. Its figures are means over seeds.
 
 Finding = Literal["withheld", "reversed", "not_sink", "inconclusive", "sink", "partly"]
-Obstacle = Literal["no_sink", "no_bias", "sink_stayed", "losses_differ", "no_twin"]
+Obstacle = Literal["no_sink", "no_bias", "sink_stayed", "losses_differ", "no_skill", "no_twin"]
 Measure = Literal["loss", "sink_rate", "collapse", "copying", "long_copying", "accuracy", "spem"]
 POOLED = "all"
 

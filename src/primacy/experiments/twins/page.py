@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from primacy.experiments.audit.examples import trial_rows
-from primacy.experiments.explain.page import ratio, stated, withheld
+from primacy.experiments.explain.page import SKILL, ratio, stated, withheld
 from primacy.experiments.explain.summary import LITTLE, MOST, MOST_KEPT, MOST_LOSS
 from primacy.experiments.twins.figures import (
     AUDITS,
@@ -51,7 +51,7 @@ _METHOD = [
     (
         "When it is withheld",
         f"If the softmax twin's sink rate is under {LEAST_SINK_RATE} or its SPEM may be 0, if the other keeps over "
-        f"{MOST_KEPT:.0%} of that rate at any position, or if their losses differ by over {MOST_LOSS:.0%}.",
+        f"{MOST_KEPT:.0%} of that rate at any position, if their losses differ by over {MOST_LOSS:.0%}, {SKILL}",
     ),
     (
         "Intervals",
@@ -99,6 +99,7 @@ def _why_withheld(obstacles: Sequence[Obstacle]) -> str:
         "no_bias": "no clear bias",
         "sink_stayed": "the sink stayed",
         "losses_differ": "the losses differ",
+        "no_skill": "the skill is missing",
         "no_twin": "no twin to compare",
     }
     return ", ".join(words[obstacle] for obstacle in obstacles)

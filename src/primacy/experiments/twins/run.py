@@ -14,7 +14,7 @@ from pydantic import JsonValue
 from primacy.data import corpus as documents
 from primacy.errors import InputError, require
 from primacy.experiments.kernel import Listing, Runner
-from primacy.experiments.twins.exam import Exam, read_sets
+from primacy.experiments.twins.exam import PAPER_ITEMS, Exam, Whole, read_sets
 from primacy.experiments.twins.figures import MODEL, RECIPE, VARIANTS, Cost, Size, Sizes, StoredRecipe, twin_folder
 from primacy.experiments.twins.options import RecipeChanges, TwinsOptions
 from primacy.experiments.twins.recipes import BASELINE, UNTRAINED, Recipe, cautions, recipe_of
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("primacy")
 
 HELD_OUT_BLOCKS = 1000  # of a corpus, that existing models are measured on
+LONGEST_WINDOW = 2**20
 PAIR = [BASELINE, "other"]
 _FOR_PAIRS = {"name": "pair", "corpus": (), "mix": {"text": 1}, "options": 12, "context": 256, "message_words": 16}
 
@@ -233,7 +234,7 @@ class _Comparison:
 
     def _exam_of_pairs(self, recipe: Recipe) -> tuple[Exam, list[list[str]]]:
         """With each pair's names."""
-        names, tokenizers = [], []
+        names, tokenizers, window = [], [], LONGEST_WINDOW
         for pair in self._pairs:
             checkpoints = [_opened(source, self._loading).checkpoint for source in pair]
             named = zip(pair, (checkpoint.name for checkpoint in checkpoints), strict=True)
@@ -243,18 +244,21 @@ class _Comparison:
                 getattr(checkpoint.config.get_text_config(), "max_position_embeddings", None)
                 for checkpoint in checkpoints
             )
-            recipe = recipe.model_copy(update={"context": min(recipe.context, *filter(None, windows), 2**20)})
+            window = min([window, *filter(None, windows)])
+        recipe = recipe.model_copy(update={"context": min(recipe.context, window)})
+        limit = recipe.limit if self._options.limit or "limit" in (self._options.set or {}) else PAPER_ITEMS
         blocks = zip(range(HELD_OUT_BLOCKS), documents.blocks(recipe.corpus), strict=False)
-        return self._exam(recipe, "".join(text + "\n\n" * last for _, (text, last) in blocks), tokenizers), names
+        held_out = "".join(text + "\n\n" * last for _, (text, last) in blocks)
+        return self._exam(recipe, held_out, tokenizers, Whole(window, limit)), names
 
-    def _exam(self, recipe: Recipe, text: str, tokenizers: Sequence[Any]) -> Exam:
+    def _exam(self, recipe: Recipe, text: str, tokenizers: Sequence[Any], whole: Whole | None = None) -> Exam:
         def length(prompt: str) -> int:
             return max(
                 len(tokenizer.encode(prompt, add_special_tokens=False, split_special_tokens=True))
                 for tokenizer in tokenizers
             )
 
-        exam = Exam(recipe, text, self._datasets[recipe.name], length, self._loading, self._options.progress)
+        exam = Exam(recipe, text, self._datasets[recipe.name], length, self._loading, self._options.progress, whole)
         exam.sets(0)
         return exam
 

@@ -16,6 +16,7 @@ from primacy.experiments.twins.figures import (
     AUDITS,
     EPISODES,
     INSIDE,
+    ONE_FITS,
     POOLED,
     Compared,
     Finding,
@@ -56,6 +57,7 @@ from primacy.stats.paired import (
     removed,
 )
 from primacy.stats.sinks import LEAST_SINK_RATE
+from primacy.stats.skill import lack_of_skill, lead_over_chance
 
 _NO_TWIN = "No twin differs from the softmax one by its attention function alone. Name one with --attentions."
 
@@ -63,6 +65,7 @@ _NO_TWIN = "No twin differs from the softmax one by its attention function alone
 class _Audit(NamedTuple):
     figures: Figures
     pairing: Pairing
+    lead: Interval | None  # over chance
     flip_rate: Interval | None
     options: int
     items: int
@@ -112,7 +115,7 @@ def _size(root: Path, size: Size) -> SizeFigures:
         hashes=hashes[0],
         twins=list(twins.values()),
         phis=[
-            _phi(twins[base], twins[other], data, partial(_pairs, models[other], models[base], sets), len(sets))
+            _phi(twins[base], twins[other], data, models[other], models[base], sets)
             for other in others
             if other not in size.variants
             for data, sets in groups.items()
@@ -130,9 +133,11 @@ def _model(folder: Path, sets: Sequence[str]) -> _MeasuredTwin:
         run = RunFolder(folder / AUDITS / name).read()
         if len(run.records) == run.config.planned:
             arrays, flips = to_arrays(run.records, run.config, run.items), summarise(run).flip_rate
+            found, labelled = figures(arrays.drawn, arrays.sharing, arrays.shared, run.config.seed), run.config.labels
             audits[name] = _Audit(
-                figures(arrays.drawn, arrays.sharing, arrays.shared, run.config.seed),
+                found,
                 Pairing(arrays.drawn, arrays.sharing is not None),
+                found.accuracy and lead_over_chance(found.accuracy.estimate, arrays.drawn, labelled=bool(labelled)),
                 Interval(**dict(flips)) if flips else None,
                 len(run.records[0].order),
                 len(run.items),
@@ -205,13 +210,23 @@ def _pairs(
     return found
 
 
-def _phi(base: Twin, other: Twin, data: str, pairs: Callable[[str], list[Paired]], sets: int) -> Phi:
-    shifts, spems, mean = pairs("shift"), pairs("spem"), partial(over_seeds_and_sets, sets=sets)
+def _phi(
+    base: Twin,
+    other: Twin,
+    data: str,
+    after: Sequence[_MeasuredTwin],
+    before: Sequence[_MeasuredTwin],
+    sets: Sequence[str],
+) -> Phi:
+    shifts, spems = (_pairs(after, before, sets, figure) for figure in ("shift", "spem"))
+    mean = partial(over_seeds_and_sets, sets=len(sets))
 
     def of(figures: list[Interval]) -> Estimate | None:
         return estimate(mean(figures)) if figures else None
 
     obstacles = _obstacles(base, other, of([pair.before for pair in spems]))
+    if lack := _lack_of_skill(after, before, sets, (f"the {base.name} twin", f"the {other.name} twin")):
+        obstacles["no_skill"] = f"The skill is missing: {lack}."
     share, signed = (None if obstacles else optional(removed(some, mean)) for some in (spems, shifts))
     reverses = sign(of([pair.before for pair in shifts])) * sign(of([pair.after for pair in shifts])) < 0
     return Phi(
@@ -226,6 +241,20 @@ def _phi(base: Twin, other: Twin, data: str, pairs: Callable[[str], list[Paired]
         spem_change=of([difference(*pair) for pair in spems]),
         shift_change=of([difference(*pair) for pair in shifts]),
     )
+
+
+def _lack_of_skill(
+    after: Sequence[_MeasuredTwin], before: Sequence[_MeasuredTwin], sets: Sequence[str], names: tuple[str, str]
+) -> str | None:
+    """On the first set that shows one. Lists with no one right option go by those of their kind that have one."""
+
+    def lead(seeds: Sequence[_MeasuredTwin], name: str) -> Interval | None:
+        leads = [own for model in seeds if (own := model.audits[name].lead)]
+        return on_same_text(leads, SIGNED) if len(leads) == len(seeds) else None
+
+    graded = dict.fromkeys(ONE_FITS if name in EPISODES else name for name in sets)
+    lacks = ((name, lack_of_skill(lead(before, name), lead(after, name), names)) for name in graded)
+    return next((f"on {name}, {lack}" for name, lack in lacks if lack), None)
 
 
 def _obstacles(base: Twin, other: Twin, spem: Estimate | None) -> dict[Obstacle, str]:

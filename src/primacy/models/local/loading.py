@@ -16,7 +16,7 @@ import transformers
 
 from primacy.attention.function import NAME
 from primacy.errors import InputError, ModelError, require
-from primacy.models.local import twin
+from primacy.models.local import published, twin
 from primacy.models.local.int8 import quantise
 from primacy.models.local.kernels import has_onednn
 
@@ -60,7 +60,10 @@ def find(
     config = find_config(name, revision=commit, remote_code=remote_code)
     where: dict[str, Any] = {"revision": commit, "trust_remote_code": remote_code}
     with loading(name):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **where)
+        translated = published.is_published(_settings(source, commit))
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            source, **where, **{"config": config} if translated else {}
+        )
         if _sees(config) and not tokenizer.chat_template:
             tokenizer.chat_template = _processors_template(source, commit)
     chosen, cautions = _dtype(dtype, config, placement)
@@ -71,15 +74,13 @@ def find(
         if _sees(config) and type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
             auto = transformers.AutoModelForImageTextToText
         spread = {} if placement == "cpu" else {"device_map": placement}
+        how = {"dtype": _DTYPES.get(chosen, "auto"), "output_loading_info": True, **spread}
         with loading(name):
-            model, report = auto.from_pretrained(
-                source,
-                dtype=_DTYPES.get(chosen, "auto"),
-                use_safetensors=True,
-                output_loading_info=True,
-                **where,
-                **spread,
-            )
+            if translated:
+                state = published.twin_weights(source, commit, config)
+                model, report = twin.TwinForCausalLM.from_pretrained(None, config=config, state_dict=state, **how)
+            else:
+                model, report = auto.from_pretrained(source, use_safetensors=True, **where, **how)
         if commit is None:  # weights stay mapped to their file, and copying over that would change them in mid-run
             for tensor in (*model.parameters(), *model.buffers()):
                 tensor.data = tensor.data.clone()
@@ -111,9 +112,16 @@ def find_config(name: str, *, revision: str | None, remote_code: bool) -> Any:
     source = folder_or_id(name, _MODELS)
     twin.register()
     with loading(name):
+        if published.is_published(settings := _settings(source, revision)):
+            return published.twin_config(settings)
         config = transformers.AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=remote_code)
     _check_kind(name, config, remote_code)
     return config
+
+
+def _settings(source: str, revision: str | None) -> published.Settings:
+    settings: published.Settings = transformers.PreTrainedConfig.get_config_dict(source, revision=revision)[0]
+    return settings
 
 
 def adopt(model: Any, tokenizer: Any) -> Checkpoint:

@@ -12,7 +12,7 @@ import transformers
 from torch import Tensor, nn
 from transformers.masking_utils import sdpa_mask
 from transformers.modeling_outputs import BaseModelOutputWithPast
-from transformers.models.llama.modeling_llama import LlamaAttention, LlamaForCausalLM, LlamaModel
+from transformers.models.llama.modeling_llama import LlamaAttention, LlamaForCausalLM, LlamaModel, LlamaRMSNorm
 
 from primacy.attention.families import TWIN
 from primacy.attention.function import NAME, PaddedBatch, UnsupportedAttentionError, attention
@@ -36,6 +36,7 @@ class TwinConfig(transformers.LlamaConfig):  # type: ignore[misc]
     graph: str | None = None
     graph_tables: dict[str, str] | None = None  # in the place of each of its author's functions
     chunk_length: float | None = None
+    qk_norm: bool = False  # each head's queries and keys are normalised, as in Qwen3
 
     def __post_init__(self, **settings: Any) -> None:
         self.hidden_act = "silu"
@@ -78,6 +79,10 @@ class TwinAttention(LlamaAttention):  # type: ignore[misc]
         self.head_gate = nn.Linear(config.hidden_size, heads, bias=False) if kind == "gated" else None
         self._sigmoid = config.sigmoid_bias if kind.startswith("sigmoid") else None
         self._normalised = self._sigmoid is None or kind == "sigmoid-normalised"
+        self._softpick = kind == "softpick"
+        for name in ("q_proj", "k_proj") if config.qk_norm else ():
+            by_head, norm = nn.Unflatten(-1, (-1, config.head_dim)), LlamaRMSNorm(config.head_dim, config.rms_norm_eps)
+            setattr(self, name, nn.Sequential(getattr(self, name), by_head, norm, nn.Flatten(-2)))
 
     def forward(self, hidden_states: Tensor, *args: Any, **keywords: Any) -> Any:
         if (used := self.config._attn_implementation) not in (TWIN, NAME):
@@ -87,7 +92,12 @@ class TwinAttention(LlamaAttention):  # type: ignore[misc]
             raise InputError("A twin with a graph cannot use a static cache. Use the default one.")
         gate = None if self.head_gate is None else self.head_gate(hidden_states).sigmoid()
         variant = LayerVariant(
-            sigmoid=self._sigmoid, normalised=self._normalised, key=self.idle_key, gate=gate, graph=self._graph
+            sigmoid=self._sigmoid,
+            normalised=self._normalised,
+            softpick=self._softpick,
+            key=self.idle_key,
+            gate=gate,
+            graph=self._graph,
         )
         return super().forward(hidden_states, *args, variant=variant, **keywords)
 
