@@ -55,6 +55,7 @@ nav:
   - Results:
       - results/audits.md
       - results/fixes.md
+      - results/retrieval.md
       - results/study.md
       - results/sinks.md
       - results/twins.md
