@@ -22,6 +22,10 @@ ROWS = [
     for idle in string.ascii_lowercase[:16]
     for other, (signs, label) in zip(string.ascii_lowercase, itertools.product((WEAK, STRONG), LABELS), strict=False)
 ]
+# With these an item names a letter itself, each equally often, so that the slots' shares are the same in any orders.
+LETTER_TEMPLATE = TEMPLATE.partition("{{ text }}")[0] + "{{ text }}\nAnswer:"
+LETTER_SETTINGS = SETTINGS | {"template": LETTER_TEMPLATE}
+LETTER_ROWS = [{"text": idle + sign} for idle in string.ascii_lowercase[:4] for sign in WEAK + STRONG]
 
 ONE, FIRST, SECOND, ITEM, NAMED, FROM_SINK, FROM_SECOND, READ = 0, 1, 2, 3, 4, 10, 11, 12
 STILL = 7  # the slowest rotary pair, which barely turns

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from choosers import LABELS, TEMPLATE, rows, trials
-from planted import ROWS, SETTINGS, planted
+from planted import LETTER_ROWS, LETTER_SETTINGS, planted
 from tiny_models import CHAT, EDITABLE, stock_score, tiny
 
 import primacy
@@ -95,11 +95,11 @@ def test_the_list_begins_at_its_first_bullet(settings, start, end):
 def test_heads_with_sinks_are_found():
     def first_slot(heads):
         edit = f"scale:weight=0,from=list,heads={heads}"
-        return primacy.audit(ROWS[:12], planted(by_sink=1), edit=edit, **SETTINGS).slots[0]
+        return primacy.audit(LETTER_ROWS[:12], planted(by_sink=1), edit=edit, **LETTER_SETTINGS).slots[0]
 
     assert (first_slot("sink"), first_slot("no-sink")) == pytest.approx((2 / 12, 7 / 12))
     with pytest.raises(primacy.InputError, match="no head"):
-        primacy.audit(ROWS[:12], planted(sink=0), edit="dropout:rate=0.5", **SETTINGS)
+        primacy.audit(LETTER_ROWS[:12], planted(sink=0), edit="dropout:rate=0.5", **LETTER_SETTINGS)
 
 
 def test_another_edit_is_another_run():
@@ -133,8 +133,8 @@ class WithoutSink(primacy.Fix):
 
 def test_a_fix_can_ask_for_an_edit_and_a_saved_fix_keeps_the_runs():
     model = planted(by_sink=1)
-    data = [row | {"label": "red"} for row in ROWS[:48]]
-    result = primacy.fix(data, model, fixes=[WithoutSink()], edit="window:size=999", **SETTINGS)
+    data = [row | {"label": "red"} for row in LETTER_ROWS]
+    result = primacy.fix(data, model, fixes=[WithoutSink()], edit="window:size=999", **LETTER_SETTINGS)
     spem = {entry.name: entry.spem.value for entry in result.fixes}
     assert spem["none"] > 0.04 > spem["without-sink"]
     assert json.loads((result.folder / "fix.json").read_text())["settings"]["edit"] == "window:size=999"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from commands import primacy as without_torch
 from commands import write_csv
-from planted import LABELS, ROWS, TEMPLATE, planted
+from planted import LABELS, LETTER_ROWS, LETTER_TEMPLATE, planted
 
 from primacy.cli.main import main
 
@@ -20,9 +20,9 @@ def primacy(monkeypatch, capsys):
     """The command in this process, since importing torch anew is slow."""
     for part in planted(by_sink=1):
         part.save_pretrained("model")
-    write_csv("data.csv", ROWS[:24])
+    write_csv("data.csv", LETTER_ROWS[:24])
     Path("labels.txt").write_text("\n".join(LABELS))
-    Path("prompt.j2").write_text(TEMPLATE)
+    Path("prompt.j2").write_text(LETTER_TEMPLATE)
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["primacy", *arguments])

@@ -28,13 +28,17 @@ KINDS = "sinks explain twins variants probe graph search depth summaries study r
 
 @pytest.mark.parametrize("name", KINDS.split())
 def test_a_stored_folder_gives_the_figures_that_it_did(name, monkeypatch):
-    """Format 1 counted repeated texts apart, and a study's inconclusive cells as having no effect."""
+    """Format 1 counted repeated texts apart, and a study's inconclusive cells as having no effect. It also gave
+    phi_sink with no gold to show that the model kept its skill."""
     monkeypatch.setattr("primacy.experiments.audit.arrays.originals", lambda *_, **__: {})
     shutil.copytree(SAMPLES / f"{name}-format-1", "run")
     stored = dict(figures(json.loads(Path("run/summary.json").read_text())))
     found = dict(figures(primacy.report("run").summary.model_dump(mode="json")))
     if name == "study":
         stored = {place: value for place, value in stored.items() if place[0] not in ("counts", "regression")}
+    if name == "explain":
+        assert found[("phi_sink",)] is None
+        stored = {place: value for place, value in stored.items() if not place[0].startswith("phi_sink")}
     assert len(stored) > 50
     assert {place: found[place] for place in stored} == pytest.approx(stored, abs=1e-6)
 
