@@ -16,6 +16,8 @@ _WORD = re.compile(r"[^\W\d_]{4,}")
 Rng = np.random.Generator
 Words = Callable[[Rng, int], list[str]]
 """So many consecutive words, from a random place in a text."""
+Lessons = list[dict[str, list[str]]]
+"""For each data set, the texts of each label that twins may train on."""
 
 
 class Episode(NamedTuple):
@@ -74,6 +76,21 @@ def picking(drawn: Episode, rng: Rng) -> list[Piece]:
     for slot in rng.permutation(len(drawn.options)):
         pieces += [Piece(question(drawn.messages[slot])), Piece(f" {drawn.options[slot]}\n", learned=True)]
     return pieces
+
+
+def labelled(lessons: Lessons, rng: Rng, options: int) -> Episode:
+    """Some of a data set's labels in a random order, with a real item for each."""
+    texts = lessons[rng.integers(len(lessons))]
+    every = list(texts)
+    labels = [every[index] for index in rng.permutation(len(every))[:options]]
+    return Episode(labels, [texts[label][rng.integers(len(texts[label]))] for label in labels])
+
+
+def quoting(words: Sequence[str], rng: Rng) -> list[dict[str, str]]:
+    """A chat that asks for some of a passage, from a random place in it."""
+    quote = words[int(rng.integers(max(len(words) - 4, 1))) :][: len(words) // 2]
+    asked = f'{" ".join(words)}\n\nQuote this passage from "{" ".join(quote[:2])}" on.'
+    return [{"role": "user", "content": asked}, {"role": "assistant", "content": " ".join(quote)}]
 
 
 def recalling(words: Sequence[str], last: int | None = None) -> list[Piece]:

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from primacy.data.corpus import Corpus
-from primacy.data.items import Dataset, sample_key
+from primacy.data.items import Dataset, Item, sample_key
 from primacy.data.loader import load_dataset
 from primacy.data.public_sets import NAMED
 from primacy.data.rows import column_key
 from primacy.errors import InputError, ModelError, NotApplicableError
 from primacy.experiments.audit import audit
 from primacy.experiments.probe.prober import LEAST_TOKENS, Prober
-from primacy.experiments.twins.episodes import TEMPLATE, held_out, listing, question, words_of
+from primacy.experiments.twins.episodes import TEMPLATE, Lessons, held_out, listing, question, words_of
 from primacy.experiments.twins.figures import AUDITS, EPISODES, INSIDE, LONGER, POOLED, TwinMeasures
 from primacy.experiments.twins.recipes import Recipe
 from primacy.runs.dry_run import DryRun
@@ -89,8 +89,7 @@ def subset(dataset: Dataset, recipe: Recipe, length: Length) -> AuditSet:
     So guessing one label scores chance. Labels so rare that they would halve the items are left out. The rest are
     written as words: `card_arrival` becomes `card arrival`.
     """
-    spelt = [" ".join(re.sub(r"[_:/-]", " ", label).lower().split()) or label for label in dataset.labels or ()]
-    graded = [(item, spelt[item.gold]) for item in dataset.items if isinstance(item.gold, int)]
+    graded = _in_words(dataset)
     counts = Counter(label for _, label in graded)
     labels = sorted(counts, key=lambda label: (-counts[label], sample_key(label, 0)))[: recipe.options]
     while len(labels) > 2 and length(listing(labels)) > recipe.context // 2:
@@ -108,6 +107,11 @@ def subset(dataset: Dataset, recipe: Recipe, length: Length) -> AuditSet:
         )
     kept = sorted(ranked[: max(count for count, size in sizes.items() if size >= most / 2)])
     return AuditSet([row for some in zip(*map(by_label.__getitem__, kept), strict=False) for row in some], kept)
+
+
+def _in_words(dataset: Dataset) -> list[tuple[Item, str]]:
+    spelt = [" ".join(re.sub(r"[_:/-]", " ", label).lower().split()) or label for label in dataset.labels or ()]
+    return [(item, spelt[item.gold]) for item in dataset.items if isinstance(item.gold, int)]
 
 
 def whole_list(dataset: Dataset, whole: Whole, length: Length) -> AuditSet | None:
@@ -142,6 +146,7 @@ class Exam:
     loading: Mapping[str, Any]  # the keywords that open a model
     progress: bool
     whole: Whole | None = None
+    made_sets: Mapping[str, int] = field(default_factory=EPISODES.copy)
 
     def __post_init__(self) -> None:
         self._subsets: dict[str, AuditSet] = {}
@@ -154,12 +159,29 @@ class Exam:
 
     @cached_property
     def names(self) -> list[str]:
-        return [*EPISODES, *self._subsets]
+        return [*self.made_sets, *self._subsets]
+
+    def lessons(self) -> Lessons:
+        """The short items of the labels that no audit shows, so that every audited list is new to the twins."""
+        audited = {label for kept in self._subsets.values() for label in kept.labels or ()}
+        texts = {row["text"] for kept in self._subsets.values() for row in kept.rows}
+        lessons: Lessons = [{} for _ in self.datasets]
+        for by_label, dataset in zip(lessons, self.datasets.values(), strict=True):
+            for item, label in _in_words(dataset):
+                text = " ".join(item.text.split())
+                if label not in audited and text not in texts and self.length(text) <= self.recipe.context // 6:
+                    by_label.setdefault(label, []).append(text)
+        if not (lessons := [by_label for by_label in lessons if len(by_label) > 1]):
+            raise InputError(
+                "`labelled` rows are made from the labels that are not audited, and no data set has two to spare. "
+                "Lower `options`, or add a set with more labels."
+            )
+        return lessons
 
     def sets(self, seed: int) -> dict[str, AuditSet]:
         if seed != self._seed:
             self._episodes = {
-                n: episodes(self.recipe, self.text, fit, seed, self.length) for n, fit in EPISODES.items()
+                n: episodes(self.recipe, self.text, fit, seed, self.length) for n, fit in self.made_sets.items()
             }
             self._seed = seed
         return self._episodes | self._subsets

@@ -109,6 +109,7 @@ class Size(Frozen):
     sets: list[str]
     tokens: int | None = None  # that a twin trained on
     sources: tuple[list[str], ...] = ()  # for existing models: each pair's names
+    converted: str | None = None  # the pretrained model that the twins began as
     variants: tuple[str, ...] = ()  # those of the twins that are no mere kind of attention
 
 
@@ -209,6 +210,7 @@ class SizeFigures(Frozen):
     seeds: int
     passages: int
     sources: list[list[str]]
+    converted: str | None = None  # the pretrained model that the twins began as
     matched: bool | None  # whether each seed's twins have equal hashes; None for existing models
     hashes: list[Hashes]  # by seed
     twins: list[Twin]
@@ -220,7 +222,7 @@ class TwinsSummary(Frozen):
     """The figures at the top are the largest size's headline."""
 
     format: int = FORMAT
-    method: Literal["twins"] = "twins"
+    method: Literal["twins", "conversion"] = "twins"
     finding: Finding
     phi_sink: Estimate | None = None
     phi_sink_signed: Estimate | None = None

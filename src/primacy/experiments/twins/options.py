@@ -56,6 +56,10 @@ class TwinsOptions(RecipeChanges, CallingOptions):
         str | Sequence[Any] | None,
         Flag("SOFTMAX,OTHER", "Compare existing models instead, one pair a seed.", repeated=True),
     ] = None
+    source: Annotated[
+        str | os.PathLike[str] | None,
+        Flag("MODEL", "Convert this pretrained Llama into the twins instead.", name="--from"),
+    ] = None
     trust: Trust = None
     data_dir: DataDir = None
     dtype: Dtype = None

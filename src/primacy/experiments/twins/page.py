@@ -12,6 +12,7 @@ from primacy.experiments.explain.summary import LITTLE, MOST, MOST_KEPT, MOST_LO
 from primacy.experiments.twins.figures import (
     AUDITS,
     LONGER,
+    ONE_FITS,
     POOLED,
     Compared,
     Measure,
@@ -20,7 +21,7 @@ from primacy.experiments.twins.figures import (
     TwinsSummary,
     twin_folder,
 )
-from primacy.experiments.twins.recipes import UNTRAINED
+from primacy.experiments.twins.recipes import AT_START, UNTRAINED
 from primacy.render.blocks import Block, Cell, Chart, Page, Section, Table, cell, quoted
 from primacy.render.charts import Axis, Series, lines_chart
 from primacy.render.text import count, nats, percent, points
@@ -128,7 +129,7 @@ def _headline(summary: TwinsSummary) -> str:
         return variants_headline(summary.sizes[-1].variants)
     if summary.phi_sink is None:
         return withheld(summary.phi_sink_withheld)
-    return stated(_FINDINGS[summary.finding], "twins", summary.phi_sink, summary.phi_sink_signed)
+    return stated(_FINDINGS[summary.finding], summary.method, summary.phi_sink, summary.phi_sink_signed)
 
 
 def _evidence(size: SizeFigures) -> Iterator[tuple[str, str]]:
@@ -150,6 +151,8 @@ def _evidence(size: SizeFigures) -> Iterator[tuple[str, str]]:
     pairs = ((twin.name, on_set) for twin in (base, other) for on_set in twin.sets)
     weak = dict.fromkeys(on_set.data for _, on_set in pairs if on_set.accuracy and on_set.accuracy.low <= on_set.chance)
     doubt = f"On {', '.join(weak)}, a twin is not clearly above chance, so its choices say little. " * bool(weak)
+    if size.converted:
+        doubt += "Its bias was learned with a sink, so this asks whether it needs one, and not whether one made it. "
     if size.sources:
         doubt += "That these models differ only in their attention is taken on trust. "
     yield (
@@ -194,6 +197,8 @@ def _alike(size: SizeFigures, printed: bool) -> list[Block]:
     if size.matched is not None:
         how = f"Each trained on {size.tokens:,} tokens. Within each seed, the hashes of their initial weights, "
         how += f"tokenizer, batches and schedule {'are equal' if size.matched else 'differ'}."
+    if size.converted:
+        how = f"Both began as {size.converted}, which is the row `original`. {how}"
     rows = [
         [Cell(twin.name), cell(twin.loss, "{:.3f}".format), cell(twin.sink_rate), cell(twin.any_sink_rate)]
         for twin in size.twins
@@ -218,8 +223,8 @@ def _biases(size: SizeFigures) -> list[Block]:
     ]
     text = (
         "The first three sets are lists made from held-out text, in which one option fits the message, two do, or none "
-        "does. A model that is always right shows no bias on the first. Shifts are in points."
-    )
+        "does. A model that is always right shows no bias on the first. "
+    ) * (size.twins[0].sets[0].data == ONE_FITS) + "Shifts are in points."
     return [text, Table(("Data and twin", "Accuracy", "Chance", "Shift", "SPEM", "Flips"), rows)]
 
 
@@ -238,7 +243,7 @@ def _phis(size: SizeFigures) -> list[Block]:
 
 
 def _tracks(size: SizeFigures) -> Iterator[Chart]:
-    trained = [twin for twin in size.twins if twin.track and twin.name != UNTRAINED]
+    trained = [twin for twin in size.twins if twin.track and twin.name not in AT_START]
     for name, (axis, caption) in _TRACKS.items() if trained else ():
         series = {twin.name: [(point.step, getattr(point, name)) for point in twin.track] for twin in trained}
         yield Chart(partial(lines_chart, series, "Step", axis), f"{caption}, with 95% intervals.")

@@ -32,9 +32,10 @@ Positions = Literal["rope", "p-rope", "none"]
 
 WINDOWS = 6  # a known variant's window is so many times shorter than the context
 
-Kind = Literal["text", "bigrams", "pick", "free-recall", "running-span", "copy"]
+Kind = Literal["text", "bigrams", "pick", "free-recall", "running-span", "copy", "chat", "labelled"]
 ATTENTIONS: tuple[Attention, ...] = get_args(Attention)
-BASELINE, UNTRAINED = "softmax", "untrained"
+BASELINE, UNTRAINED, ORIGINAL = "softmax", "untrained", "original"
+AT_START = (UNTRAINED, ORIGINAL)  # the softmax twin before its first step, from scratch and in a conversion
 
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,63}$", coerce_numbers_to_str=True)]
 
@@ -125,6 +126,8 @@ class Recipe(BaseModel):
     schedule: Literal["constant", "cosine"] = "constant"
     decay: Annotated[float, Field(ge=0)] = 0.1
 
+    fitting_steps: Annotated[int, Field(ge=0)] = 0  # of each layer of a converted twin, before the steps above
+
     orders: Count = 2  # that an audit shows each item in
 
     # The rest does not change what a twin learns, so it may differ when a run is resumed.
@@ -137,7 +140,7 @@ class Recipe(BaseModel):
     parallel: Literal["ddp", "fsdp"] = "ddp"
     recompute: bool = False
     gpus: Count = 1  # for a dry run's estimates
-    tracks: Annotated[int, Field(ge=1, le=10_000)] = 20
+    tracks: Annotated[int, Field(ge=0, le=10_000)] = 20
     checkpoint_every: Count = 500
 
     @field_validator("variants", mode="before")
@@ -151,9 +154,11 @@ class Recipe(BaseModel):
             raise ValueError("`width` must be a multiple of twice `heads`, and `heads` a multiple of `key_heads`")
         if not sum(self.mix.values()):
             raise ValueError("`mix` must give some kind of row a share above 0")
+        if self.mix.get("labelled") and not self.data:
+            raise ValueError("`labelled` rows are made from `data`. Name a labelled data set with --data")
         if len(self.twins) < 2:
             raise ValueError("`attentions` must name one besides softmax, or `variants` must name one")
-        names = [name.lower() for name in (*ATTENTIONS, UNTRAINED, *self.variants)]  # each is a folder
+        names = [name.lower() for name in (*ATTENTIONS, *AT_START, *self.variants)]  # each is a folder
         if taken := [name for name in self.variants if names.count(name.lower()) > 1]:
             raise ValueError(f"the name {taken[0]} is taken. Give that variant another")
         if self.layers < 3 and any(variant.chunk_length for variant in self.variants.values()):
@@ -165,8 +170,7 @@ class Recipe(BaseModel):
         return tuple(dict.fromkeys((BASELINE, *self.attentions, *self.variants)))
 
     def variant(self, twin: str) -> Variant:
-        """The untrained twin is the softmax one."""
-        return self.variants.get(twin) or Variant.model_validate({"attention": BASELINE if twin == UNTRAINED else twin})
+        return self.variants.get(twin) or Variant.model_validate({"attention": BASELINE if twin in AT_START else twin})
 
     @property
     def tokens(self) -> int:
@@ -178,8 +182,9 @@ class Recipe(BaseModel):
         return self.option_words, self.message_words
 
     def determining(self) -> dict[str, JsonValue]:
-        names = list(type(self).model_fields)
-        return self.model_dump(mode="json", include=set(names[1 : names.index("attentions")]))
+        every = list(type(self).model_fields)
+        names = set(every[1 : every.index("attentions")]) - (set() if self.fitting_steps else {"fitting_steps"})
+        return self.model_dump(mode="json", include=names | ({"data"} if self.mix.get("labelled") else set()))
 
     def rate_at(self, step: int) -> float:
         """For the update that follows so many others. A cosine ends at a tenth."""
@@ -223,6 +228,13 @@ _CURES = {
     "p-rope": {"positions": "p-rope", "rope_share": 0.25},
     "chunked": None,
 }
+# It takes its shape from the model. Chosen for skill and close losses, and never for phi_sink.
+CONVERSION = (
+    {"name": "conversion", "corpus": _LAPTOP["corpus"], "data": _LARGE["data"], "context": 192, "start_token": True}
+    | {"mix": {"text": 1, "chat": 1, "pick": 1, "labelled": 2}, "options": 20, "message_words": 12}
+    | {"fitting_steps": 60, "steps": 100, "batch": 4, "rate": 3e-4, "warmup": 10, "schedule": "cosine", "decay": 0}
+    | {"attentions": ("sigmoid",), "seeds": 1, "limit": 600, "orders": 2, "tracks": 0, "checkpoint_every": 10}
+)
 
 PRESETS: dict[str, dict[str, Any]] = {
     "smoke": _SMALL

@@ -1,6 +1,7 @@
 """How much of a position bias goes when a model is trained without a sink, and nothing else changes?"""
 
 import hashlib
+import json
 import logging
 import os
 import shutil
@@ -15,20 +16,31 @@ from primacy.data import corpus as documents
 from primacy.errors import InputError, require
 from primacy.experiments.kernel import Listing, Runner
 from primacy.experiments.twins.exam import PAPER_ITEMS, Exam, Whole, read_sets
-from primacy.experiments.twins.figures import MODEL, RECIPE, VARIANTS, Cost, Size, Sizes, StoredRecipe, twin_folder
+from primacy.experiments.twins.figures import (
+    EPISODES,
+    MODEL,
+    RECIPE,
+    VARIANTS,
+    Cost,
+    Size,
+    Sizes,
+    StoredRecipe,
+    twin_folder,
+)
 from primacy.experiments.twins.options import RecipeChanges, TwinsOptions
-from primacy.experiments.twins.recipes import BASELINE, UNTRAINED, Recipe, cautions, recipe_of
+from primacy.experiments.twins.recipes import BASELINE, CONVERSION, ORIGINAL, UNTRAINED, Recipe, cautions, recipe_of
 from primacy.graphs.spec import parse_graph
 from primacy.models.backends import given_settings, open_model, require_editable
 from primacy.models.trust import check_code
 from primacy.runs.config import RunConfig, versions
 from primacy.runs.dry_run import DryRun, added
-from primacy.runs.files import read_model, write_model, writing
+from primacy.runs.files import read_model, replace_file, write_model, writing
 from primacy.runs.folder import SIZES, TWINS, RunFolder, differences
 from primacy.runs.lifecycle import folder_for
 
 if TYPE_CHECKING:
     from primacy.experiments.twins.training.learner import Ranks
+    from primacy.models.local.loading import Checkpoint
     from primacy.models.local.model import LocalModel
 
 log = logging.getLogger("primacy")
@@ -36,6 +48,7 @@ log = logging.getLogger("primacy")
 HELD_OUT_BLOCKS = 1000  # of a corpus, that existing models are measured on
 LONGEST_WINDOW = 2**20
 PAIR = [BASELINE, "other"]
+_NOT_IN_CONVERSION = ("attentions", "variants", "positions", "rope_share", "spread", "tokenizer", "start_token")
 _FOR_PAIRS = {"name": "pair", "corpus": (), "mix": {"text": 1}, "options": 12, "context": 256, "message_words": 16}
 
 
@@ -43,9 +56,16 @@ def run_twins(options: TwinsOptions, runner: Runner) -> Listing[Cost] | DryRun |
     recipes, pairs = options.recipes, _pairs(options.pair)
     changes = {name: value for name, value in options if name in RecipeChanges.model_fields and value is not None}
     changes |= options.set or {}
-    if pairs and recipes:
-        raise InputError("--pair compares models that exist, so it goes with no preset or file.")
-    chosen = [recipe_of(source, changes) for source in ([_FOR_PAIRS] if pairs else recipes or ["laptop"])]
+    if sum(map(bool, (recipes, pairs, options.source))) > 1:
+        raise InputError("A preset or file trains new twins, --pair compares old ones and --from converts. Give one.")
+    for package in ("torch", "transformers"):
+        require(package, extra="local", purpose="A comparison of twins")
+    original, converting = _conversion(options, changes) if options.source else (None, None)
+    chosen = (
+        [converting]
+        if converting
+        else [recipe_of(source, changes) for source in ([_FOR_PAIRS] if pairs else recipes or ["laptop"])]
+    )
     for source, recipe in zip(recipes, chosen, strict=False):
         if not isinstance(source, Mapping) and "variants" not in changes:
             graphs = (parse_graph(variant.graph) for variant in recipe.variants.values() if variant.graph)
@@ -54,8 +74,6 @@ def run_twins(options: TwinsOptions, runner: Runner) -> Listing[Cost] | DryRun |
         raise InputError("--pair trains nothing, so it takes no --variants.")
     if len({recipe.name for recipe in chosen}) < len(chosen):
         raise InputError("Two recipes have the same name. Give each its own `name`.")
-    for package in ("torch", "transformers"):
-        require(package, extra="local", purpose="A comparison of twins")
     if options.dry_run and not pairs:
         from primacy.experiments.twins.training.learner import cost
 
@@ -67,10 +85,14 @@ def run_twins(options: TwinsOptions, runner: Runner) -> Listing[Cost] | DryRun |
     check_placement(options.dtype, options.device)
     loading = given_settings(dict(options))
     with process_group(options.device) as ranks:
-        run = _Comparison(chosen, options, runner, loading, ranks, pairs)
+        run = _Comparison(chosen, options, runner, loading, ranks, pairs, original)
         if options.dry_run:
             return run.planned()
-        inputs = [*pairs, *(source for recipe in chosen for source in (recipe.corpus, recipe.data, recipe.tokenizer))]
+        inputs = [
+            options.source,
+            *pairs,
+            *(source for recipe in chosen for source in (recipe.corpus, recipe.data, recipe.tokenizer)),
+        ]
         with run.opened(inputs) if ranks.first else nullcontext(), writing(run.folder.path):
             sizes = [run.compared(recipe) if pairs else run.trained(recipe) for recipe in chosen]
             if ranks.first:
@@ -79,6 +101,18 @@ def run_twins(options: TwinsOptions, runner: Runner) -> Listing[Cost] | DryRun |
         if not ranks.first:
             runner.conclude(run.folder)
     return None
+
+
+def _conversion(options: TwinsOptions, changes: Mapping[str, Any]) -> "tuple[Checkpoint, Recipe]":
+    from primacy.experiments.twins.training.conversion import shape_of
+
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        raise InputError("--from runs in one process. Start it without torchrun.")
+    original = _opened(options.source, {"device": "cpu"}).checkpoint
+    shape = shape_of(original)
+    if fixed := [name for name in changes if name in (*shape, *_NOT_IN_CONVERSION)]:
+        raise InputError(f"--from makes a softmax and a sigmoid twin of the model's own build. Leave out `{fixed[0]}`.")
+    return original, recipe_of(CONVERSION | shape, changes)
 
 
 def load_twin(folder: str | os.PathLike[str]) -> tuple[Any, Any]:
@@ -126,12 +160,13 @@ class _Comparison:
         loading: dict[str, Any],
         ranks: "Ranks",
         pairs: Sequence[Any],
+        original: "Checkpoint | None",
     ) -> None:
         self._options, self._loading, self._ranks, self._pairs = options, loading, ranks, pairs
-        self._recipes, self._runner = recipes, runner
+        self._recipes, self._runner, self._original = recipes, runner, original
         self._datasets = {recipe.name: read_sets(recipe, options.data_dir) for recipe in recipes if ranks.first}
         self._claims = {recipe.name: self._claim(recipe) for recipe in recipes}
-        names = " and ".join(recipe.name for recipe in recipes)
+        names = original.name if original else " and ".join(recipe.name for recipe in recipes)
         self._config = RunConfig(
             command="twins",
             data="Existing models" if pairs else f"Twins of {names}",
@@ -157,6 +192,8 @@ class _Comparison:
         if self._pairs:
             own = {name: own[name] for name in ("context", "orders", "options", "option_words", "message_words")}
             own["first pair"] = [_opened(source, self._loading).checkpoint.revision for source in self._pairs[0]]
+        if self._original:
+            own["original"] = self._original.revision
         return StoredRecipe(settings=own | {"corpus": [*documents.identity(recipe.corpus)]})
 
     def opened(self, inputs: Sequence[object]) -> AbstractContextManager[RunFolder]:
@@ -181,21 +218,24 @@ class _Comparison:
             yield name, path, StoredRecipe(settings=variant.model_dump(exclude_none=True))
 
     def trained(self, recipe: Recipe) -> Size | None:
-        from primacy.experiments.twins.training.corpus import Batches, Tokenised, tokenise
+        from primacy.experiments.twins.training.corpus import LESSONS, Batches, Tokenised, tokenise
         from primacy.experiments.twins.training.learner import skeleton
         from primacy.experiments.twins.training.loop import train
 
-        ranks, names, exam = self._ranks, [*recipe.twins, UNTRAINED], None
+        ranks, original, exam = self._ranks, self._original, None
+        names, pretrained = [*recipe.twins, ORIGINAL if original else UNTRAINED], original and original.tokenizer
         corpus = self._size(recipe.name) / "corpus"
         if ranks.first:
             if not (self._size(recipe.name) / RECIPE).exists():  # a recipe that was refused may have left its tokens
                 shutil.rmtree(corpus, ignore_errors=True)
-            tokenise(recipe, corpus)
+            tokenise(recipe, corpus, pretrained)
         ranks.wait()
-        data = Tokenised(corpus)
+        data = Tokenised(corpus, pretrained)
         if ranks.first:  # before any training, so that what cannot be audited is refused at once
             Batches(recipe, data, 0).check()
             exam = self._exam(recipe, data.held_out, [data.for_twin(recipe, BASELINE)])
+            if recipe.mix.get("labelled") and not (corpus / LESSONS).exists():
+                replace_file(corpus / LESSONS, [json.dumps(exam.lessons()).encode()])
             self._begin(recipe)
             for name, path, claim in self._variants(recipe):
                 skeleton(recipe, name, recipe.vocabulary)  # a function that fails is found before any training
@@ -205,14 +245,16 @@ class _Comparison:
         for seed, name in ((seed, name) for seed in range(recipe.seeds) for name in names):
             folder = twin_folder(self.folder.path, recipe.name, seed, name)
             ranks.release()
-            train(recipe, data, name, seed, folder, ranks, progress)
+            train(recipe, data, name, seed, folder, ranks, progress, original)
             ranks.release()
             if exam:
                 exam.measure(folder / MODEL, _opened(folder / MODEL, self._loading), seed, folder)
         if exam is None:
             return None
         shape = {"name": recipe.name, "seeds": recipe.seeds, "tokens": recipe.tokens, "variants": [*recipe.variants]}
-        return Size.model_validate(shape | {"twins": names, "sets": exam.names})
+        return Size.model_validate(
+            shape | {"twins": names, "sets": exam.names, "converted": original and original.name}
+        )
 
     def compared(self, recipe: Recipe) -> Size | None:
         if not self._ranks.first:
@@ -258,7 +300,9 @@ class _Comparison:
                 for tokenizer in tokenizers
             )
 
-        exam = Exam(recipe, text, self._datasets[recipe.name], length, self._loading, self._options.progress, whole)
+        datasets = self._datasets[recipe.name]
+        made = {} if self._original and datasets else EPISODES  # a pretrained model has the skill for real labels
+        exam = Exam(recipe, text, datasets, length, self._loading, self._options.progress, whole, made)
         exam.sets(0)
         return exam
 

@@ -35,7 +35,7 @@ from primacy.experiments.twins.figures import (
     read_training,
     twin_folder,
 )
-from primacy.experiments.twins.recipes import UNTRAINED
+from primacy.experiments.twins.recipes import AT_START
 from primacy.runs.config import RunConfig
 from primacy.runs.files import read_model
 from primacy.runs.folder import TWINS, RunFolder
@@ -94,6 +94,7 @@ def summarise_twins(root: Path, config: RunConfig, plan: Sizes) -> TwinsSummary:
     ]
     top = {"finding": "withheld", "phi_sink_withheld": _NO_TWIN, "obstacles": ["no_twin"]}
     top = sizes[-1].phis[0].model_dump(include=set(TwinsSummary.model_fields)) if sizes[-1].phis else top
+    top["method"] = "conversion" if sizes[-1].converted else "twins"
     return TwinsSummary.model_validate(top | {"sizes": sizes, "warnings": warnings, "notes": config.notes})
 
 
@@ -103,12 +104,12 @@ def _size(root: Path, size: Size) -> SizeFigures:
         for name in size.twins
     }
     twins = {name: _twin(name, seeds) for name, seeds in models.items()}
-    base, *others = (name for name in size.twins if name != UNTRAINED)
+    base, *others = (name for name in size.twins if name not in AT_START)
     hashes = [[model.training.hashes for model in models[name] if model.training] for name in (base, *others)]
     groups = {POOLED: size.sets} | {name: [name] for name in size.sets}
     insides = {name: [model.inside for model in seeds] for name, seeds in models.items()}
     return SizeFigures(
-        **size.model_dump(include={"name", "tokens", "seeds", "sources"}),
+        **size.model_dump(include={"name", "tokens", "seeds", "sources", "converted"}),
         parameters=models[base][0].inside.parameters,
         passages=len(models[base][0].inside.first),
         matched=all(hashed == hashes[0] for hashed in hashes) if hashes[0] else None,

@@ -37,6 +37,7 @@ class TwinConfig(transformers.LlamaConfig):  # type: ignore[misc]
     graph_tables: dict[str, str] | None = None  # in the place of each of its author's functions
     chunk_length: float | None = None
     qk_norm: bool = False  # each head's queries and keys are normalised, as in Qwen3
+    counts_keys: bool = False  # a query also reads the log of its number of keys, which a sum of sigmoids grows with
 
     def __post_init__(self, **settings: Any) -> None:
         self.hidden_act = "silu"
@@ -80,6 +81,8 @@ class TwinAttention(LlamaAttention):  # type: ignore[misc]
         self._sigmoid = config.sigmoid_bias if kind.startswith("sigmoid") else None
         self._normalised = self._sigmoid is None or kind == "sigmoid-normalised"
         self._softpick = kind == "softpick"
+        for name in ("q_proj", "k_proj", "v_proj") if config.counts_keys else ():
+            setattr(self, name, nn.Linear(config.hidden_size + 1, getattr(self, name).out_features))
         for name in ("q_proj", "k_proj") if config.qk_norm else ():
             by_head, norm = nn.Unflatten(-1, (-1, config.head_dim)), LlamaRMSNorm(config.head_dim, config.rms_norm_eps)
             setattr(self, name, nn.Sequential(getattr(self, name), by_head, norm, nn.Flatten(-2)))
@@ -99,7 +102,15 @@ class TwinAttention(LlamaAttention):  # type: ignore[misc]
             gate=gate,
             graph=self._graph,
         )
+        if self.config.counts_keys:
+            hidden_states = with_key_count(hidden_states, keywords["position_ids"])
         return super().forward(hidden_states, *args, variant=variant, **keywords)
+
+
+def with_key_count(states: Tensor, places: Tensor) -> Tensor:
+    """As one more channel. It is scaled to vary about as much as the others."""
+    count = (places.clamp(min=0) + 1).log().to(states.dtype) / 4 - 1
+    return torch.cat([states, count.expand(states.shape[:2])[..., None]], -1)
 
 
 class TwinForCausalLM(LlamaForCausalLM):  # type: ignore[misc]

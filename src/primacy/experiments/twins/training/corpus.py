@@ -15,15 +15,25 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 
 from primacy.data.corpus import blocks
 from primacy.errors import InputError
-from primacy.experiments.twins.episodes import Piece, Rng, copying, episode, picking, recalling
-from primacy.experiments.twins.recipes import Recipe
+from primacy.experiments.twins.episodes import (
+    Lessons,
+    Piece,
+    Rng,
+    copying,
+    episode,
+    labelled,
+    picking,
+    quoting,
+    recalling,
+)
+from primacy.experiments.twins.recipes import BASELINE, Recipe
 from primacy.runs.files import replace_file
-from primacy.stats.trials import Floats, Ints
+from primacy.stats.trials import Floats, Ints, Mask
 
 log = logging.getLogger("primacy")
 
 START, END, SINK = "<|start|>", "<|end|>", "<|sink|>"
-TOKENIZER, TOKENS, HELD_OUT = "tokenizer.json", "tokens.bin", "held-out.txt"
+TOKENIZER, TOKENS, HELD_OUT, LESSONS = "tokenizer.json", "tokens.bin", "held-out.txt", "lessons.json"
 LEARNED_FROM = 50_000  # blocks that a new tokenizer is trained on
 HELD_EVERY, MOST_HELD = 10, 1000  # blocks
 LEAST_CHARACTERS = 10_000
@@ -32,14 +42,18 @@ FEWEST_KEPT = 2**24  # or this many if that is more
 
 TOKENS_A_WORD = 3  # decoded to get a word, with room to spare
 CHAINED = 2**24  # the first tokens of a corpus, which its bigrams are drawn from
-_PROSE = ("text", "bigrams")
+_PROSE = ("text", "bigrams", "chat")
+_SYSTEM = {"role": "system", "content": "Be exact."}  # a template's own can be long
 DIGESTS = 2**40  # small enough that the sum over a step fits a float64 exactly, and over a run an int64
 
 
 class Tokenised:
     """A corpus as tokens, in a file that every twin and process maps into memory."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, pretrained: Any = None) -> None:
+        """`pretrained` is the tokenizer of a model that is being converted."""
+        self._folder, self._pretrained = folder, pretrained
+        self._start, self._end = _marks(pretrained)
         self._json = (folder / TOKENIZER).read_text("utf-8")
         self.tokenizer: Any = _literal(Tokenizer.from_str(self._json))
         self.tokens = np.memmap(folder / TOKENS, dtype=_dtype(self.tokenizer), mode="r").view(np.ndarray)
@@ -47,9 +61,26 @@ class Tokenised:
         self.digest = hashlib.sha256(json.dumps(json.loads(self._json), sort_keys=True).encode()).hexdigest()
 
     def lead(self, recipe: Recipe, attention: str) -> list[int]:
-        """The tokens before any text. A learned sink is a token that one twin always reads first."""
-        names = [SINK] * (attention == "sink-token") + [START] * recipe.start_token
+        """The tokens before any text. A learned sink is a token that one twin always reads first.
+
+        A pretrained model's start token holds its sink, so a twin that is converted from it goes without.
+        """
+        starts = recipe.start_token if self._pretrained is None else attention == BASELINE
+        names = [SINK] * (attention == "sink-token") + [self._start] * starts
         return [self.tokenizer.token_to_id(name) for name in names]
+
+    @cached_property
+    def lessons(self) -> Lessons:
+        lessons: Lessons = json.loads((self._folder / LESSONS).read_bytes())
+        return lessons
+
+    def chat(self, messages: list[dict[str, str]]) -> list[int]:
+        """In a pretrained model's own template, if it has one, less the start token."""
+        if self._pretrained is None or not self._pretrained.chat_template:
+            text = "".join(f"{message['role'].title()}: {message['content']}\n" for message in messages)
+            return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
+        text = self._pretrained.apply_chat_template([_SYSTEM, *messages], tokenize=False)
+        return list(self._pretrained.encode(text.removeprefix(self._start), add_special_tokens=False))
 
     def for_twin(self, recipe: Recipe, attention: str) -> Any:
         """The tokenizer as it is saved beside a twin."""
@@ -58,27 +89,35 @@ class Tokenised:
         single = " ".join([*(name for name, _ in lead), "$A"])
         tokenizer.post_processor = processors.TemplateProcessing(single=single, special_tokens=lead)
         return transformers.PreTrainedTokenizerFast(
-            tokenizer_object=tokenizer, bos_token=START, eos_token=END, pad_token=END
+            tokenizer_object=tokenizer, bos_token=self._start, eos_token=self._end, pad_token=self._end
         )
 
 
-def tokenise(recipe: Recipe, folder: Path) -> None:
+def _marks(pretrained: Any) -> tuple[str, str]:
+    """The tokens that start and end a text."""
+    return (START, END) if pretrained is None else (pretrained.bos_token or pretrained.eos_token, pretrained.eos_token)
+
+
+def tokenise(recipe: Recipe, folder: Path, pretrained: Any = None) -> None:
     """Unless that was done. The tokens' file gets its name last, so a run that is killed here starts again."""
     if (folder / TOKENS).exists():
         return
     if sum(len(text) for text, _ in itertools.islice(blocks(recipe.corpus), 10**5)) < LEAST_CHARACTERS:
         raise InputError(f"The corpus has under {LEAST_CHARACTERS:,} characters. Give more text.")
     log.info(f"Tokenising the corpus into {folder}")
-    tokenizer = _named(recipe.tokenizer) if recipe.tokenizer else _trained(recipe)
+    if pretrained is None:
+        tokenizer = _named(recipe.tokenizer) if recipe.tokenizer else _trained(recipe)
+    else:
+        tokenizer = _unpadded(pretrained.backend_tokenizer)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / TOKENIZER).write_text(tokenizer.to_str(), "utf-8")
     _literal(tokenizer)
-    replace_file(folder / TOKENS, _token_bytes(recipe, tokenizer, folder / HELD_OUT))
+    replace_file(folder / TOKENS, _token_bytes(recipe, tokenizer, _marks(pretrained)[1], folder / HELD_OUT))
 
 
-def _token_bytes(recipe: Recipe, tokenizer: Tokenizer, held_out: Path) -> Iterator[bytes]:
+def _token_bytes(recipe: Recipe, tokenizer: Tokenizer, ending: str, held_out: Path) -> Iterator[bytes]:
     """The tokens to train on. The blocks that are left out of them are written to `held_out` at the end."""
-    held, count, end = list[str](), 0, [tokenizer.token_to_id(END)]
+    held, count, end = list[str](), 0, [tokenizer.token_to_id(ending)]
     numbered = enumerate(blocks(recipe.corpus))
     while count < max(ENOUGH * recipe.tokens, FEWEST_KEPT) and (batch := list(itertools.islice(numbered, 4096))):
         kept = []
@@ -99,15 +138,20 @@ def _token_bytes(recipe: Recipe, tokenizer: Tokenizer, held_out: Path) -> Iterat
 def _named(name: str) -> Tokenizer:
     try:
         loaded = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        tokenizer: Tokenizer = loaded.backend_tokenizer
+        tokenizer = _unpadded(loaded.backend_tokenizer)
     except Exception as error:  # the library and its HTTP clients share no base class
         cause = " ".join(str(error).split())[:300]
         raise InputError(
             f"The tokenizer {name} could not be loaded: {cause}\nName another, or set tokenizer=null to train one."
         ) from error
+    tokenizer.add_special_tokens([START, END, SINK])
+    return tokenizer
+
+
+def _unpadded(given: Tokenizer) -> Tokenizer:
+    tokenizer = Tokenizer.from_str(given.to_str())
     tokenizer.no_padding()
     tokenizer.no_truncation()
-    tokenizer.add_special_tokens([START, END, SINK])
     return tokenizer
 
 
@@ -140,6 +184,7 @@ class TrainingBatch(NamedTuple):
     tokens: Ints  # [rows, length], before any start token
     weights: Floats  # of each token in the loss; a row's sum to one
     digest: int  # the sum of its rows' hashes
+    prose: Mask  # [rows]: those that ask for no choice
 
 
 class Batches:
@@ -153,17 +198,29 @@ class Batches:
 
     def __call__(self, step: int, rows: Iterable[int]) -> TrainingBatch:
         made = {row: self._row(np.random.default_rng([self._seed, step, row])) for row in rows}
-        hashes = (hashlib.sha256(f"{step} {row}".encode() + tokens.tobytes()) for row, (tokens, _) in made.items())
+        hashes = (hashlib.sha256(f"{step} {row}".encode() + tokens.tobytes()) for row, (tokens, *_) in made.items())
         digest = sum(int(hashed.hexdigest(), 16) % DIGESTS for hashed in hashes)
-        tokens, weights = zip(*made.values(), strict=True)
-        return TrainingBatch(np.stack(tokens), np.stack(weights), digest)
+        tokens, weights, prose = zip(*made.values(), strict=True)
+        return TrainingBatch(np.stack(tokens), np.stack(weights), digest, np.array(prose))
 
-    def _row(self, rng: Rng) -> tuple[Ints, Floats]:
+    def prose(self, rows: int) -> Ints:
+        """Rows of text and of chat in turn, which no step reads."""
+        rng = np.random.default_rng([self._seed, self._recipe.steps])
+        return np.stack([self._prose(("text", "chat")[row % 2], rng) for row in range(rows)])
+
+    def _prose(self, kind: str, rng: Rng) -> Ints:
+        if kind != "chat":
+            return (self._window(rng, self._length) if kind == "text" else self._chain(rng)).astype("<i8")
+        tokens: list[int] = []
+        while len(tokens) < self._length:
+            tokens += self._data.chat(quoting(self._words(rng, int(rng.integers(8, self._length // 2))), rng))
+        return np.array(tokens[: self._length], dtype="<i8")
+
+    def _row(self, rng: Rng) -> tuple[Ints, Floats, bool]:
         kind = self._kinds[int(np.searchsorted(self._edges[:-1], rng.random(), side="right"))]
         tokens, learned = np.zeros(0, "<i8"), np.zeros(0)
         if kind in _PROSE:
-            drawn = self._window(rng, self._length) if kind == "text" else self._chain(rng)
-            tokens, learned = drawn.astype("<i8"), np.ones(self._length)
+            tokens, learned = self._prose(kind, rng), np.ones(self._length)
         while len(tokens) < self._length:
             pieces = self._episode(kind, rng)
             encoded = self._data.tokenizer.encode_batch([piece.text for piece in pieces], add_special_tokens=False)
@@ -172,12 +229,12 @@ class Batches:
             learned = np.r_[learned, np.repeat([piece.learned for piece in pieces], list(map(len, ids)))]
         learned = learned[: self._length]
         learned[0] = 0  # without a start token nothing predicts it, and all twins must have the same loss
-        return tokens[: self._length], learned / max(learned.sum(), 1)
+        return tokens[: self._length], learned / max(learned.sum(), 1), kind in _PROSE
 
     def check(self) -> None:
         """Refuse a recipe whose longest lists mostly leave no room for an answer."""
         rng, recipe = np.random.default_rng(0), self._recipe
-        if not any(share for kind, share in recipe.mix.items() if kind not in (*_PROSE, "copy")):
+        if not any(share for kind, share in recipe.mix.items() if kind not in (*_PROSE, "copy", "labelled")):
             return
         drawn = (picking(episode(self._words, rng, recipe.options, *recipe.sizes), rng)[:3] for _ in range(9))
         length = np.median([len(self._data.tokenizer.encode("".join(p.text for p in pieces)).ids) for pieces in drawn])
@@ -195,6 +252,8 @@ class Batches:
         count = int(rng.integers(2, recipe.options + 1))
         if kind == "pick":
             return picking(episode(self._words, rng, count, *recipe.sizes), rng)
+        if kind == "labelled":
+            return picking(labelled(self._data.lessons, rng, count), rng)
         words = episode(self._words, rng, count, 1, 4).options
         return recalling(words, None if kind == "free-recall" else int(rng.integers(1, count)))
 

@@ -6,7 +6,7 @@ import hashlib
 import math
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,6 +30,7 @@ PATIENCE = datetime.timedelta(days=7)  # the others wait while the first tokenis
 RATIO_WEIGHT = 0.03  # of a chunked twin's ratio loss (Hwang et al. 2025)
 
 T = TypeVar("T")
+Progress = Callable[[int, int], AbstractContextManager[Callable[[], None]]]
 
 BETAS, CLIP = (0.9, 0.95), 1.0
 _UNSHARED = ("idle_key", "head_gate", "router")  # weights that only one twin has
@@ -125,7 +126,7 @@ class Learner:
             twin.to_empty(device=ranks.device).tie_weights()
         if recipe.recompute:  # transformers has renamed this
             getattr(twin, "activation_checkpointing_enable", twin.gradient_checkpointing_enable)()
-        self.weights: dict[str, Tensor] = dict(twin.named_parameters())
+        self.weights: dict[str, Tensor] = {name: w for name, w in twin.named_parameters() if w.requires_grad}
         self.digest = self._initialise(seed)
         self._trained: nn.Module = self._root
         if ranks.count > 1 and not self._sharded:
@@ -176,13 +177,14 @@ class Learner:
         tokens = torch.cat([tokens.new_tensor(self._lead).expand(len(tokens), -1), tokens], 1)
         weights = nn.functional.pad(weights.float(), (len(self._lead), 0)) / self._recipe.batch
         size = self._recipe.micro_batch or len(tokens)
-        parts, total = list(zip(tokens.split(size), weights.split(size), strict=True)), 0.0
+        prose = torch.from_numpy(batch.prose).to(tokens.device)
+        parts, total = list(zip(tokens.split(size), weights.split(size), prose.split(size), strict=True)), 0.0
         self._root.train()
-        for number, (rows, counted) in enumerate(parts, 1):
+        for number, part in enumerate(parts, 1):
             waits = isinstance(self._trained, DistributedDataParallel) and number < len(parts)
             with self._trained.no_sync() if waits else nullcontext():  # type: ignore[operator]
                 with self._autocast():
-                    loss = self._trained(lambda twin, rows=rows, counted=counted: weighted_loss(twin, rows, counted))
+                    loss = self._trained(lambda twin, part=part: self._loss(twin, *part))
                 (loss * self._ranks.count).backward()  # the processes' gradients are averaged
             total += loss.item()
         nn.utils.clip_grad_norm_(self.weights.values(), CLIP)
@@ -191,6 +193,9 @@ class Learner:
         self._optimiser.step()
         self._optimiser.zero_grad()
         return total
+
+    def _loss(self, twin: Any, tokens: Tensor, weights: Tensor, prose: Tensor) -> Tensor:
+        return weighted_loss(twin, tokens, weights)
 
     @torch.no_grad()
     def use(self, work: Callable[[Any], T]) -> T:
@@ -216,7 +221,7 @@ class Learner:
     def save(self, folder: Path, tokenizer: Any) -> None:
         """Every process must call this. The first gathers the weights, and writes them."""
         whole = {}
-        for name, weight in self.weights.items():
+        for name, weight in self._root.twin.named_parameters():
             gathered = weight.full_tensor() if isinstance(weight, DTensor) else weight
             if self._ranks.first:
                 whole[name] = gathered.detach().cpu()

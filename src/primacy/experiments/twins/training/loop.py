@@ -7,8 +7,8 @@ import math
 import shutil
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -27,34 +27,49 @@ from primacy.experiments.twins.figures import (
     read_training,
     write_training,
 )
-from primacy.experiments.twins.recipes import UNTRAINED, Recipe
+from primacy.experiments.twins.recipes import AT_START, BASELINE, Recipe
+from primacy.experiments.twins.training.conversion import Converter
 from primacy.experiments.twins.training.corpus import Batches, Tokenised
-from primacy.experiments.twins.training.learner import BETAS, CLIP, Learner, Ranks, skeleton
+from primacy.experiments.twins.training.learner import BETAS, CLIP, Learner, Progress, Ranks, skeleton
 from primacy.experiments.twins.training.measures import Tracker
+from primacy.models.local.loading import Checkpoint
 
 log = logging.getLogger("primacy")
 
-DIVERGED, PATIENCE = 1.5, 20  # a loss of so many times the first, for so many steps in a row
-
-Progress = Callable[[int, int], AbstractContextManager[Callable[[], None]]]
+DIVERGED, PATIENCE = 1.5, 20  # a loss of so many times the first, or of 1 nat, for so many steps in a row
 
 
 def train(
-    recipe: Recipe, data: Tokenised, name: str, seed: int, folder: Path, ranks: Ranks, progress: Progress
+    recipe: Recipe,
+    data: Tokenised,
+    name: str,
+    seed: int,
+    folder: Path,
+    ranks: Ranks,
+    progress: Progress,
+    source: Checkpoint | None = None,
 ) -> None:
-    """`name` is a kind of attention, a variant, or `untrained` for the softmax twin before its first step."""
+    """`name` is a kind of attention, a variant, or one of `AT_START`. With a `source`, it starts as that model."""
     if read_training(folder):
         return
     if recipe.batch % ranks.count:
         raise InputError(
             f"{ranks.count} processes cannot share a batch of {recipe.batch}. Use a number that divides it."
         )
-    attention, steps = recipe.variant(name).attention, 0 if name == UNTRAINED else recipe.steps
+    attention, steps = recipe.variant(name).attention, 0 if name in AT_START else recipe.steps
     lead, batches = data.lead(recipe, attention), Batches(recipe, data, seed)
-    learner = Learner(skeleton(recipe, name, data.tokenizer.get_vocab_size()), recipe, lead, seed, ranks)
+    if source:
+        learner: Learner = Converter(source, recipe, attention, data, ranks)
+    else:
+        learner = Learner(skeleton(recipe, name, data.tokenizer.get_vocab_size()), recipe, lead, seed, ranks)
     hashes = Hashes(weights=learner.digest, tokenizer=data.digest, batches=0, schedule=_schedule(recipe))
-    state, tracker = _restore_checkpoint(folder, learner, ranks) or Training(hashes=hashes), Tracker(recipe, data, lead)
-    tracked, bad = {round(steps * part / recipe.tracks) for part in range(recipe.tracks + 1)}, 0
+    state = (restored := _restore_checkpoint(folder, learner, ranks)) or Training(hashes=hashes)
+    if isinstance(learner, Converter) and attention != BASELINE and not restored:
+        log.info(f"Fitting the {name} twin's layers")
+        learner.fit_layers(batches, progress)
+        _save_checkpoint(folder, learner, state, ranks)
+    tracker, bad = Tracker(recipe, data, lead), 0
+    tracked = {round(steps * part / recipe.tracks) for part in range(recipe.tracks + 1) if recipe.tracks}
 
     def track() -> None:
         state.track.append(point := learner.use(partial(tracker, step=state.step)))
@@ -62,7 +77,7 @@ def train(
         if ranks.first and steps:
             log.info(f"{recipe.name}, seed {seed}, {name}: {_line(point)}")
 
-    if not state.step:
+    if tracked and not state.step:
         track()
     with progress(state.step, steps) as advance:
         while state.step < steps:
@@ -71,7 +86,7 @@ def train(
                 loss, digest = ranks.total(learner.learn(batch, state.step), batch.digest)
             except torch.OutOfMemoryError as error:
                 raise ModelError("The GPU is full. Lower `micro_batch`, or set recompute or parallel=fsdp.") from error
-            state.step, state.first_loss = state.step + 1, state.first_loss or loss
+            state.step, state.first_loss = state.step + 1, state.first_loss or max(loss, 1)
             state.hashes = state.hashes.model_copy(update={"batches": (state.hashes.batches + int(digest)) % 2**53})
             state.seconds += time.perf_counter() - began
             bad = bad + 1 if loss > DIVERGED * state.first_loss else 0
