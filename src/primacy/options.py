@@ -105,6 +105,10 @@ class Options(BaseModel):
         """The values that may name a file that the run reads."""
         return [getattr(self, declared.keyword) for declared in self.flags() if declared.flag.reads]
 
+    def with_fans(self, fans: str) -> Self:
+        """With these for any graph that is named as a bare `fs`."""
+        return self
+
     def command_line(self, command: str) -> list[str]:
         """The words of the command that asks for the same. What it cannot hold is named in angle brackets."""
         given = [flag for flag in self.flags() if flag.keyword in self._given and flag.keyword != "out"]

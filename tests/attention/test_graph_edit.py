@@ -10,7 +10,8 @@ from tiny_models import tiny
 
 import primacy
 from primacy.attention.edits import parse_edits
-from primacy.graphs.spec import KINDS
+from primacy.experiments.fix.saved import read_fix
+from primacy.graphs.spec import FIRST_FS, FS, KINDS
 
 TOKENS = torch.randint(5, 261, (1, 40), generator=torch.Generator().manual_seed(0))
 QUERY, KEY = torch.arange(40)[:, None], torch.arange(40)
@@ -79,3 +80,22 @@ def test_a_run_notices_a_changed_function_and_a_saved_fix_runs_no_code_unasked()
 )
 def test_a_graph_may_be_written_as_the_graph_command_takes_it(short, long):
     assert parse_edits(f"graph:{short}") == parse_edits(f"graph:{long}")
+
+
+def test_a_run_and_a_fix_that_were_stored_under_the_first_fs_keep_it():
+    model, how = tiny(), {"labels": LABELS[:3], "progress": False}
+
+    def fans(config):
+        return parse_edits(json.loads(Path(config).read_text())["model"]["edits"])[0].fans
+
+    primacy.audit(rows(2, LABELS[:3]), model, edit=f"graph:fs:fans={FIRST_FS}", out="old", **how)
+    for out in ("old", "new"):
+        primacy.audit(rows(2, LABELS[:3]), model, edit=["graph:kind=fs"], out=out, **how)
+    assert (fans("old/config.json"), fans("new/config.json")) == (FIRST_FS, FS)
+
+    primacy.fix(rows(12, LABELS[:3]), model, fixes="none", edit="graph:fs", out="fix", **how)
+    assert parse_edits(read_fix(Path("fix")).settings["edit"])[0].fans == FS
+    stored = json.loads(Path("fix/fix.json").read_text())
+    Path("fix/fix.json").write_text(json.dumps(stored | {"settings": {"edit": ["filler:text=fs", "graph:fs+line"]}}))
+    filler, graph = parse_edits(read_fix(Path("fix")).settings["edit"])
+    assert (filler.text, graph.kind, graph.fans) == ("fs", "fs+line", FIRST_FS)

@@ -69,10 +69,10 @@ def test_predict_keeps_the_older_output_through_a_failure_and_then_resumes(summa
     Path("a.json").write_text("older")
     command = ["predict", "data.csv", "--fix", "run", "--base-url", server.openai_url, "--out", "a.json"]
     status, out, _ = primacy(*command, "--dry-run", "--json")
-    assert (status, json.loads(out)["calls"], Path("runs").exists()) == (0, 3 * 140, False)
+    assert (status, json.loads(out)["calls"], Path("runs").exists()) == (0, 3 * 110, False)
     server.requests.clear()
-    server.check = lambda received: len(server.requests) > 400 and error(401, "revoked")
+    server.check = lambda received: len(server.requests) > 310 and error(401, "revoked")
     assert (primacy(*command, "--concurrency", 1)[0], Path("a.json").read_text()) == (3, "older")
     server.requests.clear()
     assert primacy(*command)[0] == 0
-    assert (len(server.requests), len(json.loads(Path("a.json").read_text()))) == (20, 140)
+    assert (len(server.requests), len(json.loads(Path("a.json").read_text()))) == (20, 110)

@@ -83,7 +83,7 @@ def test_a_search_improves_resumes_and_gives_a_graph_that_scores_as_it_says():
     best = next(point for point in whole.frontier if point.graph == whole.best)
     assert sum(point not in drawn.frontier for point in whole.frontier) > len(whole.frontier) / 2
     again = [primacy.graph(whole.best, nodes=nodes) for nodes in (32, 128)]
-    assert best.fidelity == pytest.approx(math.sqrt(again[0].fidelity * again[1].fidelity), rel=1e-5)
+    assert best.fidelity == pytest.approx(min(again[0].fidelity, again[1].fidelity), rel=1e-5)
     assert again[0].mixing_time <= 25 and again[1].mixing_time <= 49 and again[1].max_in_degree <= 35
     assert [(one.nodes, one.searched) for one in whole.sizes] == [(32, True), (51, False), (81, False), (128, True)]
     assert primacy.graph_search(candidates=3, max_mixing=0.01, **how).best is None

@@ -17,6 +17,7 @@ from primacy.experiments.twins.episodes import TEMPLATE
 from primacy.experiments.twins.exam import Whole, subset, whole_list
 from primacy.experiments.twins.figures import Size, Sizes, TwinMeasures, twin_folder
 from primacy.experiments.twins.recipes import recipe_of
+from primacy.graphs.spec import FIRST_FS
 from primacy.runs.files import write_model
 
 QUICK = {"steps": 2, "warmup": 1, "tracks": 1, "limit": 12}
@@ -67,6 +68,14 @@ def test_variants_train_on_the_same_batches_and_share_one_table():
     assert "collapse" in repr(result).partition("These hurt")[2].partition("near")[2] and "one seed" in repr(result)
     with pytest.raises(primacy.InputError, match="other twins named near: graph was 'line'"):
         primacy.twins("smoke", variants={"near": {"graph": "full"}}, **how)
+
+
+@pytest.mark.slow
+def test_a_twin_that_was_trained_on_the_first_fs_keeps_it():
+    changes = QUICK | {"context": 64, "options": 3, "message_words": 4, "limit": 2, "tracks": 0}
+    how = {"set": changes, "attentions": [], "out": "run", "progress": False}
+    first = primacy.twins("smoke", variants={"fs": {"graph": f"fs:fans={FIRST_FS}"}}, **how)
+    assert primacy.twins("smoke", variants="fs", **how).sizes == first.sizes
 
 
 def test_existing_models_of_any_family_get_the_same_trials():

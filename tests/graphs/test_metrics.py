@@ -79,10 +79,19 @@ def test_the_generators_are_what_their_names_say():
     assert sources("strided:stride=3", 10) == [1, 4, 7, 8, 9, 10]
     assert [len(sources("gemma3:size=2", 9, layer)) for layer in range(6)] == [2, 2, 2, 2, 2, 10]
     assert [len(sources("gemma2:size=2", 9, layer)) for layer in range(2)] == [2, 10]
-    # Stored twins depend on these three.
+    # Stored twins depend on these.
     assert sources("random:degree=3", 99) == [15, 40, 76, 98, 99]
     assert sources("expander:degree=4", 99) == [53, 72, 88, 98, 99]
     assert sources("fs:fans=1/50/0.5/0/2/1", 99) == [83, 88, 92, 95, 97, 98, 99]
+    assert sources("fs:fans=1/64/0/0/1/1/recursive", 99) == [98 - 2**power for power in range(6, 0, -1)] + [98, 99]
+    assert sources("fs:fans=0.2/64/0/1/1/1/blocks", 99) == [40, 98, 99]
+
+
+def test_a_fan_of_blocks_is_a_matching_between_them():
+    edges = np.tril(dense("fs:fans=0.15/63/0/1/1/1/blocks", 256)[0], -2)[128:]
+    targets, sources = np.nonzero(edges)
+    assert sorted(sources) == list(range(64, 192)) and (sources // 16 == (targets + 64) // 16).all()
+    assert len(set(targets - sources)) > 4
 
 
 def test_the_expander_keeps_its_spectral_gap_as_it_grows_and_a_window_does_not():
@@ -103,8 +112,9 @@ def test_the_full_graphs_paths_are_binomial_coefficients_at_any_size():
 def test_fs_keeps_its_bounds_with_a_fidelity_over_one(nodes):
     layers, bits = layers_of("fs", nodes), math.log2(nodes)
     assert np.diagonal(parse_graph("fs").patterns()[0].rows(np.arange(nodes), nodes), -1).all()
-    assert metrics.mixing_time(layers, 10**4) <= bits**2 and layers[0].in_degrees.max() <= 5 * bits
+    assert metrics.mixing_time(layers, 10**4) <= bits**2 / 4 and layers[0].in_degrees.max() <= 5 * bits
     assert metrics.fidelity(layers, 10**4) > 1
+    assert np.isfinite(metrics.log_paths(layers, 8)[: nodes // 4]).any()  # a window that wide would be too dense
 
 
 def test_a_graph_that_strands_a_node_has_no_fidelity_and_may_never_mix():

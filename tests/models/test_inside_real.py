@@ -52,7 +52,8 @@ def test_real_sinks_and_edits(name):
         with primacy.edited(model):
             torch.testing.assert_close(model(**inputs).logits, stock, atol=1e-4, rtol=0)
 
-    rates = {row.kind: row.sink_rate.value for row in primacy.sinks((model, tokenizer), TEXTS, stream=0).by_kind}
+    result = primacy.sinks((model, tokenizer), TEXTS, stream=0, tokens=64)
+    rates = {row.kind: row.sink_rate.value for row in result.by_kind}
     means = torch.stack([stock_attention(model, row) for row in rows]).mean(-2)
     sink = means.amax(-1) if name == T5 else means[..., 0]
     assert rates["natural"] == pytest.approx(float((sink > 0.3).double().mean()), abs=1e-9)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from primacy.errors import InputError
-from primacy.graphs.spec import Count, GraphSpec, Whole
+from primacy.graphs.spec import Count, GraphSpec, Whole, with_fans
 
 MAX_INSERTED = 100_000
 
@@ -145,6 +145,13 @@ def parse_edits(written: str | Sequence[str] | None) -> tuple[Edit, ...]:
 def functions_in(written: Any) -> list[str]:
     """The user's functions that these edits would run."""
     return [name for edit in parse_edits(written) if isinstance(edit, Graph) for name in edit.functions]
+
+
+def edits_with_fans(written: Any, fans: str) -> Any:
+    """Edits as they were typed, but that a bare `fs` is given these."""
+    if isinstance(written, str):
+        return with_fans(written, fans) if isinstance(_parse(written), Graph) else written
+    return written and [edits_with_fans(edit, fans) for edit in written]
 
 
 def _parse(written: object) -> Edit:

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field
@@ -15,7 +15,7 @@ from primacy.fingerprint import name_of
 from primacy.graphs import metrics
 from primacy.graphs.metrics import Adjacency
 from primacy.graphs.patterns import MAX_NODES, Band, Function, Pattern
-from primacy.graphs.spec import MAX_SCHEDULE, parse_graph
+from primacy.graphs.spec import MAX_SCHEDULE, parse_graph, with_fans
 from primacy.models.backends import backend_of
 from primacy.models.options import RemoteCode, Revision
 from primacy.options import Flag, RunOptions
@@ -50,6 +50,9 @@ class GraphOptions(RunOptions):
     model: Annotated[Any, Flag("MODEL", "Take this Hub id's or folder's own pattern instead.", reads=True)] = None
     revision: Revision = None
     trust_remote_code: RemoteCode = False
+
+    def with_fans(self, fans: str) -> Self:
+        return self.model_copy(update={"name": with_fans(self.name, fans)}) if isinstance(self.name, str) else self
 
 
 class Layer(Frozen):

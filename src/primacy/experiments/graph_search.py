@@ -37,6 +37,8 @@ from primacy.stats.intervals import Frozen
 
 log = logging.getLogger("primacy")
 
+WIDE = "layouts"  # the setting that a search of format 1 lacks
+
 
 class SearchOptions(RunOptions):
     """Evolve FS-style graphs for the best fidelity, within bounds on their mixing time and their degree.
@@ -104,7 +106,7 @@ SEARCH_LINES = JournalFormat(name=MEASURES, parse=_RECORD.validate_python, key=N
 class FrontierPoint(Frozen):
     graph: str
     slowness: float  # the mixing time over its bound, at the worst size
-    fidelity: float  # the geometric mean over the sizes
+    fidelity: float  # the least over the sizes; in a search of format 1, their geometric mean
 
 
 class SearchSummary(Frozen):
@@ -160,6 +162,9 @@ def run_graph_search(options: SearchOptions, runner: Runner) -> None:
         planned=options.candidates,
         versions=versions("scipy"),
     )
+    stored = runner.folder_for(config)
+    if not (narrow := stored.holds_a_run() and stored.config().determining() == config.determining()):
+        config = config.model_copy(update={"settings": config.settings | {WIDE: True}})
     # The checks are of the last winner, and so are made again.
     journal = Journal(SEARCH_LINES)
     with runner.open(config) as folder, journal.stored_in(folder, lambda record: isinstance(record, GraphCandidate)):
@@ -168,13 +173,13 @@ def run_graph_search(options: SearchOptions, runner: Runner) -> None:
 
         def scored(fans: tuple[Fan, ...]) -> Score | None:
             if (text := write_fans(fans)) not in known:
-                known[text] = score(Fans(fans), sizes, bounds)
+                known[text] = score(Fans(fans), sizes, bounds, narrow=narrow)
             return known[text]
 
         def breed(numbers: list[int]) -> Generator[GraphCandidate, None, None]:
             """The evolution runs again from its start, on the stored scores."""
             for fans, found in itertools.islice(
-                evolve(sizes, bounds, options.seed, scored), numbers[0], numbers[-1] + 1
+                evolve(sizes, bounds, options.seed, scored, narrow=narrow), numbers[0], numbers[-1] + 1
             ):
                 yield GraphCandidate(fans=write_fans(fans), **(found._asdict() if found else {}))
 
@@ -202,9 +207,10 @@ def page_of(folder: RunFolder, summary: SearchSummary) -> Page:
     if summary.best:
         span = f" has a fidelity from {fidelity_text(min(known))} to {fidelity_text(max(known))}, and" if known else ""
         headline = f"The best graph{span} is written {summary.best}"
+    merit = "least fidelity" if WIDE in config.settings else "geometric mean of its fidelity"
     how = (
         "A generator is the line and up to four fans of links, whose reach grows with the position. The best at each "
-        "mixing time is kept, and bred from. The winner has the best geometric mean of its fidelity over the sizes, "
+        f"mixing time is kept, and bred from. The winner has the highest {merit} over the sizes, "
         f"among those that keep within {MARGIN:.0%} of the bound on mixing at all of them."
     )
     return Page(

@@ -11,7 +11,7 @@ import json
 import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from inspect import Parameter, Signature, getdoc
@@ -22,6 +22,7 @@ from pydantic import BaseModel
 from rich.console import Console
 
 from primacy.errors import InputError, PrimacyError, require
+from primacy.graphs.spec import FIRST_FS
 from primacy.models.redaction import Redactor, keys_in_environment
 from primacy.options import Options, RunOptions
 from primacy.render.blocks import Page
@@ -31,7 +32,7 @@ from primacy.render.terminal import print_page, progress_bar
 from primacy.runs.config import RunConfig
 from primacy.runs.executors import Executor, executing
 from primacy.runs.files import write_file
-from primacy.runs.folder import COMMAND, REPORT, SUMMARY, RunFolder
+from primacy.runs.folder import COMMAND, CONFIG, REPORT, SUMMARY, RunFolder
 from primacy.runs.journal import Progress
 from primacy.runs.lifecycle import check_output, folder_for, old_answers_refused, open_run, refuse_truncated
 from primacy.runs.records import Run
@@ -123,6 +124,8 @@ class Experiment(Command[R], Generic[R, S]):
         self, options: R, *, place: Callable[[RunConfig], RunFolder] | None = None, executor: Executor | None = None
     ) -> Any:
         """A run within another is given its `place` and `executor` by that one."""
+        if options.out and _holds_first_fs(options.out / CONFIG):
+            options = options.with_fans(FIRST_FS)
         with nullcontext(executor) if executor else executing(options) as chosen:
             runner = Runner(self, options, chosen, place)
             planned = self.run(options, runner)
@@ -138,6 +141,12 @@ class Experiment(Command[R], Generic[R, S]):
         for name, text in render_pages(page).items() if write else ():
             folder.write(name, [text])
         return Result(self, folder, summary, page)
+
+
+def _holds_first_fs(config: Path) -> bool:
+    with suppress(OSError):
+        return FIRST_FS.encode() in config.read_bytes()
+    return False
 
 
 class Runner:

@@ -1,14 +1,18 @@
-"""An evolutionary search over FS-style generators, for the best fidelity at each mixing time (MAP-Elites)."""
+"""An evolutionary search over FS-style generators, for the best fidelity at each mixing time (MAP-Elites).
+
+A search that was stored in format 1 is `narrow`: it goes on with plain fans and their mean fidelity, as it began.
+"""
 
 import bisect
 import itertools
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from statistics import geometric_mean
+from typing import NamedTuple, get_args
 
 from primacy.graphs.metrics import fidelity, mixing_time
-from primacy.graphs.patterns import Band, Fan, Pattern
+from primacy.graphs.patterns import Band, Fan, Layout, Pattern
 from primacy.graphs.spec import FAN_RANGES
 
 MOST_FANS = 4
@@ -41,7 +45,7 @@ class AtSize(NamedTuple):
 
 class Score(NamedTuple):
     slowness: float  # the mixing time over its bound, at the size where that is worst
-    fidelity: float  # the geometric mean over the sizes
+    fidelity: float  # the least over the sizes
 
 
 def measured(pattern: Pattern, nodes: int, steps: int, patience: int) -> AtSize:
@@ -51,16 +55,17 @@ def measured(pattern: Pattern, nodes: int, steps: int, patience: int) -> AtSize:
     return AtSize(nodes, time, None if time is None else fidelity(layers, patience), int(layers[0].in_degrees.max()))
 
 
-def score(pattern: Pattern, sizes: Sequence[int], bounds: Bounds) -> Score | None:
+def score(pattern: Pattern, sizes: Sequence[int], bounds: Bounds, *, narrow: bool) -> Score | None:
     """None for a graph that is too slow or too dense at any size."""
-    slowness, logs = 0.0, 0.0
+    slowness, found = 0.0, []
     for nodes in sorted(sizes):
         steps = bounds.steps(nodes)
         at_size = measured(pattern, nodes, int(BEYOND * steps), int(PATIENCE * steps))
         if at_size.mixing_time is None or not at_size.fidelity or at_size.max_in_degree > bounds.in_degree(nodes):
             return None
-        slowness, logs = max(slowness, at_size.mixing_time / steps), logs + math.log(at_size.fidelity)
-    return Score(round(slowness, 6), float(f"{math.exp(logs / len(sizes)):.6g}"))
+        slowness = max(slowness, at_size.mixing_time / steps)
+        found.append(at_size.fidelity)
+    return Score(round(slowness, 6), float(f"{geometric_mean(found) if narrow else min(found):.6g}"))
 
 
 def best_window(nodes: int, bounds: Bounds) -> int:
@@ -74,7 +79,7 @@ def best_window(nodes: int, bounds: Bounds) -> int:
 
 
 def evolve(
-    sizes: Sequence[int], bounds: Bounds, seed: int, scored: Callable[[Generator], Score | None]
+    sizes: Sequence[int], bounds: Bounds, seed: int, scored: Callable[[Generator], Score | None], *, narrow: bool
 ) -> Iterator[tuple[Generator, Score | None]]:
     """Candidates without end. A child comes from the best generator yet at some mixing time, or from two such."""
     rng, elites = random.Random(seed), dict[int, tuple[Generator, Score]]()
@@ -84,6 +89,8 @@ def evolve(
             child = tuple(_drawn(rng, room) for _ in range(1 + int(rng.random() * (MOST_FANS - 1))))
         else:
             child = _bred(rng, [elite for _, (elite, _) in sorted(elites.items())], room)
+        if not narrow:
+            child = tuple(_recast(rng, fan, 1 if not elites or number < FIRST else 0.05) for fan in child)
         child = _fitted(child, room)
         if found := scored(child):
             niche = math.ceil(found.slowness / MARGIN * NICHES)
@@ -109,6 +116,16 @@ def _drawn(rng: random.Random, room: float) -> Fan:
     return Fan(room * rng.random(), 2 ** (1 + 7 * rng.random()), rng.random(), rng.random() ** 3, 1.0, period)
 
 
+def _recast(rng: random.Random, fan: Fan, chance: float) -> Fan:
+    """Perhaps in another layout, and with long jumps that follow the position."""
+    if rng.random() >= chance:
+        return fan
+    fan = fan._replace(layout=get_args(Layout)[int(rng.random() * len(get_args(Layout)))])
+    if rng.random() < chance / 2:
+        return fan._replace(reach=2 ** (6 + 3 * rng.random()), growth=1 - rng.random() / 4, bend=1 + 3 * rng.random())
+    return fan
+
+
 def _bred(rng: random.Random, elites: Sequence[Generator], room: float) -> Generator:
     parent, other = (elites[int(rng.random() * len(elites))] for _ in range(2))
     fans, at, draw = list(parent), int(rng.random() * len(parent)), rng.random()
@@ -126,7 +143,7 @@ def _nudged(rng: random.Random, fan: Fan, size: float) -> Fan:
     steps = [size * (2 * rng.random() - 1) * (rng.random() < 0.5) for _ in range(5)]
     period = max(fan.period + (1 if rng.random() < 0.5 else -1), 1) if rng.random() < 0.05 else fan.period
     density, reach, bend = (old * math.exp(step) for old, step in zip((*fan[:2], fan.bend), steps, strict=False))
-    return Fan(density, reach, fan.growth + steps[3] / 2, fan.start + steps[4] / 2, bend, period)
+    return Fan(density, reach, fan.growth + steps[3] / 2, fan.start + steps[4] / 2, bend, period, fan.layout)
 
 
 def _fitted(fans: Generator, room: float) -> Generator:
@@ -136,6 +153,6 @@ def _fitted(fans: Generator, room: float) -> Generator:
     def fit(fan: Fan) -> Fan:
         fan = fan._replace(density=math.floor(100 * fan.density * shrink + 1e-9) / 100)
         kept = (round(min(max(getattr(fan, name), low), high), 2) for name, (low, high) in FAN_RANGES.items())
-        return Fan._make([*kept, fan.period])
+        return Fan._make([*kept, fan.period, fan.layout])
 
     return tuple(map(fit, fans))

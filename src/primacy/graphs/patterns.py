@@ -15,7 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -135,6 +135,9 @@ def _neighbours(nodes: int, degree: int, seed: int) -> Ints:
     return partners
 
 
+Layout = Literal["plain", "recursive", "blocks"]
+
+
 class Fan(NamedTuple):
     """Some links of an FS-style graph, spread over a range of distances that grows with the position."""
 
@@ -144,6 +147,9 @@ class Fan(NamedTuple):
     start: float  # the shortest, as a share of the longest
     bend: float  # above 1, they crowd towards the shortest
     period: int  # only every so many positions have them
+    # In a recursive fan the distances are spread by their logarithms, so that it repeats itself at every scale. In one
+    # of blocks, each link joins two blocks of positions by a random matching.
+    layout: Layout = "plain"
 
 
 @dataclass(frozen=True)
@@ -156,9 +162,17 @@ class Fans(Linked):
             counts = _floor(fan.density * np.log2(query + 1)) * (query % fan.period == 0)
             along = np.arange(1, counts.max() + 1) / np.maximum(counts, 1)
             reach = fan.reach * (query / 1024) ** fan.growth
-            distance = 1 + _floor(reach * (fan.start + (1 - fan.start) * np.minimum(along, 1) ** fan.bend))
-            by_fan.append(np.where(along <= np.minimum(counts, 1), query - distance, -1))
+            share = fan.start + (1 - fan.start) * np.minimum(along, 1) ** fan.bend
+            distance = 1 + _floor(reach**share if fan.layout == "recursive" else reach * share)
+            sources = _matched(query - distance, distance) if fan.layout == "blocks" else query - distance
+            by_fan.append(np.where(along <= np.minimum(counts, 1), sources, -1))
         return np.concatenate(by_fan, axis=1)
+
+
+def _matched(sources: Ints, distances: Ints) -> Ints:
+    """Each moves within its block, whose size is the power of two between an eighth and a quarter of its distance."""
+    bits = np.maximum(np.frexp(distances)[1] - 3, 0).astype(np.int64)
+    return np.asarray(sources ^ (_noise(sources >> bits, np.arange(sources.shape[1])) % (1 << bits)))
 
 
 def _floor(values: np.ndarray) -> Ints:

@@ -1,6 +1,7 @@
 """Graphs as they are written: `KIND:KEY=VALUE,...`. Kinds joined by `+` take the layers in turn."""
 
 import hashlib
+import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
@@ -23,7 +24,12 @@ from primacy.graphs.patterns import (
 )
 
 MAX_SCHEDULE, MAX_FANS = 256, 8
-FS = "1.35/7.22/0.67/0/1.12/1+3.32/45/0.83/0/1.38/1"  # what `primacy graph search` finds by default
+# What `primacy graph search --max-mixing 0.25` finds.
+FS = (
+    "0.2/259.97/0.7/0.07/3.26/1/recursive+3.16/218.42/0.89/0/0.65/1/recursive"
+    "+0.72/256.41/0.92/0.97/2.94/1/blocks+0.49/255.32/0.58/0.17/1.23/1"
+)
+FIRST_FS = "1.35/7.22/0.67/0/1.12/1+3.32/45/0.83/0/1.38/1"  # what `fs` means in anything stored by release 8bf1187
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Whole = Annotated[int, Field(ge=0, lt=2**31)]
@@ -127,6 +133,13 @@ def parse_graph(written: str) -> GraphSpec:
         raise InputError(f"The graph {written!r:.120} cannot be read: {cause.rstrip('.')}.") from None
 
 
+def with_fans(written: str, fans: str) -> str:
+    """A graph, or a graph's edit, in which a bare `fs` is given these."""
+    if "fans=" in written.replace(" ", "") or not re.search(r"(^|[:=+])\s*fs\s*($|[:,+])", written, re.IGNORECASE):
+        return written
+    return f"{written}{',' if '=' in written else ':'}fans={fans}"
+
+
 def read_fans(written: str) -> tuple[Fan, ...]:
     try:
         fans = TypeAdapter(tuple[Fan, ...]).validate_python([part.split("/") for part in written.split("+")])
@@ -139,7 +152,8 @@ def read_fans(written: str) -> tuple[Fan, ...]:
 
 
 def write_fans(fans: tuple[Fan, ...]) -> str:
-    return "+".join("/".join(f"{value + 0:.10g}" for value in fan) for fan in fans)
+    written = ([f"{value + 0:.10g}" for value in fan[:-1]] + [fan.layout] * (fan.layout != "plain") for fan in fans)
+    return "+".join(map("/".join, written))
 
 
 def _digest(hashes: list[str]) -> str:

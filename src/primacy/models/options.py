@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -16,7 +16,7 @@ from pydantic import (
     PositiveInt,
 )
 
-from primacy.attention.edits import functions_in
+from primacy.attention.edits import edits_with_fans, functions_in
 from primacy.errors import InputError
 from primacy.models.redaction import Address, Redactor, keys_in_environment, server_of
 from primacy.options import Flag, Options, pairs
@@ -101,6 +101,9 @@ class LoadingOptions(Options):
 
     def inputs(self) -> list[object]:
         return [*super().inputs(), *(name.rpartition(":")[0] for name in functions_in(self.edit))]
+
+    def with_fans(self, fans: str) -> Self:
+        return self.model_copy(update={"edit": edits_with_fans(self.edit, fans)})
 
 
 class LocalOptions(LoadingOptions):

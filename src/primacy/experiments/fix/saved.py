@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic import JsonValue, ValidationError
 
+from primacy.attention.edits import edits_with_fans
 from primacy.errors import InputError, require
 from primacy.experiments.audit.setup import Setup
 from primacy.experiments.fix.abstention import supports
@@ -22,6 +23,7 @@ from primacy.experiments.fix.remedies import kinds
 from primacy.experiments.fix.remedies.base import Fix
 from primacy.experiments.fix.remedies.learned import Learned
 from primacy.experiments.fix.summary import ContestSummary
+from primacy.graphs.spec import FIRST_FS, FS
 from primacy.models.backends import anchored, backend_of, given_settings
 from primacy.runs.config import RunConfig
 from primacy.runs.folder import FIX, SERVED, WEIGHTS, RunFolder
@@ -111,7 +113,8 @@ def read_fix(path: Path) -> SavedFix:
         stored = json.loads(path.read_bytes())
         if stored["format"] > FIX_FORMAT:
             raise InputError(f"{path} is in format {stored['format']}, from a later primacy. Upgrade primacy.")
-        return SavedFix.model_validate(stored)
+        saved = SavedFix.model_validate(stored)
+        return saved.model_copy(update={"settings": _with_fans(saved.settings, FIRST_FS)})  # later ones spell them out
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Give the folder that `primacy fix` wrote.") from error
     except (json.JSONDecodeError, UnicodeError, ValidationError, KeyError, TypeError, RecursionError) as error:
@@ -136,13 +139,17 @@ def save_fix(
         max_error=summary.max_error,
         least_support=summary.standing(fitted.name).abstention.least_support if summary.max_error else None,
         model=os.fspath(anchored(model)) if isinstance(model, str | os.PathLike) else None,
-        settings=settings,
+        settings=_with_fans(settings, FS),
         task=SavedTask.of(setup.task, config, vary),
         config=config.model_copy(update={"example_prompt": None, "notes": (), "observed": served}),  # no item
     )
     if weights:
         folder.write(WEIGHTS, [weights])
     folder.write(FIX, [saved.model_dump_json(indent=2), "\n"])
+
+
+def _with_fans(settings: dict[str, JsonValue], fans: str) -> dict[str, JsonValue]:
+    return {name: edits_with_fans(value, fans) if name == "edit" else value for name, value in settings.items()}
 
 
 def _safetensors() -> ModuleType:

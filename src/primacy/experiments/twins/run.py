@@ -29,7 +29,7 @@ from primacy.experiments.twins.figures import (
 )
 from primacy.experiments.twins.options import RecipeChanges, TwinsOptions
 from primacy.experiments.twins.recipes import BASELINE, CONVERSION, ORIGINAL, UNTRAINED, Recipe, cautions, recipe_of
-from primacy.graphs.spec import parse_graph
+from primacy.graphs.spec import FIRST_FS, FS, parse_graph
 from primacy.models.backends import given_settings, open_model, require_editable
 from primacy.models.trust import check_code
 from primacy.runs.config import RunConfig, versions
@@ -94,7 +94,7 @@ def run_twins(options: TwinsOptions, runner: Runner) -> Listing[Cost] | DryRun |
             *(source for recipe in chosen for source in (recipe.corpus, recipe.data, recipe.tokenizer)),
         ]
         with run.opened(inputs) if ranks.first else nullcontext(), writing(run.folder.path):
-            sizes = [run.compared(recipe) if pairs else run.trained(recipe) for recipe in chosen]
+            sizes = [run.compared(recipe) if pairs else run.trained(recipe) for recipe in run.recipes]
             if ranks.first:
                 write_model(run.folder.path / TWINS, Sizes.model_validate({"sizes": sizes}))
             ranks.wait()
@@ -163,7 +163,7 @@ class _Comparison:
         original: "Checkpoint | None",
     ) -> None:
         self._options, self._loading, self._ranks, self._pairs = options, loading, ranks, pairs
-        self._recipes, self._runner, self._original = recipes, runner, original
+        self._runner, self._original = runner, original
         self._datasets = {recipe.name: read_sets(recipe, options.data_dir) for recipe in recipes if ranks.first}
         self._claims = {recipe.name: self._claim(recipe) for recipe in recipes}
         names = original.name if original else " and ".join(recipe.name for recipe in recipes)
@@ -186,6 +186,16 @@ class _Comparison:
         # The first recipe alone names the folder, so that adding a size trains only that one.
         named = self._config.model_copy(update={"data": recipes[0].name, "data_hash": digest})
         self.folder = folder_for(named, options.out)
+        self.recipes = list(map(self._with_stored_fs, recipes))
+
+    def _with_stored_fs(self, recipe: Recipe) -> Recipe:
+        """A twin that was trained on the first `fs` keeps it."""
+        variants = dict(recipe.variants)
+        for name, path, _ in self._variants(recipe):
+            if (stored := read_model(path, StoredRecipe)) and FIRST_FS in str(stored.settings.get("graph")):
+                graph = variants[name].graph
+                variants[name] = variants[name].model_copy(update={"graph": graph and graph.replace(FS, FIRST_FS)})
+        return recipe.model_copy(update={"variants": variants})
 
     def _claim(self, recipe: Recipe) -> StoredRecipe:
         own: dict[str, JsonValue] = recipe.determining()
@@ -197,7 +207,7 @@ class _Comparison:
         return StoredRecipe(settings=own | {"corpus": [*documents.identity(recipe.corpus)]})
 
     def opened(self, inputs: Sequence[object]) -> AbstractContextManager[RunFolder]:
-        for recipe in self._recipes:
+        for recipe in self.recipes:
             self._hold(recipe.name, self._size(recipe.name) / RECIPE, self._claims[recipe.name])
             for name, path, claim in self._variants(recipe):
                 self._hold(name, path, claim)
@@ -269,7 +279,7 @@ class _Comparison:
 
     def planned(self) -> DryRun:
         """The audits of existing models."""
-        exam, _ = self._exam_of_pairs(self._recipes[0])
+        exam, _ = self._exam_of_pairs(self.recipes[0])
         return added(
             [run for seed, pair in enumerate(self._pairs) for model in pair for run in exam.planned(model, seed)]
         )

@@ -39,6 +39,7 @@ from primacy.experiments.twins.recipes import AT_START
 from primacy.runs.config import RunConfig
 from primacy.runs.files import read_model
 from primacy.runs.folder import TWINS, RunFolder
+from primacy.runs.records import Run
 from primacy.stats.intervals import Estimate, Interval, estimate, optional, sign
 from primacy.stats.paired import (
     ANY,
@@ -72,7 +73,7 @@ class _Audit(NamedTuple):
     trials: int
 
 
-class _MeasuredTwin(NamedTuple):
+class MeasuredTwin(NamedTuple):
     inside: TwinMeasures
     training: Training | None
     audits: dict[str, _Audit]
@@ -85,7 +86,7 @@ def summary_of(folder: RunFolder) -> TwinsSummary:
 
 
 def summarise_twins(root: Path, config: RunConfig, plan: Sizes) -> TwinsSummary:
-    sizes = sorted((_size(root, size) for size in plan.sizes), key=lambda size: size.parameters)
+    sizes = sorted((size_figures(size, _models(root, size)) for size in plan.sizes), key=lambda size: size.parameters)
     warnings = [
         f"{size.name} has one seed, so its intervals cover the trials alone." for size in sizes if size.seeds == 1
     ]
@@ -98,11 +99,15 @@ def summarise_twins(root: Path, config: RunConfig, plan: Sizes) -> TwinsSummary:
     return TwinsSummary.model_validate(top | {"sizes": sizes, "warnings": warnings, "notes": config.notes})
 
 
-def _size(root: Path, size: Size) -> SizeFigures:
-    models = {
+def _models(root: Path, size: Size) -> dict[str, list[MeasuredTwin]]:
+    return {
         name: [_model(twin_folder(root, size.name, seed, name), size.sets) for seed in range(size.seeds)]
         for name in size.twins
     }
+
+
+def size_figures(size: Size, models: Mapping[str, Sequence[MeasuredTwin]]) -> SizeFigures:
+    """From each twin's models, by seed."""
     twins = {name: _twin(name, seeds) for name, seeds in models.items()}
     base, *others = (name for name in size.twins if name not in AT_START)
     hashes = [[model.training.hashes for model in models[name] if model.training] for name in (base, *others)]
@@ -128,25 +133,29 @@ def _size(root: Path, size: Size) -> SizeFigures:
     )
 
 
-def _model(folder: Path, sets: Sequence[str]) -> _MeasuredTwin:
+def _model(folder: Path, sets: Sequence[str]) -> MeasuredTwin:
     inside, audits = read_model(folder / INSIDE, TwinMeasures), {}
     for name in sets if inside else ():
         run = RunFolder(folder / AUDITS / name).read()
         if len(run.records) == run.config.planned:
-            arrays, flips = to_arrays(run.records, run.config, run.items), summarise(run).flip_rate
-            found, labelled = figures(arrays.drawn, arrays.sharing, arrays.shared, run.config.seed), run.config.labels
-            audits[name] = _Audit(
-                found,
-                Pairing(arrays.drawn, arrays.sharing is not None),
-                found.accuracy and lead_over_chance(found.accuracy.estimate, arrays.drawn, labelled=bool(labelled)),
-                Interval(**dict(flips)) if flips else None,
-                len(run.records[0].order),
-                len(run.items),
-                len(run.records),
-            )
+            audits[name] = audit_figures(run)
     if inside is None or len(audits) < len(sets):
         raise InputError(f"The twin in {folder} is unfinished. Run `primacy twins` again to resume.")
-    return _MeasuredTwin(inside, read_training(folder), audits)
+    return MeasuredTwin(inside, read_training(folder), audits)
+
+
+def audit_figures(run: Run) -> _Audit:
+    arrays, flips = to_arrays(run.records, run.config, run.items), summarise(run).flip_rate
+    found, labelled = figures(arrays.drawn, arrays.sharing, arrays.shared, run.config.seed), run.config.labels
+    return _Audit(
+        found,
+        Pairing(arrays.drawn, arrays.sharing is not None),
+        found.accuracy and lead_over_chance(found.accuracy.estimate, arrays.drawn, labelled=bool(labelled)),
+        Interval(**dict(flips)) if flips else None,
+        len(run.records[0].order),
+        len(run.items),
+        len(run.records),
+    )
 
 
 def _mean(seeds: Sequence[Interval], bounds: tuple[float, float]) -> Estimate:
@@ -157,7 +166,7 @@ def _on_same_text(seeds: Sequence[Interval], bounds: tuple[float, float]) -> Est
     return estimate(on_same_text(seeds, bounds))
 
 
-def _twin(name: str, seeds: Sequence[_MeasuredTwin]) -> Twin:
+def _twin(name: str, seeds: Sequence[MeasuredTwin]) -> Twin:
     insides, tracks = [model.inside for model in seeds], [model.training.track for model in seeds if model.training]
     bounds = {"loss": (0.0, math.inf), "sink_rate": SHARE, "accuracy": SHARE, "shift": SIGNED}
     track = [
@@ -199,7 +208,7 @@ def _on_set(data: str, audits: Sequence[_Audit]) -> OnSet:
 
 
 def _pairs(
-    after: Sequence[_MeasuredTwin], before: Sequence[_MeasuredTwin], sets: Sequence[str], figure: str
+    after: Sequence[MeasuredTwin], before: Sequence[MeasuredTwin], sets: Sequence[str], figure: str
 ) -> list[Paired]:
     """One of `Figures`, for each seed and set. Empty if some audit lacks it."""
     found = []
@@ -215,8 +224,8 @@ def _phi(
     base: Twin,
     other: Twin,
     data: str,
-    after: Sequence[_MeasuredTwin],
-    before: Sequence[_MeasuredTwin],
+    after: Sequence[MeasuredTwin],
+    before: Sequence[MeasuredTwin],
     sets: Sequence[str],
 ) -> Phi:
     shifts, spems = (_pairs(after, before, sets, figure) for figure in ("shift", "spem"))
@@ -245,11 +254,11 @@ def _phi(
 
 
 def _lack_of_skill(
-    after: Sequence[_MeasuredTwin], before: Sequence[_MeasuredTwin], sets: Sequence[str], names: tuple[str, str]
+    after: Sequence[MeasuredTwin], before: Sequence[MeasuredTwin], sets: Sequence[str], names: tuple[str, str]
 ) -> str | None:
     """On the first set that shows one. Lists with no one right option go by those of their kind that have one."""
 
-    def lead(seeds: Sequence[_MeasuredTwin], name: str) -> Interval | None:
+    def lead(seeds: Sequence[MeasuredTwin], name: str) -> Interval | None:
         leads = [own for model in seeds if (own := model.audits[name].lead)]
         return on_same_text(leads, SIGNED) if len(leads) == len(seeds) else None
 
