@@ -108,7 +108,7 @@ def test_the_full_graphs_paths_are_binomial_coefficients_at_any_size():
     assert logs[[0, -1]] == pytest.approx([math.log10(math.comb(2**17 + 158, 159)), 0], abs=1e-6)
 
 
-@pytest.mark.parametrize("nodes", [256, 257, 300, 511, 512, 777, 1024, 2048, 3001, 4095, 4096])
+@pytest.mark.parametrize("nodes", [256, 257, 282, 355, 511, 512, 777, 1024, 2048, 3001, 4095, 4096])
 def test_fs_keeps_its_bounds_with_a_fidelity_over_one(nodes):
     layers, bits = layers_of("fs", nodes), math.log2(nodes)
     assert np.diagonal(parse_graph("fs").patterns()[0].rows(np.arange(nodes), nodes), -1).all()

@@ -150,7 +150,7 @@ def functions_in(written: Any) -> list[str]:
 def edits_with_fans(written: Any, fans: str) -> Any:
     """Edits as they were typed, but that a bare `fs` is given these."""
     if isinstance(written, str):
-        return with_fans(written, fans) if isinstance(_parse(written), Graph) else written
+        return with_fans(written, fans) if written.strip().lower().startswith(Graph.name) else written
     return written and [edits_with_fans(edit, fans) for edit in written]
 
 

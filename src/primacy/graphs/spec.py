@@ -24,10 +24,10 @@ from primacy.graphs.patterns import (
 )
 
 MAX_SCHEDULE, MAX_FANS = 256, 8
-# What `primacy graph search --max-mixing 0.25` finds.
+# What `primacy graph search --max-mixing 0.25 --candidates 1600` finds.
 FS = (
-    "0.2/259.97/0.7/0.07/3.26/1/recursive+3.16/218.42/0.89/0/0.65/1/recursive"
-    "+0.72/256.41/0.92/0.97/2.94/1/blocks+0.49/255.32/0.58/0.17/1.23/1"
+    "0.2/259.97/0.79/0.16/3.26/1/recursive+3.16/218.42/0.89/0/0.65/1/recursive"
+    "+0.65/255.06/0.92/0.97/2.72/1/blocks+0.49/255.4/0.58/0.17/1.23/1"
 )
 FIRST_FS = "1.35/7.22/0.67/0/1.12/1+3.32/45/0.83/0/1.38/1"  # what `fs` means in anything stored by release 8bf1187
 
