@@ -116,6 +116,7 @@ class Recipe(BaseModel):
     start_token: bool = True
     mix: dict[Kind, Annotated[float, Field(ge=0)]] = {"text": 0.9, "pick": 0.1}
     options: Annotated[int, Field(ge=3, le=1000)] = 77
+    taught_options: Annotated[int, Field(ge=2, le=1000)] | None = None  # the most in a training row; else `options`
     option_words: Annotated[int, Field(ge=1, le=4)] = 2
     message_words: Annotated[int, Field(ge=4, le=1000)] = 24
 
@@ -183,7 +184,8 @@ class Recipe(BaseModel):
 
     def determining(self) -> dict[str, JsonValue]:
         every = list(type(self).model_fields)
-        names = set(every[1 : every.index("attentions")]) - (set() if self.fitting_steps else {"fitting_steps"})
+        unused = {name for name in ("taught_options", "fitting_steps") if not getattr(self, name)}  # as in format 1
+        names = set(every[1 : every.index("attentions")]) - unused
         return self.model_dump(mode="json", include=names | ({"data"} if self.mix.get("labelled") else set()))
 
     def rate_at(self, step: int) -> float:
@@ -228,10 +230,10 @@ _CURES = {
     "p-rope": {"positions": "p-rope", "rope_share": 0.25},
     "chunked": None,
 }
-# It takes its shape from the model. Chosen for skill and close losses, and never for phi_sink.
+# It takes its shape from the model. Its lessons are short lists, since long ones teach the bias away.
 CONVERSION = (
-    {"name": "conversion", "corpus": _LAPTOP["corpus"], "data": _LARGE["data"], "context": 192, "start_token": True}
-    | {"mix": {"text": 1, "chat": 1, "pick": 1, "labelled": 2}, "options": 20, "message_words": 12}
+    {"name": "conversion", "corpus": _LAPTOP["corpus"], "data": _LARGE["data"], "context": 192, "message_words": 12}
+    | {"mix": {"text": 1, "chat": 1, "pick": 1, "labelled": 2}, "options": 20, "taught_options": 5}
     | {"fitting_steps": 60, "steps": 100, "batch": 4, "rate": 3e-4, "warmup": 10, "schedule": "cosine", "decay": 0}
     | {"attentions": ("sigmoid",), "seeds": 1, "limit": 600, "orders": 2, "tracks": 0, "checkpoint_every": 10}
 )

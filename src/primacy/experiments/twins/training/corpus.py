@@ -249,7 +249,7 @@ class Batches:
         if kind == "copy":  # a digit can take two tokens
             digits = rng.integers(10, size=rng.integers(2, recipe.context // 4 + 1))
             return copying(digits.tolist(), last=rng.random() < 0.5)
-        count = int(rng.integers(2, recipe.options + 1))
+        count = int(rng.integers(2, (recipe.taught_options or recipe.options) + 1))
         if kind == "pick":
             return picking(episode(self._words, rng, count, *recipe.sizes), rng)
         if kind == "labelled":
