@@ -18,11 +18,13 @@ from primacy.experiments.twins.training.corpus import Batches, Tokenised
 from primacy.experiments.twins.training.learner import BETAS, Learner, Progress, Ranks, weighted_loss
 from primacy.models.local.loading import Checkpoint
 from primacy.models.local.twin import TwinConfig, TwinForCausalLM, with_key_count
+from primacy.stats.sinks import watched
 
 ROWS = 4  # that a step of a layer's fit reads
 PASSES = 2  # of a fit, over its rows
 RATE = 2.5e-4  # of a fit, for inputs of size one
 RIDGE = 0.01
+SINK_PENALTY, FAIR_SHARE = 0.2, 0.1
 _SHAPE = {
     "num_hidden_layers": "layers", "num_attention_heads": "heads", "num_key_value_heads": "key_heads",
     "hidden_size": "width", "intermediate_size": "mlp", "vocab_size": "vocabulary", "tie_word_embeddings": "tied",
@@ -80,9 +82,9 @@ class Converter(Learner):
         with progress(0, len(layers)) as advance:
             for layer, model in zip(layers, self._teacher.model.layers, strict=True):
                 read, inputs = model.input_layernorm(taught), layer.input_layernorm(own)
-                counted = with_key_count(read, places)
-                log_sums = _log_sums(model.self_attn, counted, turns)[:, 1:]
-                _estimate_sums(layer.self_attn, with_key_count(inputs, places[:, :-1]), log_sums, counted[0, 0])
+                log_sums = torch.cat([_scores(model.self_attn, part, turns).logsumexp(-1) for part in read.split(ROWS)])
+                sink = with_key_count(read[:1], places)[0, 0]
+                _estimate_sums(layer.self_attn, with_key_count(inputs, places[:, :-1]), log_sums.mT[:, 1:], sink)
                 taught = taught + _attended(model.self_attn, read, turns)
                 _fit(layer.self_attn, inputs, own, taught[:, 1:], turns, steps)
                 with torch.no_grad():
@@ -134,18 +136,25 @@ def _attended(attention: Any, inputs: Tensor, turns: tuple[Tensor, Tensor]) -> T
     return torch.cat([attention(part, own, None, position_ids=places)[0] for part in inputs.split(ROWS)])
 
 
-def _log_sums(attention: Any, inputs: Tensor, turns: tuple[Tensor, Tensor]) -> Tensor:
-    """[rows, tokens, heads]"""
-    sums, later = [], torch.full((inputs.shape[1],) * 2, -math.inf, device=inputs.device).triu(1)
-    for part in inputs.split(ROWS):
-        query, key = (
-            project(part).unflatten(-1, (-1, attention.head_dim)).transpose(1, 2)
-            for project in (attention.q_proj, attention.k_proj)
-        )
-        query, key = apply_rotary_pos_emb(query, key, *turns)
-        scores = query @ key.repeat_interleave(attention.num_key_value_groups, 1).mT * attention.scaling
-        sums.append((scores + later).logsumexp(-1).mT)
-    return torch.cat(sums)
+def _scores(attention: Any, inputs: Tensor, turns: tuple[Tensor, Tensor]) -> Tensor:
+    """[rows, heads, queries, keys], and minus infinity for a later key."""
+    places = torch.arange(inputs.shape[1], device=inputs.device)
+    query, key = (
+        project(with_key_count(inputs, places[None])).unflatten(-1, (-1, attention.head_dim)).transpose(1, 2)
+        for project in (attention.q_proj, attention.k_proj)
+    )
+    query, key = apply_rotary_pos_emb(query * attention.scaling, key, *(part[:, : len(places)] for part in turns))
+    scores: Tensor = query @ key.repeat_interleave(attention.num_key_value_groups, 1).mT
+    return scores.masked_fill(places > places[:, None], -math.inf)
+
+
+def _sink_weight(scores: Tensor) -> Tensor:
+    """How far any key's share of the later queries' attention is over what is fair."""
+    weights, keys = scores.sigmoid(), scores.shape[-1]
+    shares = (weights / (weights.sum(-1, keepdim=True) + 1e-9)).sum(-2) / torch.arange(
+        keys, 0, -1, device=scores.device
+    )
+    return (shares[..., : watched(keys, 0, causal=True)] - FAIR_SHARE).relu().square().sum(-1).mean()
 
 
 @torch.no_grad()
@@ -168,12 +177,16 @@ def _estimate_sums(attention: Any, inputs: Tensor, log_sums: Tensor, sink: Tenso
 def _fit(
     attention: Any, inputs: Tensor, states: Tensor, wanted: Tensor, turns: tuple[Tensor, Tensor], steps: int
 ) -> None:
-    """An error counts against the size of its token's state, since the next layer normalises that."""
+    """An error counts against the size of its token's state, since the next layer normalises that.
+
+    A model may have further sinks within the text, as SmolLM2 has on its first "the". The penalty undoes those.
+    """
     optimiser, rate = torch.optim.Adam(attention.parameters(), betas=BETAS, eps=1e-12), RATE / float(inputs.std())
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 5, 1) * (1 - step / steps)
         some = torch.arange(step * ROWS, (step + 1) * ROWS) % len(inputs)
         errors = states[some] + _attended(attention, inputs[some], turns) - wanted[some]
-        (errors.square().sum(-1) / wanted[some].square().sum(-1)).mean().backward()
+        loss = (errors.square().sum(-1) / wanted[some].square().sum(-1)).mean()
+        (loss + SINK_PENALTY * _sink_weight(_scores(attention, inputs[some], turns))).backward()
         optimiser.step()
         optimiser.zero_grad()
