@@ -93,7 +93,8 @@ class Head(Learned):
         outputs = np.concatenate([targets - prior, np.zeros_like(targets)])
         weight = _linear_models().Ridge(self.penalty, fit_intercept=False).fit(inputs, outputs).coef_ / scale
         labels = [cases[0].options[option] for option in options]
-        return self._with_weights(labels, SHARPNESS * weight, SHARPNESS * (prior - weight @ mean))
+        bias = (0 if self.taught else prior) - weight @ mean
+        return self._with_weights(labels, SHARPNESS * weight, SHARPNESS * bias)
 
     def decide(self, case: Case) -> Steps:
         (answer,) = yield [Ask(case.order, depth=self.depth)]
@@ -103,10 +104,9 @@ class Head(Learned):
 
 
 class Student(Head):
-    """After Liusie et al. 2024."""
+    """After Liusie et al. 2024. It leaves out how often the teacher gives each label, or those few would take all."""
 
     name: str = "student"
-    penalty: float = 2
     about = "the same classifier, taught to give the model's many-order answer; it needs no labels"
     taught, needs_gold = True, False
     controlled_by = "embedding-student"
@@ -129,7 +129,8 @@ class Embedded(Learned):
         examples = list(zip((encoder(case.text) for case in cases), self._lessons(cases, ask), strict=True))
         examples += [(meaning, {option: 1.0}) for option, meaning in enumerate(_meanings(first, encoder))]
         rows = [(features, option, share) for features, lesson in examples for option, share in lesson.items()]
-        model = _linear_models().LogisticRegression(C=1 / self.penalty, max_iter=1000)
+        weights = "balanced" if self.taught else None  # as a student's are
+        model = _linear_models().LogisticRegression(C=1 / self.penalty, class_weight=weights, max_iter=1000)
         model.fit(*map(np.array, zip(*rows, strict=True)))
         weight, bias = model.coef_, model.intercept_
         if len(model.classes_) == 2:  # it gives only the second's odds against the first
