@@ -233,8 +233,8 @@ _CURES = {
 # It takes its shape from the model. Its lessons are short lists, since long ones teach the bias away.
 CONVERSION = (
     {"name": "conversion", "corpus": _LAPTOP["corpus"], "data": _LARGE["data"], "context": 192, "message_words": 12}
-    | {"mix": {"text": 1, "chat": 1, "pick": 1, "labelled": 2}, "options": 20, "taught_options": 5}
-    | {"fitting_steps": 60, "steps": 100, "batch": 4, "rate": 3e-4, "warmup": 10, "schedule": "cosine", "decay": 0}
+    | {"mix": {"text": 1, "chat": 1, "pick": 1, "labelled": 5}, "options": 20, "taught_options": 8}
+    | {"fitting_steps": 60, "steps": 100, "batch": 6, "rate": 3e-4, "warmup": 10, "schedule": "cosine", "decay": 0}
     | {"attentions": ("sigmoid",), "seeds": 1, "limit": 600, "orders": 2, "tracks": 0, "checkpoint_every": 10}
 )
 
