@@ -135,6 +135,7 @@ def test_help_imports_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "\n"
 
 
+@pytest.mark.slow
 def test_a_command_prints_a_note_once_and_draws_its_charts():
     write_csv("data.csv", rows(12))
     with MockServer(lambda prompt: "refund") as server:

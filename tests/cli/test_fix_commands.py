@@ -33,6 +33,7 @@ def summary(server):
     return json.loads(out)
 
 
+@pytest.mark.slow
 def test_predict_reproduces_the_held_out_choices_from_the_saved_fix_alone(summary, server):
     assert summary["recommended"] == "vote-3"
     decided = [

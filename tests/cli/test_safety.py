@@ -86,6 +86,7 @@ def test_no_output_replaces_an_input_or_a_record(run, name):
         assert contents() == before
 
 
+@pytest.mark.slow
 def test_report_compare_and_predict_replace_no_input_or_record(run, service):
     assert run("fix", "--out", "contest").exit_code == run("audit", "--out", "audit").exit_code == 0
     write_csv("new.csv", rows(3))

@@ -93,6 +93,7 @@ def test_a_run_broken_off_after_a_look_is_unfinished_and_asks_nothing_twice(repe
     assert set(seen.values()) == {1}
 
 
+@pytest.mark.slow
 def test_a_stopped_run_goes_on_to_the_whole_one():
     audit(slightly_first, until=0.1)
     assert audit(slightly_first).summary.thirds == audit(slightly_first, "whole").thirds

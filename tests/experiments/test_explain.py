@@ -69,6 +69,7 @@ def test_a_control_is_a_rival_unless_it_clearly_does_less():
     assert not is_rival(change(-0.05, 0.02), removed, change(-0.25, 0.2))
 
 
+@pytest.mark.slow
 def test_a_short_run_looks_at_the_prompts_that_a_long_one_would_and_keeps_within_the_window():
     model, data = tiny("gpt2", n_positions=96), [f"{number} " + "x" * 66 for number in range(5)]
     how = {"labels": ["a", "b"], "template": "{{ text }}: {{ options | join('|') }}:", "doses": [], "side_arms": []}

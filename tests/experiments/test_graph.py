@@ -19,6 +19,7 @@ def figures(result):
     return result.summary.model_dump(include=FIGURES)
 
 
+@pytest.mark.slow
 def test_the_command_needs_no_torch_and_its_folder_reports_again():
     status, out, _ = command("graph", "line", "--nodes", 64, "--json", "--out", "run", "--csv", "paths.csv")
     found = json.loads(out)
@@ -73,6 +74,7 @@ def test_bad_input_is_named(name, settings, message):
     assert not Path("runs").exists()
 
 
+@pytest.mark.slow
 def test_a_search_improves_resumes_and_gives_a_graph_that_scores_as_it_says():
     how = {"nodes": [32, 128], "progress": False}
     drawn = primacy.graph_search(candidates=50, out="run", **how)

@@ -34,6 +34,7 @@ def chooser(leaning, slot):
     return lambda prompt: shown(prompt)[slot] if zlib.crc32(prompt.encode()) % 100 < leaning else right(prompt)
 
 
+@pytest.mark.slow
 def test_cells_come_in_the_files_order_and_each_is_the_audit_that_it_names():
     data = [*SMALL["data"], {"data": rows(40), "name": "few", "orders": 3}]
     result = study(SMALL | {"models": [last, first, right], "data": data}, out="study")
@@ -120,6 +121,7 @@ def test_the_command_goes_on_past_failed_cells_and_resumes_them():
     assert "<b>[/up]" not in page.read_text() and f'href="cells/{cells[2]["folder"]}/report.html"' in page.read_text()
 
 
+@pytest.mark.slow
 def test_a_local_model_is_loaded_once_for_its_audits_edits_and_summaries(monkeypatch):
     model, tokenizer = tiny()
     model.save_pretrained("llama"), tokenizer.save_pretrained("llama")

@@ -73,6 +73,7 @@ def test_an_empty_summary_is_missing(encoder):
     assert "gave no answer" in result.warnings[0]
 
 
+@pytest.mark.slow
 def test_each_text_is_embedded_once_and_a_rerun_asks_nothing(encoder, monkeypatch):
     texts, embedded = [], BertScorer._embedded
     monkeypatch.setattr(BertScorer, "_embedded", lambda self, text: texts.append(text) or embedded(self, text))

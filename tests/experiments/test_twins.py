@@ -78,6 +78,7 @@ def test_a_twin_that_was_trained_on_the_first_fs_keeps_it():
     assert primacy.twins("smoke", variants="fs", **how).sizes == first.sizes
 
 
+@pytest.mark.slow
 def test_existing_models_of_any_family_get_the_same_trials():
     result = primacy.twins(
         pair=[(tiny("gpt2"), tiny("bloom"))],
@@ -90,6 +91,7 @@ def test_existing_models_of_any_family_get_the_same_trials():
     assert result.sizes[0].matched is None and "taken on trust" in result.report.read_text()
 
 
+@pytest.mark.slow
 def test_existing_models_get_a_whole_list_in_independent_orders_where_it_fits():
     Path("many.csv").write_text("text,label\n" + "".join(f"text {n},l{n % 14}\n" for n in range(70)))
     how = {"data": "many.csv", "limit": 4, "set": {"options": 3, "message_words": 4}, "progress": False}
@@ -166,6 +168,7 @@ def compared(monkeypatch, audited):
     return compare
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("other", "finding", "phi_sink", "signed"),
     [((0, 0), "sink", 1, 1), ((1, 0), "sink", 0.757, 0.5), ((2, 0), "not_sink", 0, 0), ((0, 2), "reversed", 0, 2)],
@@ -182,6 +185,7 @@ def test_it_is_withheld_with_every_reason(compared):
     assert (result.phi_sink, result.obstacles) == (None, ["sink_stayed", "no_bias", "losses_differ"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("guessing", "why"), [(4, "is not clearly above chance"), (3, "keeps only 5.% of the lead")])
 def test_a_twin_that_guesses_is_no_cure(compared, guessing, why):
     result = compared((0, 0, guessing))

@@ -22,6 +22,7 @@ def needs_order(step):
     return model
 
 
+@pytest.mark.slow
 def test_a_user_whose_order_is_best_is_told_so_and_credited_with_no_gain():
     result = contest(needs_order(1), None, options=6)
     fixes = standings(result)
@@ -54,6 +55,7 @@ def test_a_liking_for_the_label_that_the_user_lists_first_is_no_slot_bias(option
     assert spem.low <= 0 and spem.raw < 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fixes", [None, "attend-last,vote-3,slot-prior"])
 def test_every_row_is_on_the_same_items_even_where_calls_fail(fixes):
     def rarely(prompt):
@@ -85,6 +87,7 @@ def test_five_points_are_seen_with_a_thousand_items(case, right):
     assert recommendation(case, 0, fixes="attend-last,attend-middle") == right
 
 
+@pytest.mark.slow
 def test_a_dry_run_bounds_the_calls_and_gives_the_gain_that_can_be_seen():
     planned, large = (contest(needs_order(1), None, items=n, options=6, dry_run=True) for n in (40, 160))
     assert not Path("run").exists()
@@ -98,6 +101,7 @@ def test_a_stored_contest_keeps_its_baseline_and_says_how_to_get_the_other():
     assert result.baseline == "shuffled" and "new --out folder" in result.notes[0]
 
 
+@pytest.mark.slow
 def test_items_that_order_decides_are_abstained_on():
     """A third of the items go to the first option shown. A vote is no more accurate there, but it is split."""
 

@@ -34,6 +34,7 @@ class Counted:
         return self.model(prompt)
 
 
+@pytest.mark.slow
 def test_on_an_additive_bias_the_cheapest_full_cure_wins():
     result = contest(BIASED, None, items=300)
     fixes = standings(result)
@@ -54,6 +55,7 @@ def test_on_an_additive_bias_the_cheapest_full_cure_wins():
     assert all({"name", "accuracy", "flip_rate", "cost"} <= set(one) for one in stored["fixes"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fair", [ignores_order, guesses])
 def test_a_fair_model_keeps_its_plain_call(fair):
     found = [recommendation(fair, seed, fixes="vote-3,slot-prior,attend-last") for seed in range(2)]
@@ -132,6 +134,7 @@ def test_a_cap_on_calls_stops_the_contest_and_raising_it_goes_on():
     assert contest(model, "vote-3").spent.calls == len(model.prompts)
 
 
+@pytest.mark.slow
 def test_an_interrupted_contest_resumes_to_the_same_decisions():
     def decisions(result):
         return [line | {"seconds": 0} for line in trials(result.folder)]

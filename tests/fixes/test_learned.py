@@ -46,6 +46,7 @@ def _load(case):
     return primacy.Decision(None)
 
 
+@pytest.mark.slow
 def test_a_head_learns_what_the_model_cannot_say_and_is_saved_as_it_was_measured():
     model = tiny()
     result = contest(model, "head", data=DATA)

@@ -27,6 +27,7 @@ def finished(model, **settings):
     raise AssertionError("it never finished")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failures", [at_random, in_bursts])
 def test_passing_failures_change_no_figure(failures):
     model = additive(4, leans_first)
@@ -44,6 +45,7 @@ def test_failures_that_fall_on_the_plain_call_are_no_gain():
     assert "failed call" in {one.name: one.reason for one in result.not_applicable}["vote-3"]
 
 
+@pytest.mark.slow
 def test_a_long_outage_stops_the_contest_and_drops_no_fix():
     calls = itertools.count()
     model = Failing(guesses(4, 0), lambda prompt: 150 < next(calls) < 300)
@@ -67,6 +69,7 @@ def test_a_smaller_contest_replaces_no_saved_fix():
     assert Path("run/fix.json").read_bytes() == saved
 
 
+@pytest.mark.slow
 def test_predict_resumes_with_no_call_repeated():
     biased, asked, stops = additive(4, leans_first), [], [10**9]
 

@@ -48,6 +48,7 @@ def test_each_row_has_its_closed_form_accuracy_and_the_choice_is_near_the_best()
     assert fixes["top-3"].accuracy.value < fixes["none"].accuracy.value and fixes["top-3"].cost < 0.3
 
 
+@pytest.mark.slow
 def test_a_pipeline_that_is_best_is_told_so_and_ships_unchanged():
     result = contest(SHORT, pipeline(is_level, 0, anew=True))
     assert result.recommendation.startswith("Keep your own order")

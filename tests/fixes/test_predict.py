@@ -119,6 +119,7 @@ def test_a_damaged_or_later_fix_is_refused(saved, changes, message):
         primacy.load_fix(saved, BIASED)
 
 
+@pytest.mark.slow
 def test_a_local_decoder_computes_each_order_s_list_once_and_never_cuts_an_item():
     model = tiny(max_position_embeddings=500)
     contest(model, "none", items=12, options=70, labels=labels(70))

@@ -52,6 +52,7 @@ def test_the_largest_integers_do_not_saturate_and_no_token_is_rounded_by_another
     torch.testing.assert_close(product(inputs)[:2], product(inputs[:2]))
 
 
+@pytest.mark.slow
 @x86
 @pytest.mark.parametrize("family", WIDE)
 def test_int8_takes_the_fast_path_near_the_exact_scores(family):
@@ -101,6 +102,7 @@ def test_bfloat16_takes_the_fast_path_near_the_exact_scores(family):
         assert expected["logprobs"] != found["logprobs"] == pytest.approx(expected["logprobs"], rel=0.02)
 
 
+@pytest.mark.slow
 def test_mamba_in_half_precision_remembers_the_list():
     model, tok = tiny("mamba")
     settings = {"labels": LABELS, "template": TEMPLATE, "scores": "all"}

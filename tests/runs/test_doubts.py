@@ -66,6 +66,7 @@ def test_a_pattern_whose_matches_disagree_gives_no_verdict():
     assert (result.verdict, result.doubts[0].kind) == ("inconclusive", "pattern") and result.gate(max_flip_rate=1)
 
 
+@pytest.mark.slow
 def test_repeated_texts_count_once():
     data = [{"text": f"text {number}"} for number in range(40)] * 6
     results = [audit(lambda p, s=s: hashed(p, str(s)), data=data, labels=THREE[:2], repeats=1) for s in range(20)]

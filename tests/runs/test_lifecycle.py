@@ -60,7 +60,9 @@ def timeless(summary):
     return json.loads(json.dumps(summary), object_hook=lambda part: part | {"seconds": 0})
 
 
-@pytest.mark.parametrize("name", EXPERIMENTS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in ("explain", "twins"))) for name in EXPERIMENTS]
+)
 def test_the_life_of_a_run(name, service, journal, capsys):
     line, journal.made = job_of(name, service), 0
     unbroken, records, journal.made = summary_of(f"{line} --out unbroken"), journal.made, 0
@@ -135,6 +137,7 @@ def test_a_results_trials_are_its_own_or_are_refused():
         first.to_frame()
 
 
+@pytest.mark.slow
 def test_twins_that_were_being_extended_are_not_reported_as_finished(service, journal):
     line = f"{JOBS['twins']} --out run"
     assert command(line)[0] == 0

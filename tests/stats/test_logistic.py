@@ -22,6 +22,7 @@ def test_a_two_by_two_table_gives_the_odds_ratio_with_a_half_added(table):
     assert slope.interval.value == pytest.approx(np.log((a + 0.5) * (d + 0.5) / (b + 0.5) / (c + 0.5)), abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("split", [True, False])
 def test_estimates_intervals_and_tests_match_firthmodels(seed, split):

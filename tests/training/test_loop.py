@@ -66,6 +66,7 @@ def test_the_softmax_twin_learns_as_stock_llama_does():
     torch.testing.assert_close(end, dict(stock.state_dict()), atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_twins_share_their_hashes_and_other_recipes_do_not():
     for name in ("softmax", "gated", "sink-token"):
         trained(name, name)
@@ -77,6 +78,7 @@ def test_twins_share_their_hashes_and_other_recipes_do_not():
     assert tokenizer.decode(tokenizer.encode("a")) == "<|sink|><|start|>a"
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_exactly(monkeypatch):
     whole, learn, steps = trained("learned-key", "whole"), Learner.learn, []
 

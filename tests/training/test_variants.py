@@ -151,6 +151,7 @@ def test_no_token_sees_a_later_one(variant):
             torch.testing.assert_close(twin(other).logits[:, :cut], whole[:, :cut], atol=2e-4, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", [{"graph": GRAPHS[3]}, {"graph": "fs", "attention": "sigmoid"}], ids=str)
 def test_the_fast_path_keeps_a_twins_graph(variant):
     saved(**variant)
