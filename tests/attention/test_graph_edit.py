@@ -96,8 +96,7 @@ def test_a_run_and_a_fix_that_were_stored_under_the_first_fs_keep_it():
     primacy.fix(rows(12, LABELS[:3]), model, fixes="none", edit="graph:fs", out="fix", **how)
     assert parse_edits(read_fix(Path("fix")).settings["edit"])[0].fans == FS
     stored = json.loads(Path("fix/fix.json").read_text())
-    Path("fix/fix.json").write_text(
-        json.dumps(stored | {"settings": {"edit": ["filler:at=list,count=1,text=fs", "graph:fs+line"]}})
-    )
+    typed = ["filler:at=list,count=1,text=fs", "graph:fs+line"]
+    Path("fix/fix.json").write_text(json.dumps(stored | {"settings": {"edit": typed}}))
     filler, graph = parse_edits(read_fix(Path("fix")).settings["edit"])
     assert (filler.text, graph.kind, graph.fans) == ("fs", "fs+line", FIRST_FS)

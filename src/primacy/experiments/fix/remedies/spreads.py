@@ -27,9 +27,10 @@ def own_orders(text: str, options: tuple[str, ...], count: int, *, seed: int, dr
     rows, content = min(size, max(POOL, count)), (text, options)
     if is_pooled(size, shared):
         cycle, start = divmod(_number(seed, draw, content), rows)
-        orders = _rotations(size, rows, _number(seed, draw, cycle % math.ceil(POOL / rows)))
+        orders = _rotations(size, rows, _number(seed, draw, cycle % math.ceil(POOL / rows)), rows)
     else:
-        tries = (_rotations(size, rows, _number(seed, draw, content, attempt)) for attempt in range(1000))
+        wanted = max(spread(rows)[:count], default=0) + 1
+        tries = (_rotations(size, rows, _number(seed, draw, content, attempt), wanted) for attempt in range(1000))
         before = own_orders(text, options, 1, seed=seed, draw=0, shared=shared) if draw else []
         orders, start = next(candidate for candidate in tries if candidate[0] not in before), 0
     return [orders[(start + step) % rows] for step in spread(rows)[:count]]
@@ -54,12 +55,15 @@ def spread(size: int) -> list[int]:
 
 
 @lru_cache(maxsize=64)
-def _rotations(size: int, rows: int, seed: int) -> list[Order]:
-    """Evenly spaced rotations of a shuffle. Where they skip slots, options are shuffled within each stretch too."""
+def _rotations(size: int, rows: int, seed: int, wanted: int) -> list[Order]:
+    """The first few of `rows` evenly spaced rotations of a shuffle.
+
+    Where they skip slots, options are shuffled within each stretch too.
+    """
     # Python promises the stream of random() for good, as NumPy does not, and a saved fix depends on it.
     rng = random.Random(seed)
     base = sorted(range(size), key=lambda _: rng.random())
-    shifts = (row * size // rows for row in range(rows))
+    shifts = (row * size // rows for row in range(wanted))
     return [
         tuple(
             base[(slot + shift) % size] for slot in sorted(range(size), key=lambda s: (s * rows // size, rng.random()))
