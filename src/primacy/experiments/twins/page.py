@@ -198,7 +198,7 @@ def _alike(size: SizeFigures, printed: bool) -> list[Block]:
         how = f"Each trained on {size.tokens:,} tokens. Within each seed, the hashes of their initial weights, "
         how += f"tokenizer, batches and schedule {'are equal' if size.matched else 'differ'}."
     if size.converted:
-        how = f"Both began as {size.converted}, which is the row `original`. {how}"
+        how = f"Both began as {size.converted}, which is the last row. {how}"
     rows = [
         [Cell(twin.name), cell(twin.loss, "{:.3f}".format), cell(twin.sink_rate), cell(twin.any_sink_rate)]
         for twin in size.twins

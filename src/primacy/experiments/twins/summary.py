@@ -88,7 +88,9 @@ def summary_of(folder: RunFolder) -> TwinsSummary:
 def summarise_twins(root: Path, config: RunConfig, plan: Sizes) -> TwinsSummary:
     sizes = sorted((size_figures(size, _models(root, size)) for size in plan.sizes), key=lambda size: size.parameters)
     warnings = [
-        f"{size.name} has one seed, so its intervals cover the trials alone." for size in sizes if size.seeds == 1
+        f"The recipe {size.name} has one seed, so its intervals cover the trials alone."
+        for size in sizes
+        if size.seeds == 1
     ]
     warnings += [
         f"The hashes of {size.name} differ, so its twins are not matched." for size in sizes if size.matched is False
