@@ -14,9 +14,9 @@ from tiny_models import tiny
 import primacy
 from primacy.data.loader import load_dataset
 from primacy.experiments.twins.episodes import TEMPLATE
-from primacy.experiments.twins.exam import Whole, subset, whole_list
 from primacy.experiments.twins.figures import Size, Sizes, TwinMeasures, twin_folder
 from primacy.experiments.twins.recipes import recipe_of
+from primacy.experiments.twins.sets import Whole, subset, whole_list
 from primacy.graphs.spec import FIRST_FS
 from primacy.runs.files import write_model
 

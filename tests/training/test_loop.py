@@ -66,6 +66,13 @@ def test_the_softmax_twin_learns_as_stock_llama_does():
     torch.testing.assert_close(end, dict(stock.state_dict()), atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("name", ["softmax", "sigmoid"])
+def test_bfloat16_moves_the_weights_as_float32_does(name):
+    start, exact, rounded = trained("untrained", "start"), trained(name, "exact"), trained(name, "b", bfloat16=True)
+    moves = [torch.cat([(end[key] - start[key]).flatten() for key in start]) for end in (exact, rounded)]
+    assert torch.cosine_similarity(*moves, dim=0) > 0.99
+
+
 @pytest.mark.slow
 def test_twins_share_their_hashes_and_other_recipes_do_not():
     for name in ("softmax", "gated", "sink-token"):

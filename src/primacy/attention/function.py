@@ -128,6 +128,9 @@ def attend_whole(
     Tensors are [prompts, heads, tokens, width]. Without `sees`, attention is causal. The gate is the caller's.
     A graph needs `places`, the queries' positions. The cached keys' lead up to them.
     """
+    if query.is_cpu and torch.is_autocast_enabled("cpu"):  # in bfloat16 a CPU's backward pass takes thrice as long
+        with torch.autocast("cpu", enabled=False):
+            return attend_whole(query.float(), key.float(), value.float(), sees, scale, variant, places)
     queries, fold = query.shape[2], query.shape[1] // key.shape[1]
     query, key = query.to(value.dtype), key.to(value.dtype)  # under autocast, rotating leaves them in float32
     if sees is None and 1 < queries < key.shape[2]:  # the rest of a static cache is empty

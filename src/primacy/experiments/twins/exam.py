@@ -1,28 +1,23 @@
 """What each twin is measured on: the unchanged audit on each data set, then its loss, sinks and recall."""
 
 import logging
-import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from primacy.data.corpus import Corpus
-from primacy.data.items import Dataset, Item, sample_key
-from primacy.data.loader import load_dataset
-from primacy.data.public_sets import NAMED
-from primacy.data.rows import column_key
-from primacy.errors import InputError, ModelError, NotApplicableError
+from primacy.errors import ModelError, NotApplicableError
 from primacy.experiments.audit import audit
 from primacy.experiments.probe.prober import LEAST_TOKENS, Prober
-from primacy.experiments.twins.episodes import TEMPLATE, Lessons, held_out, listing, question, words_of
-from primacy.experiments.twins.figures import AUDITS, EPISODES, INSIDE, LONGER, POOLED, TwinMeasures
+from primacy.experiments.twins.episodes import TEMPLATE, Lessons
+from primacy.experiments.twins.figures import AUDITS, EPISODES, INSIDE, LONGER, TwinMeasures
 from primacy.experiments.twins.recipes import Recipe
+from primacy.experiments.twins.sets import AuditSet, LabelledSet, Length, Whole, audit_sets, episodes, lessons_of
 from primacy.runs.dry_run import DryRun
 from primacy.runs.files import read_model, write_model
 from primacy.runs.folder import CONFIG, RunFolder
@@ -31,105 +26,6 @@ if TYPE_CHECKING:
     from primacy.models.local.model import LocalModel
 
 log = logging.getLogger("primacy")
-
-# The data sets that twins are audited on: held-out episodes, and label subsets that fit the trained context.
-
-SLACK = 3  # tokens: a twin's own first ones, and the line break after an answer
-LEAST_ITEMS = 12
-INSTRUCTION = 64  # tokens that the built-in prompt adds to a list and an item, generously
-PAPER_ITEMS = 3000  # Guo and Vosoughi 2025
-
-Length = Callable[[str], int]
-"""A text's tokens, by whichever of the tokenizers takes the most."""
-
-
-@dataclass(frozen=True)
-class AuditSet:
-    rows: list[dict[str, Any]]
-    labels: list[str] | None = None  # else each row has its own options
-    design: Mapping[str, Any] = field(default_factory=dict)  # where its audit departs from the recipe's
-
-
-class Whole(NamedTuple):
-    """Existing models are audited on whole label lists, where those fit."""
-
-    window: int
-    limit: int
-
-
-def read_sets(recipe: Recipe, data_dir: str | Path | None) -> dict[str, Dataset]:
-    found: dict[str, Dataset] = {}
-    for source in recipe.data:
-        dataset = load_dataset(source, data_dir=data_dir if column_key(source) in NAMED else None)
-        name = re.sub(r"[^\w]+", "-", dataset.name).strip("-")[:40] or "data"
-        if dataset.labels is None or not any(isinstance(item.gold, int) for item in dataset.items):
-            raise InputError(f"{source} needs one list of labels and a gold column, for twins to be audited on it.")
-        if name in (*found, *EPISODES, POOLED):
-            raise InputError(f"There is already a data set named {name}. Rename {source}.")
-        found[name] = dataset
-    return found
-
-
-def episodes(recipe: Recipe, text: str, fitting: int, seed: int, length: Length) -> AuditSet:
-    """Each seed gets its own. Those too long for the context are passed over."""
-    words, rng, rows = words_of(text), np.random.default_rng([seed, fitting]), list[dict[str, Any]]()
-    for _ in range(20 * recipe.limit):
-        options, message = held_out(words, rng, fitting, recipe.options, *recipe.sizes)
-        if _fits(options, message, recipe, length):
-            shown = [options[index] for index in rng.permutation(len(options))]
-            rows.append({"text": message, "options": shown} | ({"gold": options[0]} if fitting == 1 else {}))
-        if len(rows) == recipe.limit:
-            return AuditSet(rows)
-    raise InputError(f"A list of {recipe.options} seldom fits a context of {recipe.context}. Lower `options`.")
-
-
-def subset(dataset: Dataset, recipe: Recipe, length: Length) -> AuditSet:
-    """The commonest labels that fill at most half the context, with equal numbers of items for each.
-
-    So guessing one label scores chance. Labels so rare that they would halve the items are left out. The rest are
-    written as words: `card_arrival` becomes `card arrival`.
-    """
-    graded = _in_words(dataset)
-    counts = Counter(label for _, label in graded)
-    labels = sorted(counts, key=lambda label: (-counts[label], sample_key(label, 0)))[: recipe.options]
-    while len(labels) > 2 and length(listing(labels)) > recipe.context // 2:
-        labels.pop()
-    by_label: dict[str, list[dict[str, Any]]] = {label: [] for label in labels}
-    for item, label in sorted(graded, key=lambda pair: sample_key(pair[0].id, 0)):
-        if label in by_label and _fits(labels, text := " ".join(item.text.split()), recipe, length):
-            by_label[label].append({"id": item.id, "text": text, "gold": label})
-    ranked = sorted(by_label, key=lambda label: -len(by_label[label]))
-    sizes = {count: count * len(by_label[label]) for count, label in enumerate(ranked, 1) if count > 1}
-    if (most := max(sizes.values(), default=0)) < LEAST_ITEMS:
-        raise InputError(
-            f"{dataset.name} has under {LEAST_ITEMS} items that fit a context of {recipe.context}, with as many for "
-            "each label. Give more or shorter items, or raise `context`."
-        )
-    kept = sorted(ranked[: max(count for count, size in sizes.items() if size >= most / 2)])
-    return AuditSet([row for some in zip(*map(by_label.__getitem__, kept), strict=False) for row in some], kept)
-
-
-def _in_words(dataset: Dataset) -> list[tuple[Item, str]]:
-    spelt = [" ".join(re.sub(r"[_:/-]", " ", label).lower().split()) or label for label in dataset.labels or ()]
-    return [(item, spelt[item.gold]) for item in dataset.items if isinstance(item.gold, int)]
-
-
-def whole_list(dataset: Dataset, whole: Whole, length: Length) -> AuditSet | None:
-    """The paper's protocol: every label, the built-in prompt, and two independent orders. None if too few items fit."""
-    labels = list(dataset.labels or ())
-    room = whole.window - INSTRUCTION - length(listing(labels)) - max(map(length, labels))
-    graded = ((item, labels[item.gold]) for item in dataset.items if isinstance(item.gold, int))
-    rows = [{"id": item.id, "text": item.text, "gold": gold} for item, gold in graded if length(item.text) <= room]
-    design = {"template": None, "design": "paper", "orders": 2, "limit": whole.limit}
-    return AuditSet(rows, labels, design) if 2 * len(rows) >= len(dataset.items) else None
-
-
-def _fits(options: Sequence[str], message: str, recipe: Recipe, length: Length) -> bool:
-    longest = max(length(f" {option}") for option in options)
-    return length(listing(options) + question(message)) + longest + SLACK <= recipe.context
-
-
-# Measure one model of a comparison: the unchanged audit on each set, then its loss, sinks and recall.
 
 PASSAGES, RUNS = 256, 64
 LOSS_TOKENS = 512  # the longest passage whose loss is taken
@@ -141,7 +37,7 @@ class Exam:
 
     recipe: Recipe
     text: str  # held out
-    datasets: Mapping[str, Dataset]
+    datasets: Mapping[str, LabelledSet]
     length: Length
     loading: Mapping[str, Any]  # the keywords that open a model
     progress: bool
@@ -149,10 +45,7 @@ class Exam:
     made_sets: Mapping[str, int] = field(default_factory=EPISODES.copy)
 
     def __post_init__(self) -> None:
-        self._subsets: dict[str, AuditSet] = {}
-        for name, dataset in self.datasets.items():
-            entire = self.whole and whole_list(dataset, self.whole, self.length)
-            self._subsets[f"{name}-whole" if entire else name] = entire or subset(dataset, self.recipe, self.length)
+        self._subsets = audit_sets(self.datasets, self.recipe, self.length, self.whole)
         for name, kept in self._subsets.items():
             log.info(f"{name}: {len(kept.labels or ())} labels and {len(kept.rows):,} items fit the twins")
         self._seed, self._episodes = -1, dict[str, AuditSet]()
@@ -162,21 +55,7 @@ class Exam:
         return [*self.made_sets, *self._subsets]
 
     def lessons(self) -> Lessons:
-        """The short items of the labels that no audit shows, so that every audited list is new to the twins."""
-        audited = {label for kept in self._subsets.values() for label in kept.labels or ()}
-        texts = {row["text"] for kept in self._subsets.values() for row in kept.rows}
-        lessons: Lessons = [{} for _ in self.datasets]
-        for by_label, dataset in zip(lessons, self.datasets.values(), strict=True):
-            for item, label in _in_words(dataset):
-                text = " ".join(item.text.split())
-                if label not in audited and text not in texts and self.length(text) <= self.recipe.context // 6:
-                    by_label.setdefault(label, []).append(text)
-        if not (lessons := [by_label for by_label in lessons if len(by_label) > 1]):
-            raise InputError(
-                "`labelled` rows are made from the labels that are not audited, and no data set has two to spare. "
-                "Lower `options`, or add a set with more labels."
-            )
-        return lessons
+        return lessons_of(self.datasets, self._subsets, self.recipe, self.length)
 
     def sets(self, seed: int) -> dict[str, AuditSet]:
         if seed != self._seed:

@@ -117,6 +117,7 @@ class Recipe(BaseModel):
     mix: dict[Kind, Annotated[float, Field(ge=0)]] = {"text": 0.9, "pick": 0.1}
     options: Annotated[int, Field(ge=3, le=1000)] = 77
     taught_options: Annotated[int, Field(ge=2, le=1000)] | None = None  # the most in a training row; else `options`
+    taught_labels: bool = False  # whether one audited list of each data set is trained on, with other items
     option_words: Annotated[int, Field(ge=1, le=4)] = 2
     message_words: Annotated[int, Field(ge=4, le=1000)] = 24
 
@@ -126,6 +127,7 @@ class Recipe(BaseModel):
     warmup: Annotated[int, Field(ge=0)] = 100
     schedule: Literal["constant", "cosine"] = "constant"
     decay: Annotated[float, Field(ge=0)] = 0.1
+    bfloat16: bool = False  # on a CPU that has it. A GPU always uses it
 
     fitting_steps: Annotated[int, Field(ge=0)] = 0  # of each layer of a converted twin, before the steps above
 
@@ -157,6 +159,8 @@ class Recipe(BaseModel):
             raise ValueError("`mix` must give some kind of row a share above 0")
         if self.mix.get("labelled") and not self.data:
             raise ValueError("`labelled` rows are made from `data`. Name a labelled data set with --data")
+        if self.taught_labels and not self.mix.get("labelled"):
+            raise ValueError("`taught_labels` needs `labelled` rows in `mix`")
         if len(self.twins) < 2:
             raise ValueError("`attentions` must name one besides softmax, or `variants` must name one")
         names = [name.lower() for name in (*ATTENTIONS, *AT_START, *self.variants)]  # each is a folder
@@ -184,7 +188,8 @@ class Recipe(BaseModel):
 
     def determining(self) -> dict[str, JsonValue]:
         every = list(type(self).model_fields)
-        unused = {name for name in ("taught_options", "fitting_steps") if not getattr(self, name)}  # as in format 1
+        newer = ("taught_options", "taught_labels", "bfloat16", "fitting_steps")
+        unused = {name for name in newer if not getattr(self, name)}  # as in format 1
         names = set(every[1 : every.index("attentions")]) - unused
         return self.model_dump(mode="json", include=names | ({"data"} if self.mix.get("labelled") else set()))
 
@@ -223,6 +228,14 @@ _LAPTOP = (
     | {"steps": 3500, "batch": 16, "rate": 6e-3, "schedule": "cosine", "decay": 0.3, "tracks": 10}
     | {"limit": 240, "orders": 6, "corpus": "hf:Salesforce/wikitext:wikitext-103-raw-v1"}
 )
+# Chosen for a sink and for skill at real labels: see docs/results/twins.md.
+_DESKTOP = (
+    _LAPTOP
+    | _shape(4, 4, 128, 384)
+    | {"context": 128, "vocabulary": 8192, "spread": 0.04, "steps": 2000, "rate": 4e-3, "options": 8}
+    | {"mix": {"text": 1, "bigrams": 1, "pick": 3, "labelled": 3}, "data": _LARGE["data"], "taught_labels": True}
+    | {"attentions": ("sigmoid-biased",), "orders": 4, "bfloat16": True}
+)
 # Two are scaled to this short context, or they would do too much and too little: see docs/results/cures.md.
 _CURES = {
     "local-global": None,
@@ -236,6 +249,7 @@ CONVERSION = (
     | {"mix": {"text": 1, "chat": 1, "pick": 1, "labelled": 5}, "options": 20, "taught_options": 8}
     | {"fitting_steps": 60, "steps": 100, "batch": 6, "rate": 3e-4, "warmup": 10, "schedule": "cosine", "decay": 0}
     | {"attentions": ("sigmoid",), "seeds": 1, "limit": 600, "orders": 2, "tracks": 0, "checkpoint_every": 10}
+    | {"bfloat16": True}
 )
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -244,6 +258,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     | {"context": 256, "vocabulary": 600, "steps": 40, "batch": 4, "rate": 2e-3, "warmup": 10, "options": 4}
     | {"seeds": 1, "limit": 48, "tracks": 2},
     "laptop": _LAPTOP | {"attentions": ("sigmoid-biased",)},
+    "desktop": _DESKTOP,
     "cures": _LAPTOP
     | {"steps": 4000, "mix": {"text": 2, "bigrams": 2, "pick": 4, "copy": 1}}
     | {"attentions": (), "variants": _CURES},

@@ -15,7 +15,7 @@ from pydantic import JsonValue
 from primacy.data import corpus as documents
 from primacy.errors import InputError, require
 from primacy.experiments.kernel import Listing, Runner
-from primacy.experiments.twins.exam import PAPER_ITEMS, Exam, Whole, read_sets
+from primacy.experiments.twins.exam import Exam
 from primacy.experiments.twins.figures import (
     EPISODES,
     MODEL,
@@ -29,6 +29,7 @@ from primacy.experiments.twins.figures import (
 )
 from primacy.experiments.twins.options import RecipeChanges, TwinsOptions
 from primacy.experiments.twins.recipes import BASELINE, CONVERSION, ORIGINAL, UNTRAINED, Recipe, cautions, recipe_of
+from primacy.experiments.twins.sets import PAPER_ITEMS, Whole, read_sets
 from primacy.graphs.spec import FIRST_FS, FS, parse_graph
 from primacy.models.backends import given_settings, open_model, require_editable
 from primacy.models.trust import check_code
@@ -167,12 +168,12 @@ class _Comparison:
         self._datasets = {recipe.name: read_sets(recipe, options.data_dir) for recipe in recipes if ranks.first}
         self._claims = {recipe.name: self._claim(recipe) for recipe in recipes}
         names = original.name if original else " and ".join(recipe.name for recipe in recipes)
+        owners = (one.audited.credit for sets in self._datasets.values() for one in sets.values())
         self._config = RunConfig(
             command="twins",
             data="Existing models" if pairs else f"Twins of {names}",
             data_hash="",
-            credit="; ".join({d.credit: 0 for sets in self._datasets.values() for d in sets.values() if d.credit})
-            or None,
+            credit="; ".join(dict.fromkeys(filter(None, owners))) or None,
             observed={name: claim.settings for name, claim in self._claims.items()},
             notes=tuple(
                 text

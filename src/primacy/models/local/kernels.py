@@ -33,10 +33,14 @@ def has_onednn() -> bool:
     return platform.machine().lower() in {"x86_64", "amd64"} and bool(torch.backends.mkldnn.is_available())
 
 
+def has_bfloat16() -> bool:
+    return has_onednn() and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
 def _suits_onednn(model: nn.Module) -> bool:
     kinds = {(weight.device.type, weight.dtype) for weight in model.parameters()}
     if kinds == {("cpu", torch.bfloat16)}:
-        return has_onednn() and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+        return has_bfloat16()
     return has_onednn() and kinds == {("cpu", torch.float32)}
 
 

@@ -23,6 +23,7 @@ from primacy.experiments.twins.figures import Cost
 from primacy.experiments.twins.recipes import Recipe
 from primacy.experiments.twins.training.corpus import TrainingBatch
 from primacy.graphs.spec import parse_graph
+from primacy.models.local.kernels import has_bfloat16
 from primacy.models.local.twin import TwinConfig, TwinForCausalLM
 
 PATIENCE = datetime.timedelta(days=7)  # the others wait while the first tokenises a corpus or audits a model
@@ -235,7 +236,9 @@ class Learner:
 
     def _autocast(self) -> torch.autocast:
         kind = self._ranks.device.type
-        return torch.autocast(kind, torch.bfloat16, enabled=kind == "cuda")
+        return torch.autocast(
+            kind, torch.bfloat16, enabled=kind == "cuda" or (self._recipe.bfloat16 and has_bfloat16())
+        )
 
 
 class _Root(nn.Module):
