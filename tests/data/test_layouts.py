@@ -251,3 +251,10 @@ def test_what_numpy_and_python_print_comes_back(words, numbers):
 def test_an_array_that_numpy_cut_short_is_refused():
     with pytest.raises(InputError, match="should hold a list"):
         first({"question": "q", "choices": str(np.arange(2000))})
+
+
+@pytest.mark.parametrize("name", ["id", "Question ID", "uid"])
+def test_a_lone_column_of_ids_is_no_text(name):
+    with pytest.raises(InputError, match="cannot tell which column holds the text"):
+        load_dataset([{name: "a1"}, {name: "a2"}], labels=["card", "cash"])
+    assert load_dataset([{"item": "my card"}], labels=["card", "cash"]).items[0].text == "my card"

@@ -128,7 +128,7 @@ def _find_text(table: DataTable, taken: list[str], need_text: bool) -> str | Non
     alike = [name for name in free if re.split(r"[\s_-]+", name.casefold())[-1] in TEXT_NAMES]
     if len(alike) == 1 and not (need_text and find_column(alike, "system_prompt", "label_text")):  # "Customer message"
         return alike[0]
-    if len(free) == len(table.columns) == 1:
+    if len(free) == len(table.columns) == 1 and not find_column(free, *set(ID_NAMES) - {"item"}):
         return free[0]
     return _find(table, OTHER_TEXT_NAMES, taken) if need_text else None
 
