@@ -12,7 +12,8 @@ from primacy.options import CallingOptions, Flag, Options, pairs
 from primacy.tasks.options import DataDir
 
 _PRESETS = (
-    "smoke, laptop, cures, 60m, 1b, 7b, 13b, 70b, or a YAML, JSON or TOML file. Several are compared. Default: laptop."
+    "smoke, laptop, desktop, cures, gpu, 60m, 1b, 7b, 13b, 70b, or a YAML, JSON or TOML file. Several are compared. "
+    "Default: laptop."
 )
 
 

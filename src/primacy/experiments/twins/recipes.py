@@ -236,6 +236,13 @@ _DESKTOP = (
     | {"mix": {"text": 1, "bigrams": 1, "pick": 3, "labelled": 3}, "data": _LARGE["data"], "taught_labels": True}
     | {"attentions": ("sigmoid-biased",), "orders": 4, "bfloat16": True}
 )
+# The same lessons on lists of twenty, sized so that one GPU should train its six twins in 40 minutes.
+_GPU = (
+    _DESKTOP
+    | _shape(6, 6, 384, 1024)
+    | {"context": 256, "options": 20, "message_words": 16, "spread": 0.02, "limit": 400, "orders": 2}
+    | {"steps": 2000, "batch": 128, "rate": 2e-3, "checkpoint_every": 250}
+)
 # Two are scaled to this short context, or they would do too much and too little: see docs/results/cures.md.
 _CURES = {
     "local-global": None,
@@ -259,6 +266,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     | {"seeds": 1, "limit": 48, "tracks": 2},
     "laptop": _LAPTOP | {"attentions": ("sigmoid-biased",)},
     "desktop": _DESKTOP,
+    "gpu": _GPU,
     "cures": _LAPTOP
     | {"steps": 4000, "mix": {"text": 2, "bigrams": 2, "pick": 4, "copy": 1}}
     | {"attentions": (), "variants": _CURES},
