@@ -57,6 +57,7 @@ nav:
       - results/fixes.md
       - results/retrieval.md
       - results/study.md
+      - results/phi-sink.md
       - results/sinks.md
       - results/twins.md
       - results/cures.md

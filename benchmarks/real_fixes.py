@@ -17,8 +17,9 @@ import primacy
 from primacy.data.loader import load_dataset
 
 CLASSIFIED = {"limit": 1450, "held_out": 1000, "fixes": "head,student,embedding-shortlist"}
+RENAMED = {"limit": 850, "held_out": 400, "fixes": "head"}
 OTHERS = {
-    "metatool": {"limit": 650, "held_out": 200, "fixes": "best-order,vote-3,embedding-shortlist,head"},
+    "metatool": {"limit": 400, "held_out": 100, "fixes": "vote-3,embedding-shortlist,head"},
     "noveleval": {"held_out": 15, "fixes": "reversed,borda-5,kemeny-5"},
 }
 WORDS = """
@@ -36,7 +37,7 @@ def classified(folder, name, *, renamed):
     dataset = load_dataset(name, data_dir=folder / name)
     words = random.Random(0).sample(WORDS, len(dataset.labels))
     data = [{"id": item.id, "text": item.text, "label": words[item.gold]} for item in dataset.items]
-    return {"data": data, "labels": words, **CLASSIFIED, "fixes": "head"}
+    return {"data": data, "labels": words, **RENAMED}
 
 
 def main():

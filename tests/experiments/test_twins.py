@@ -180,6 +180,13 @@ def test_phi_sink_is_the_closed_form(compared, other, finding, phi_sink, signed)
     assert result.phi_sink_signed.low <= signed <= result.phi_sink_signed.high
 
 
+@pytest.mark.slow
+def test_a_bias_that_grows_is_said_to(compared):
+    result = compared((2, 0), softmax=(1, 0, 2))
+    assert result.phi_sink.low <= 1 - 1 / (1 - 0.757) <= result.phi_sink.high < 0
+    assert "Without a sink the bias is larger" in str(result)
+
+
 def test_it_is_withheld_with_every_reason(compared):
     result = compared((0, 0), softmax=(0, 0), sinks=(0.4, 0.11), loss=1.11)
     assert (result.phi_sink, result.obstacles) == (None, ["sink_stayed", "no_bias", "losses_differ"])

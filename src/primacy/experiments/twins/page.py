@@ -32,7 +32,7 @@ from primacy.stats.sinks import LEAST_SINK_RATE
 _FINDINGS = {
     "sink": "Without a sink, most of the bias is gone",
     "partly": "Without a sink, part of the bias is gone",
-    "not_sink": "The bias stays without a sink, which is close to irrelevant here",
+    "not_sink": "Without a sink the bias stays",
     "reversed": "Without a sink the bias reverses",
     "inconclusive": "These seeds and trials cannot tell whether the sink matters",
 }
@@ -129,7 +129,9 @@ def _headline(summary: TwinsSummary) -> str:
         return variants_headline(summary.sizes[-1].variants)
     if summary.phi_sink is None:
         return withheld(summary.phi_sink_withheld)
-    return stated(_FINDINGS[summary.finding], summary.method, summary.phi_sink, summary.phi_sink_signed)
+    grew = summary.finding == "not_sink" and summary.phi_sink.high < 0
+    finding = "Without a sink the bias is larger" if grew else _FINDINGS[summary.finding]
+    return stated(finding, summary.method, summary.phi_sink, summary.phi_sink_signed)
 
 
 def _evidence(size: SizeFigures) -> Iterator[tuple[str, str]]:
@@ -233,7 +235,7 @@ def _phis(size: SizeFigures) -> list[Block]:
         [
             Cell(f"{phi.twin}: {'all the data' if phi.data == POOLED else phi.data}", _why_withheld(phi.obstacles)),
             cell(phi.phi_sink, ratio) if phi.phi_sink else Cell("withheld"),
-            cell(phi.phi_sink_signed, ratio),
+            cell(phi.phi_sink_signed, ratio) if phi.phi_sink_signed or phi.obstacles else Cell("", "no clear shift"),
             cell(phi.spem_change, nats),
             cell(phi.shift_change, points),
         ]
