@@ -231,17 +231,16 @@ _LAPTOP = (
 # Chosen for a sink and for skill at real labels: see docs/results/twins.md.
 _DESKTOP = (
     _LAPTOP
-    | _shape(4, 4, 128, 384)
-    | {"context": 128, "vocabulary": 8192, "spread": 0.04, "steps": 2000, "rate": 4e-3, "options": 8}
-    | {"mix": {"text": 1, "bigrams": 1, "pick": 3, "labelled": 3}, "data": _LARGE["data"], "taught_labels": True}
-    | {"attentions": ("sigmoid-biased",), "orders": 4, "bfloat16": True}
+    | {"mlp": 192, "context": 128, "vocabulary": 4096, "options": 8, "bfloat16": True}
+    | {"mix": {"text": 1, "bigrams": 1, "pick": 2, "labelled": 2}, "data": _LARGE["data"], "taught_labels": True}
+    | {"attentions": ("sigmoid-biased",), "orders": 4, "seeds": 4}
 )
 # The same lessons on lists of twenty, sized so that one GPU should train its six twins in 40 minutes.
 _GPU = (
     _DESKTOP
     | _shape(6, 6, 384, 1024)
-    | {"context": 256, "options": 20, "message_words": 16, "spread": 0.02, "limit": 400, "orders": 2}
-    | {"steps": 2000, "batch": 128, "rate": 2e-3, "checkpoint_every": 250}
+    | {"context": 256, "vocabulary": 8192, "options": 20, "message_words": 16, "spread": 0.02}
+    | {"steps": 2000, "batch": 128, "rate": 2e-3, "limit": 400, "orders": 2, "seeds": 3, "checkpoint_every": 250}
 )
 # Two are scaled to this short context, or they would do too much and too little: see docs/results/cures.md.
 _CURES = {
