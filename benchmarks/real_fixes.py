@@ -17,7 +17,7 @@ import primacy
 from primacy.data.loader import load_dataset
 
 CLASSIFIED = {"limit": 1450, "held_out": 1000, "fixes": "head,student,embedding-shortlist"}
-RENAMED = {"limit": 850, "held_out": 400, "fixes": "head"}
+RENAMED = {"limit": 750, "held_out": 300, "fixes": "head"}
 OTHERS = {
     "metatool": {"limit": 400, "held_out": 100, "fixes": "vote-3,embedding-shortlist,head"},
     "noveleval": {"held_out": 15, "fixes": "reversed,borda-5,kemeny-5"},
