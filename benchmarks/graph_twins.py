@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from real_tasks import shown
 
 from primacy.experiments.twins.recipes import recipe_of
 from primacy.experiments.twins.training.corpus import TrainingBatch
@@ -67,9 +68,8 @@ def hits(twin, length):
     return torch.cat(right, 1).int().tolist()
 
 
-def shown(seeds):
-    mean = on_same_text([item_mean(np.array(seed, float)) for seed in seeds], SHARE)
-    return f"{100 * mean.value:.0f} ({100 * mean.low:.0f} to {100 * mean.high:.0f})"
+def mean(seeds):
+    return shown(on_same_text([item_mean(np.array(seed, float)) for seed in seeds], SHARE))
 
 
 def main():
@@ -93,7 +93,7 @@ def main():
                 student = trained(recipe, name, seed)
                 path.write_text(json.dumps(student.use(lambda twin: [hits(twin, length) for length in lengths])))
         found = np.array([json.loads(path.read_text()) for path in paths])  # [seed, length, task, row]
-        print(f"| `{name}` | {' | '.join(shown(seeds) for task in found.transpose(2, 1, 0, 3) for seeds in task)} |")
+        print(f"| `{name}` | {' | '.join(mean(seeds) for task in found.transpose(2, 1, 0, 3) for seeds in task)} |")
 
 
 if __name__ == "__main__":
