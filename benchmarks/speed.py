@@ -2,9 +2,9 @@
 
     python benchmarks/speed.py [PART ...] [--data-dir DIR] [--model NAME] [--orders 6]
 
-The parts are built-in and plain (two prompts), t5, and whole (entire audits). Each method has a process of its own,
-and they take turns order by order, since a machine's speed drifts. Run it in a clone, on an idle machine, with the
-`gguf` extra built there: about 30 minutes on two cores. `--reopen` is for a model of which memory holds few copies.
+The parts are built-in and plain (two prompts), t5, and until and whole (entire audits). Each method has a process of
+its own, and they take turns order by order, since a machine's speed drifts. Run it in a clone, on an idle machine, with
+the `gguf` extra built there: about 30 minutes on two cores. `--reopen` is for a model of which memory holds few copies.
 """
 
 import argparse
@@ -27,6 +27,7 @@ from scipy import stats
 SMOL, T5, RELEASE = "HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-small", "8bf1187"
 PLAIN = "Intents:\n{% for option in options %}{{ option }}\n{% endfor %}Message: {{ text }}\nIntent:"
 PROMPTS = {"built-in": {}, "plain": {"template": PLAIN, "chat": False}}
+RUNS = {"until": ("`--until decided`", ["--until", "decided"]), "whole": ("all the items", [])}
 EXACT, OLD, PEER = "primacy, the exact default", f"release {RELEASE}", "llama.cpp"
 T5_ITEMS, CHECKED = 13, 4  # of an order
 
@@ -152,7 +153,7 @@ def whole(options, folder):
     command = [sys.executable, "-m", "primacy", "audit", "banking77", "--model", options.model]
     command += ["--limit", str(options.items), *(["--data-dir", options.data_dir] * bool(options.data_dir))]
     print("\n| run | trials | verdict | seconds | first trial, s | peak, GB |\n" + "| --- " * 6 + "|")
-    for name, flags in (("`--until decided`", ["--until", "decided"]), ("all the items", [])):
+    for name, flags in (RUNS[part] for part in options.parts if part in RUNS):
         out, start = folder / f"run-{len(flags)}", time.perf_counter()
         with process() as pool:
             measured, trials = pool.submit(measure, [*command, *flags, "--out", str(out)]), out / "trials.jsonl"
@@ -169,7 +170,7 @@ def whole(options, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", default=[*PROMPTS, "t5", "whole"])
+    parser.add_argument("parts", nargs="*", default=[*PROMPTS, "t5", *RUNS])
     parser.add_argument("--data-dir", help="Banking77's own files, instead of the Hub")
     parser.add_argument("--model", default=SMOL, help="a Llama with a byte-level vocabulary")
     parser.add_argument("--items", type=int, default=3000)
@@ -187,7 +188,7 @@ def main():
             decoders(prompt, options, folder, files)
         if "t5" in options.parts:
             race(T5, in_transformers(T5, options, {}, folder), options, "`generate`", T5_ITEMS)
-        if "whole" in options.parts:
+        if RUNS.keys() & options.parts:
             whole(options, folder)
 
 

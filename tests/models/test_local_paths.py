@@ -73,6 +73,20 @@ def test_a_chat_template_that_only_the_processor_has_is_used():
     assert "<|start|>user\nhello" in open_model("./saved", {}).shown(Prompt(text="hello", options=(), answers=()))
 
 
+@pytest.mark.parametrize("family", ["llama", "t5"])
+def test_a_model_at_rest_holds_no_keys_of_its_last_pack_and_then_scores_alike(family):
+    for part in tiny(family):
+        part.save_pretrained("saved")
+    model = open_model("./saved", {"scores": "all"})
+    prompts = [Prompt(text=f"Pick one: {text}", options=("ab", "b"), answers=("ab", "b")) for text in "xyz"]
+    before = [answer.logprobs for _, answer in model.answer(prompts)]
+    assert model.engine.fast.packer.pool.layers
+    model.rest()
+    assert not model.engine.fast.packer.pool.layers
+    for (_, answer), logprobs in zip(model.answer(prompts), before, strict=True):
+        assert answer.logprobs == pytest.approx(logprobs, abs=1e-4)
+
+
 def test_scores_hold_without_the_cpu_kernels(monkeypatch):
     monkeypatch.setattr("primacy.models.local.kernels.has_onednn", lambda: False)
     model = tiny()

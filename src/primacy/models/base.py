@@ -74,6 +74,9 @@ class Model(ABC):
     def load(self) -> None:  # noqa: B027
         """Load any weights now."""
 
+    def rest(self) -> None:  # noqa: B027
+        """Give back its working memory, as no prompt will come for a while."""
+
     def stay_connected(self) -> None:  # noqa: B027
         """From now on its streams are short and many, as in production, so none should pay for setting up."""
 

@@ -81,6 +81,7 @@ def complete_trials(
             planned = max(config.planned or 0, len(trials) + len(more))
             folder.write_config(folder.config().model_copy(update={"planned": planned}))
             records += complete(more)
+    job.opened.rest()  # the summary and the charts need the room
     if task and task.free_text:
         records = _graded(folder, records, items, task)
     return Run(config=folder.config(), items=items, records=records)

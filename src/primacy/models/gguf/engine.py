@@ -85,6 +85,9 @@ class GgufEngine:
     def keep_prefixes(self, tokens: int) -> None:
         """It keeps only the last."""
 
+    def rest(self) -> None:
+        self._context, self._prefix = None, ()
+
     def observed(self) -> dict[str, JsonValue]:
         return {
             "path": "llama.cpp",

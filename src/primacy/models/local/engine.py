@@ -74,6 +74,10 @@ class Engine:
         if self.fast:
             self.fast.prefix_cache.room = tokens
 
+    def rest(self) -> None:
+        if self.fast:
+            self.fast.rest()
+
     def observed(self) -> dict[str, JsonValue]:
         return {
             "path": "tuned" if self.fast else "cached" if self._cached else "plain",

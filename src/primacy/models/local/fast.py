@@ -14,7 +14,7 @@ from primacy.attention.function import UnsupportedAttentionError, using_layouts
 from primacy.attention.segments import DecoderPass, EncoderMemory, EncoderPass
 from primacy.attention.tree import KeyValuePool, ListPass, Node, Prefix, TokenTree, TreePass
 from primacy.models.local import search
-from primacy.models.local.kernels import Kernels
+from primacy.models.local.kernels import Kernels, release_freed_memory
 from primacy.models.local.packing import Request, Scored, Tokens, common_length, shared_prefix
 from primacy.models.local.states import Tap
 
@@ -109,7 +109,7 @@ class DecoderPacker:
 
     def __init__(self, model: Any, kernels: Kernels, pass_size: int, prefix_cache: PrefixCache) -> None:
         self._model, self._kernels, self._pass_size = model, kernels, pass_size
-        self._pool, self._prefix_cache = KeyValuePool(), prefix_cache
+        self.pool, self._prefix_cache = KeyValuePool(), prefix_cache
         self.tokens = 0  # computed so far
 
     def pack(self, requests: Sequence[Request], editor: Editor | None) -> TreePack:
@@ -141,12 +141,12 @@ class DecoderPacker:
                 self._run(layout, layout.tokens, 1)
                 prefix = layout.prefix()
             else:
-                growth = TreePack(self._forward, TokenTree(prefix, 1, self._pool, editing), [rest], self._pass_size)
+                growth = TreePack(self._forward, TokenTree(prefix, 1, self.pool, editing), [rest], self._pass_size)
                 list(growth.run())
                 prefix = growth.tree.as_prefix(shared)
             self._prefix_cache.keep(prefix, attention)
         stems = [request.prompt[len(shared) :] for request in requests]
-        return TreePack(forward, TokenTree(prefix, len(stems), self._pool, editing), stems, self._pass_size)
+        return TreePack(forward, TokenTree(prefix, len(stems), self.pool, editing), stems, self._pass_size)
 
     def _forward(self, tree: TokenTree, nodes: Sequence[Node], tokens: Tensor, rows: Tensor) -> Tensor:
         # A list, since accelerate moves a tensor to the first GPU, where it cannot index the states on the last.
@@ -169,7 +169,7 @@ class EncoderDecoderPacker:
     """Packs for T5. Its encoder reads the list and the item together, so only the answers' tokens are shared."""
 
     def __init__(self, model: Any, pass_size: int) -> None:
-        self._model, self._pass_size, self._pool = model, pass_size, KeyValuePool()
+        self._model, self._pass_size, self.pool = model, pass_size, KeyValuePool()
         self._tables: dict[torch.nn.Module, Tensor] = {}
         self.tokens = 0
 
@@ -189,7 +189,7 @@ class EncoderDecoderPacker:
             return logits[:, 0]
 
         stems = [(self._model.config.decoder_start_token_id,)] * len(requests)
-        return TreePack(forward, TokenTree(Prefix(), len(stems), self._pool), stems, self._pass_size)
+        return TreePack(forward, TokenTree(Prefix(), len(stems), self.pool), stems, self._pass_size)
 
     def states(self, requests: Sequence[Request], counts: list[int], editor: Editor | None, tap: Tap) -> list[Tensor]:
         whole = torch.cat(list(map(tap.read, self._passes(requests, editor))))
@@ -238,6 +238,10 @@ class FastPath:
     def states(self, requests: Sequence[Request], counts: list[int], editor: Editor | None, tap: Tap) -> list[Tensor]:
         with self._running():
             return self.packer.states(requests, counts, editor, tap)
+
+    def rest(self) -> None:
+        self.packer.pool.layers.clear()
+        release_freed_memory()
 
     @contextmanager
     def _running(self) -> Iterator[None]:

@@ -101,9 +101,11 @@ class Kernels:
                 vars(module)["forward"] = product = Product(module.weight.detach(), module.bias)
                 module.weight = nn.Parameter(product.weight, requires_grad=False)
                 if module.weight.numel() >= WORTH_RELEASING:
-                    _release_freed_memory()
+                    release_freed_memory()
+            elif module is head and type(module) is nn.Linear and replace:  # a second copy would gain about 1%
+                self._forwards[module] = Product(module.weight.detach(), module.bias, repack=False)
             elif type(module) is nn.Linear:
-                self._forwards[module] = Product(module.weight.detach(), module.bias, repack=repack or replace)
+                self._forwards[module] = Product(module.weight.detach(), module.bias, repack=repack)
             elif type(module).__name__ == "Conv1D" and repack:  # GPT-2's linear layer, stored transposed
                 self._forwards[module] = Product(
                     module.get_parameter("weight").detach().T, module.get_parameter("bias")
@@ -142,8 +144,8 @@ class Kernels:
                 del vars(module)["forward"]
 
 
-def _release_freed_memory() -> None:
-    """transformers loads weights on other threads, whose freed memory glibc would keep and never use again."""
+def release_freed_memory() -> None:
+    """glibc keeps what is freed between blocks in use, or on the threads that transformers loads weights with."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 

@@ -127,6 +127,10 @@ class LocalModel(Model):
     def load(self) -> None:
         _ = self.engine, self.edits.editor
 
+    def rest(self) -> None:
+        if "engine" in vars(self):
+            self.engine.rest()
+
     def variant(self, mode: Mode) -> "LocalModel":
         settings = replace(self.settings, scores="all" if mode.scores else "choice", attention=mode.attention)
         settings = replace(settings, edits=settings.edits + parse_edits(mode.edits), depth=mode.depth)
