@@ -1,6 +1,6 @@
 """Train twins that differ only in their graph to copy and to count, and test each at its own length and beyond.
 
-    python benchmarks/graph_twins.py [--context 512] [--steps 800] [--seeds 3] [--out runs/graph-twins]
+    python benchmarks/graph_twins.py [--context 512] [--steps 800] [--seeds 10] [--out runs/graph-twins]
 
 A row is random digits, of which one to eight, at uniform places, are marked. At every position a twin gives the last
 marked digit (copying) and the number of marks so far (counting). It is tested at the last position of new rows. The
@@ -19,7 +19,7 @@ from primacy.experiments.twins.recipes import recipe_of
 from primacy.experiments.twins.training.corpus import TrainingBatch
 from primacy.experiments.twins.training.learner import Learner, Ranks, skeleton
 from primacy.graphs.spec import parse_graph
-from primacy.stats.paired import SHARE, item_mean, on_same_text
+from primacy.stats.paired import SHARE, SIGNED, item_mean, on_same_text
 
 DIGITS, MOST_MARKS = 10, 8  # a marked digit's token is its own plus DIGITS
 START, VOCABULARY = 2 * DIGITS, 2 * DIGITS + 1
@@ -68,15 +68,18 @@ def hits(twin, length):
     return torch.cat(right, 1).int().tolist()
 
 
-def mean(seeds):
-    return shown(on_same_text([item_mean(np.array(seed, float)) for seed in seeds], SHARE))
+def print_row(title, found, bounds=SHARE):
+    """`found` is [seed, length, task, row]."""
+    cells = (seeds for task in found.transpose(2, 1, 0, 3) for seeds in task)
+    means = (on_same_text([item_mean(seed, bounds) for seed in seeds], bounds) for seeds in cells)
+    print(f"| {title} | {' | '.join(map(shown, means))} |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--context", type=int, default=512)
     parser.add_argument("--steps", type=int, default=800)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--out", type=Path, default=Path("runs/graph-twins"))
     args = parser.parse_args()
     sources = int(parse_graph("fs").patterns()[0].adjacency(args.context).in_degrees.max())
@@ -86,14 +89,17 @@ def main():
     args.out.mkdir(parents=True, exist_ok=True)
     print(f"The window has {sources} sources.\n")
     print(f"| twin | {' | '.join(f'{task}, {n:,}' for task in TASKS for n in lengths)} |\n" + "| --- " * 7 + "|")
+    found = {}
     for name in recipe.twins:
         paths = [args.out / f"{args.context}-{args.steps}-{name}-{seed}.json" for seed in range(args.seeds)]
         for seed, path in enumerate(paths):
             if not path.exists():
                 student = trained(recipe, name, seed)
                 path.write_text(json.dumps(student.use(lambda twin: [hits(twin, length) for length in lengths])))
-        found = np.array([json.loads(path.read_text()) for path in paths])  # [seed, length, task, row]
-        print(f"| `{name}` | {' | '.join(mean(seeds) for task in found.transpose(2, 1, 0, 3) for seeds in task)} |")
+        found[name] = np.array([json.loads(path.read_text()) for path in paths], float)
+        print_row(f"`{name}`", found[name])
+    for name in ("softmax", "window"):  # a seed's twins share their first weights and their batches
+        print_row(f"`fs` less `{name}`", found["fs"] - found[name], SIGNED)
 
 
 if __name__ == "__main__":
