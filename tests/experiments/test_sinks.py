@@ -60,6 +60,7 @@ def test_a_prompt_so_short_that_even_attention_is_a_sink_is_shown_and_not_counte
     result = primacy.sinks(planted(), ["Hi", *TEXTS], stream=0, progress=False)
     assert (result.by_prompt[0].sink_rate, result.by_prompt[0].counted, len(result.by_prompt)) == (1, False, 7)
     assert (result.texts, result.sink_rate.value, result.by_prompt[1].spots[0].token) == (6, 0.25, "<s>")
+    assert "at 0 (25.0%)" in result.report.read_text()
 
 
 def test_an_edit_moves_what_is_measured():
@@ -83,6 +84,7 @@ def test_a_streams_perplexity_is_the_stock_models_under_the_same_mask():
     expected = [perplexity(sees) for sees in (behind >= 0, behind < 16, (behind < 12) | (index < 4))]
     assert [one.perplexity.value for one in result.stream[:3]] == pytest.approx(expected, rel=1e-4)
     assert "stream ends at 200" in result.notes[0] and len(result.stream) == 4
+    assert "the texts end to end" in result.notes[1]
 
 
 @pytest.mark.parametrize(

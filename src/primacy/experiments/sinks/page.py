@@ -106,7 +106,7 @@ def _prompts(summary: SinksSummary) -> Section:
     heads, shown = sum(map(len, summary.attention)), summary.by_prompt[:SHOWN_PROMPTS]
 
     def spot(found: Spot) -> str:
-        return f"{json.dumps(found.token, ensure_ascii=False)} at {found.position:,} ({found.heads / heads:.0%})"
+        return f"{json.dumps(found.token, ensure_ascii=False)} at {found.position:,} ({percent(found.heads / heads)})"
 
     rows = [
         [

@@ -134,6 +134,8 @@ def _streams(
     row = np.r_[encoder.lead, stream(texts, encoder, length)].astype(np.int32)[:length]
     if len(row) <= (least := options.window + 2 * BLOCK):
         return {}, [f"There is no perplexity: a window of {options.window:,} needs a stream of over {least:,} tokens."]
+    if not texts.running:
+        remarks.append("The stream is the texts end to end. Whatever they repeat is easy, and lowers its perplexity.")
     if len(row) < length:
         remarks.append(f"The corpus is short, so the stream has {len(row):,} tokens.")
     if (own := getattr(local.checkpoint.config.get_text_config(), "sliding_window", None)) and own < len(row):
