@@ -50,6 +50,7 @@ def test_sizes_seeds_recall_and_a_labelled_set():
     assert size.hashes[0].weights != size.hashes[1].weights and size.hashes[0].batches != size.hashes[1].batches
     assert {task: len(slots) for task, slots in twin.recall.items()} == {"free-recall": 4, "running-span": 4}
     assert (twin.sets[-1].data, twin.sets[-1].chance, twin.sets[-1].trials) == ("demo", 0.25, 48)
+    assert "softmax: seed 1" in result.report.read_text()
 
 
 @pytest.mark.slow
@@ -185,6 +186,15 @@ def test_a_bias_that_grows_is_said_to(compared):
     result = compared((2, 0), softmax=(1, 0, 2))
     assert result.phi_sink.low <= 1 - 1 / (1 - 0.757) <= result.phi_sink.high < 0
     assert "Without a sink the bias is larger" in str(result)
+
+
+def test_each_seed_has_the_figures_of_its_own_audit(compared, audited):
+    twin = compared((0, 0), softmax=(0, 0)).sizes[0].twins[0]
+    audits = [json.loads((audited((0, 0), seed) / "summary.json").read_text()) for seed in range(3)]
+    for own, audit in zip(twin.by_seed, audits, strict=True):
+        assert own.accuracy.value == pytest.approx(audit["accuracy"]["value"]) and own.sink_rate.value == 0.5
+        assert own.shift.value == pytest.approx(audit["thirds"]["first"]["value"] - audit["thirds"]["last"]["value"])
+    assert len({own.shift.value for own in twin.by_seed}) > 1
 
 
 def test_it_is_withheld_with_every_reason(compared):

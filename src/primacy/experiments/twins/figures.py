@@ -170,12 +170,22 @@ class Tracked(Frozen):
     shift: Estimate
 
 
+class OfSeed(Frozen):
+    """One training's means over the data sets. Their intervals cover its trials and passages alone."""
+
+    sink_rate: Estimate
+    accuracy: Estimate | None
+    shift: Estimate | None
+    spem: Estimate | None
+
+
 class Twin(Frozen):
     name: str
     loss: Estimate  # in nats a byte
     sink_rate: Estimate
     any_sink_rate: Estimate
     sets: list[OnSet]
+    by_seed: list[OfSeed]
     track: list[Tracked]
     recall: dict[str, list[Estimate]]  # by task, and then slot
 

@@ -187,6 +187,7 @@ def _sections(size: SizeFigures, named: bool, printed: bool) -> Iterator[Section
         ),
         ("How biased is each?", _biases(size)),
         ("What is phi_sink?", _phis(size) if size.phis else []),
+        ("Do the seeds agree?", _seeds(size) if size.seeds > 1 else []),
         ("How did they get there?", list(_tracks(size))),
         ("What do they recall?", list(_recall(size))),
     ):
@@ -242,6 +243,22 @@ def _phis(size: SizeFigures) -> list[Block]:
         for phi in size.phis
     ]
     return [Table(("Against softmax", "phi_sink", "Signed", "SPEM change", "Shift change"), rows)]
+
+
+def _seeds(size: SizeFigures) -> list[Block]:
+    rows = [
+        [
+            Cell(f"{twin.name}: seed {seed}"),
+            cell(own.sink_rate),
+            cell(own.accuracy),
+            cell(own.shift, points),
+            cell(own.spem, nats),
+        ]
+        for twin in size.twins
+        for seed, own in enumerate(twin.by_seed)
+    ]
+    text = "Each training alone, as a mean over the data sets. These intervals cover its own trials and passages."
+    return [text, Table(("Twin and seed", "Sink rate", "Accuracy", "Shift", "SPEM"), rows)]
 
 
 def _tracks(size: SizeFigures) -> Iterator[Chart]:

@@ -22,6 +22,7 @@ from primacy.experiments.twins.figures import (
     Finding,
     Measure,
     Obstacle,
+    OfSeed,
     OnSet,
     Phi,
     Size,
@@ -51,6 +52,7 @@ from primacy.stats.paired import (
     difference,
     figures,
     item_mean,
+    mean_of,
     on_same_text,
     over_seeds,
     over_seeds_and_sets,
@@ -188,9 +190,18 @@ def _twin(name: str, seeds: Sequence[MeasuredTwin]) -> Twin:
         sink_rate=_on_same_text([item_mean(np.array(inside.first)) for inside in insides], SHARE),
         any_sink_rate=_on_same_text([item_mean(np.array(inside.anywhere)) for inside in insides], SHARE),
         sets=[_on_set(data, [model.audits[data] for model in seeds]) for data in seeds[0].audits],
+        by_seed=list(map(_of_seed, seeds)),
         track=track,
         recall=recall,
     )
+
+
+def _of_seed(model: MeasuredTwin) -> OfSeed:
+    by_set = zip(*(audit.figures for audit in model.audits.values()), strict=True)
+    known = ([figure.estimate for figure in sets if figure] for sets in by_set)
+    shift, spem, accuracy = (estimate(mean_of(sets)) if sets else None for sets in known)
+    sink_rate = estimate(item_mean(np.array(model.inside.first)))
+    return OfSeed(sink_rate=sink_rate, accuracy=accuracy, shift=shift, spem=spem)
 
 
 def _on_set(data: str, audits: Sequence[_Audit]) -> OnSet:
