@@ -179,6 +179,8 @@ def test_phi_sink_is_the_closed_form(compared, other, finding, phi_sink, signed)
     assert result.finding == finding
     assert result.phi_sink.low <= phi_sink <= result.phi_sink.high < result.phi_sink.low + 0.5
     assert result.phi_sink_signed.low <= signed <= result.phi_sink_signed.high
+    alone = [phi.phi_sink for phi in result.sizes[0].seed_phis]
+    assert [phi.value for phi in alone] == pytest.approx([phi_sink] * 3, abs=0.25)
 
 
 @pytest.mark.slow
@@ -186,6 +188,15 @@ def test_a_bias_that_grows_is_said_to(compared):
     result = compared((2, 0), softmax=(1, 0, 2))
     assert result.phi_sink.low <= 1 - 1 / (1 - 0.757) <= result.phi_sink.high < 0
     assert "Without a sink the bias is larger" in str(result)
+
+
+@pytest.mark.slow
+def test_seeds_that_are_unevenly_biased_are_not_called_fair(compared, audited):
+    compared((2, 0), softmax=(1, 0, 2))
+    shutil.copytree(audited((2, 0), 2), twin_folder(Path("run"), "pair", 2, "softmax/audits/set"), dirs_exist_ok=True)
+    result = primacy.report("run")
+    assert result.obstacles == ["no_bias"] and "biased in every seed" in result.phi_sink_withheld
+    assert all(phi.phi_sink for phi in result.sizes[0].seed_phis)
 
 
 def test_each_seed_has_the_figures_of_its_own_audit(compared, audited):

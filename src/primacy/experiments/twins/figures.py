@@ -225,6 +225,7 @@ class SizeFigures(Frozen):
     hashes: list[Hashes]  # by seed
     twins: list[Twin]
     phis: list[Phi]  # the first is the headline: the first other twin, on all the data
+    seed_phis: list[Phi]  # the headline for each seed alone, where there are several
     variants: list[Compared]  # the softmax twin first; empty unless the recipe has variants
 
 

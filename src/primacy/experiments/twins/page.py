@@ -1,7 +1,7 @@
 """A comparison of twins, and of a recipe's variants, in words, tables and charts."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from primacy.experiments.twins.figures import (
     Compared,
     Measure,
     Obstacle,
+    Phi,
     SizeFigures,
     TwinsSummary,
     twin_folder,
@@ -232,17 +233,21 @@ def _biases(size: SizeFigures) -> list[Block]:
 
 
 def _phis(size: SizeFigures) -> list[Block]:
+    return [_phi_table({f"{p.twin}: {'all the data' if p.data == POOLED else p.data}": p for p in size.phis})]
+
+
+def _phi_table(phis: Mapping[str, Phi]) -> Table:
     rows = [
         [
-            Cell(f"{phi.twin}: {'all the data' if phi.data == POOLED else phi.data}", _why_withheld(phi.obstacles)),
+            Cell(name, _why_withheld(phi.obstacles)),
             cell(phi.phi_sink, ratio) if phi.phi_sink else Cell("withheld"),
             cell(phi.phi_sink_signed, ratio) if phi.phi_sink_signed or phi.obstacles else Cell("", "no clear shift"),
             cell(phi.spem_change, nats),
             cell(phi.shift_change, points),
         ]
-        for phi in size.phis
+        for name, phi in phis.items()
     ]
-    return [Table(("Against softmax", "phi_sink", "Signed", "SPEM change", "Shift change"), rows)]
+    return Table(("Against softmax", "phi_sink", "Signed", "SPEM change", "Shift change"), rows)
 
 
 def _seeds(size: SizeFigures) -> list[Block]:
@@ -258,7 +263,9 @@ def _seeds(size: SizeFigures) -> list[Block]:
         for seed, own in enumerate(twin.by_seed)
     ]
     text = "Each training alone, as a mean over the data sets. These intervals cover its own trials and passages."
-    return [text, Table(("Twin and seed", "Sink rate", "Accuracy", "Shift", "SPEM"), rows)]
+    phis = {f"{phi.twin}: seed {seed}": phi for seed, phi in enumerate(size.seed_phis)}
+    table = Table(("Twin and seed", "Sink rate", "Accuracy", "Shift", "SPEM"), rows)
+    return [text, table, *[_phi_table(phis)] * bool(phis)]
 
 
 def _tracks(size: SizeFigures) -> Iterator[Chart]:

@@ -117,6 +117,12 @@ def size_figures(size: Size, models: Mapping[str, Sequence[MeasuredTwin]]) -> Si
     hashes = [[model.training.hashes for model in models[name] if model.training] for name in (base, *others)]
     groups = {POOLED: size.sets} | {name: [name] for name in size.sets}
     insides = {name: [model.inside for model in seeds] for name, seeds in models.items()}
+    attentions = [name for name in others if name not in size.variants]
+
+    def alone(seed: int) -> Phi:
+        before, after = (models[name][seed : seed + 1] for name in (base, attentions[0]))
+        return _phi(_twin(base, before), _twin(attentions[0], after), POOLED, after, before, size.sets)
+
     return SizeFigures(
         **size.model_dump(include={"name", "tokens", "seeds", "sources", "converted"}),
         parameters=models[base][0].inside.parameters,
@@ -126,10 +132,10 @@ def size_figures(size: Size, models: Mapping[str, Sequence[MeasuredTwin]]) -> Si
         twins=list(twins.values()),
         phis=[
             _phi(twins[base], twins[other], data, models[other], models[base], sets)
-            for other in others
-            if other not in size.variants
+            for other in attentions
             for data, sets in groups.items()
         ],
+        seed_phis=list(map(alone, range(size.seeds))) if attentions and size.seeds > 1 else [],
         variants=[
             compared(name, insides[name], insides[base], partial(_pairs, models[name], models[base]), size.sets)
             for name in ((base, *others) if size.variants else ())
@@ -289,6 +295,11 @@ def _obstacles(base: Twin, other: Twin, spem: Estimate | None) -> dict[Obstacle,
         found["sink_stayed"] = f"The {other.name} twin has a sink: its rate is {left:.2f}, against {rate:.2f}."
     if spem is None or spem.low <= 0:
         found["no_bias"] = "There is no clear bias to explain: the softmax twin may favour no slot."
+        if len(base.by_seed) > 1 and all(seed.spem and seed.spem.low > 0 for seed in base.by_seed):
+            found["no_bias"] = (
+                "The softmax twin is biased in every seed, but so unevenly that the mean's interval includes 0, which "
+                "leaves the ratio without bounds. More --seeds would narrow it."
+            )
     if abs(gap := other.loss.value / max(base.loss.value, 1e-9) - 1) > MOST_LOSS:
         found["losses_differ"] = f"The {other.name} twin's loss differs by {gap:+.1%}, over {MOST_LOSS:.0%}."
     return found
