@@ -17,6 +17,8 @@ from pathlib import Path
 from analyze_scale import measure
 from speed import SMOL
 
+from primacy.data.public_sets import read_banking77
+
 THINNED = """
 import itertools, runpy, sys
 from primacy.models.local.engine import Engine
@@ -34,10 +36,7 @@ runpy.run_module("primacy", run_name="__main__")
 
 
 def write_items(folder, count, path):
-    rows = []
-    for split in ("test", "train"):
-        with (folder / "banking77" / f"{split}.csv").open(encoding="utf-8", newline="") as file:
-            rows += csv.DictReader(file)
+    rows = [row.values for split in ("test", "train") for row in read_banking77(folder, split).rows]
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, rows[0])
         writer.writeheader()
