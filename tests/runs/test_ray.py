@@ -1,6 +1,7 @@
 """The Ray executor, on one cluster that it starts on this machine, against one process."""
 
 import ipaddress
+import itertools
 import json
 import logging
 import os
@@ -196,23 +197,23 @@ def test_a_lost_worker_and_ctrl_c_lose_only_the_calls_in_flight(ray, monkeypatch
 
 @pytest.mark.slow
 def test_an_outage_stops_a_run_after_as_many_failures_as_in_one_process(ray):
-    def failures(**settings):
-        started = threading.Barrier(settings.get("workers", 1), timeout=100)
+    def statuses(**settings):
+        together, calls = threading.Barrier(settings.get("workers", 1), timeout=100), itertools.count()
 
         def check(_):
-            """The outage waits for every worker, since one whose very first call fails ends the run at once."""
-            if len(server.requests) <= started.parties:
-                started.wait()
-            return len(server.requests) > 60 and error(500, "down")
+            """The workers meet at their first calls and at their first failures, so every success is stored by then."""
+            call = next(calls)
+            if call < together.parties or 60 <= call < 60 + together.parties:
+                together.wait()
+            return call >= 60 and error(500, "down")
 
         with MockServer(first, check=check) as server:
             settings |= {"base_url": server.openai_url, "concurrency": 1, "retries": 0}
             with pytest.raises(primacy.ModelError, match="32 calls in a row failed"):
                 primacy.audit(rows(200), "openai:m", **settings)
-        # One worker's last successes may be heard of after the other's first failures, so only the last streak counts.
-        return [trial["status"] for trial in trials(Path(settings["out"]))][::-1].index("ok")
+        return [trial["status"] for trial in trials(Path(settings["out"]))]
 
-    assert failures(out="spread", **SPREAD) == failures(out="alone", template=TEMPLATE) == 31
+    assert statuses(out="spread", **SPREAD) == statuses(out="alone", template=TEMPLATE) == ["ok"] * 60 + ["error"] * 31
 
 
 @pytest.mark.slow
