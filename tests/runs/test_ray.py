@@ -196,6 +196,29 @@ def test_a_lost_worker_and_ctrl_c_lose_only_the_calls_in_flight(ray, monkeypatch
 
 
 @pytest.mark.slow
+def test_a_worker_left_midway_ends_even_if_it_is_not_killed(ray, monkeypatch):
+    """Ray's kill is only a request, which a cluster that then shuts down may never deliver."""
+    workers, pid = [], Path("pid").resolve()
+
+    def interrupted(trial, answer, *rest):
+        workers.append(psutil.Process(int(pid.read_text())))
+        raise KeyboardInterrupt
+
+    def chooser(prompt):
+        pid.write_text(str(os.getpid()))
+        return "fund"
+
+    monkeypatch.setattr(execute, "record_of", interrupted)
+    monkeypatch.setattr(ray, "kill", lambda worker: worker.__ray_terminate__.remote())
+    with pytest.raises(KeyboardInterrupt):
+        primacy.audit(rows(6), chooser, concurrency=1, **SPREAD | {"workers": 1})
+    gone, alive = psutil.wait_procs(workers, timeout=30)
+    for worker in alive:
+        worker.kill()
+    assert gone and not alive
+
+
+@pytest.mark.slow
 def test_an_outage_stops_a_run_after_as_many_failures_as_in_one_process(ray):
     def statuses(**settings):
         together, calls = threading.Barrier(settings.get("workers", 1), timeout=100), itertools.count()

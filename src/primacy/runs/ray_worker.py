@@ -5,8 +5,8 @@ The first process asks for news again and again, since Ray's streaming calls do 
 
 import logging
 import queue
+import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,12 +36,14 @@ class News:
 
 class Worker:
     def __init__(self) -> None:
-        self._kept, self._thread = Kept(), ThreadPoolExecutor(1)
+        self._kept, self._begun = Kept(), queue.SimpleQueue[tuple[int, Any, list[Prompt]]]()
         self._opened: tuple[int, Model, bool] | None = None  # the job's number, its model, and whether that makes calls
         self._outbox, self._inbox = queue.SimpleQueue[News](), queue.SimpleQueue[list[Prompt]]()
         self._held = False
         log.addHandler(_Forwarder(self._outbox))
         log.setLevel(logging.INFO)
+        # A daemon, since a stream left midway waits for ever, and would keep the process and its model alive.
+        threading.Thread(target=self._serve, daemon=True).start()
 
     def ready(self) -> News:
         """It returns once the worker has found a place."""
@@ -49,7 +51,7 @@ class Worker:
 
     def begin(self, number: int, job: list[Any], prompts: list[Prompt]) -> News:
         """`job` holds a reference, so that a model in memory is fetched only when it is new."""
-        self._thread.submit(self._stream, number, job[0], prompts)
+        self._begun.put((number, job[0], prompts))
         return self.news([])
 
     def news(self, more: list[Prompt]) -> News:
@@ -64,6 +66,10 @@ class Worker:
         news.observed = self._opened[1].observed() if self._opened else {}
         self._held = news.held
         return news
+
+    def _serve(self) -> None:
+        while True:
+            self._stream(*self._begun.get())
 
     def _stream(self, number: int, job: Any, prompts: list[Prompt]) -> None:
         try:
