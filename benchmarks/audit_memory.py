@@ -1,10 +1,10 @@
 """The peak memory of an audit of Banking77 on a local model, at ten times the usual 3,000 items.
 
-    python benchmarks/audit_memory.py DATA_DIR [--model NAME] [--items 30000] [--every 10]
+    python benchmarks/audit_memory.py DATA_DIR [--model NAME] [--items 30000] [--every 1]
 
-Banking77 has 13,083 items, so they are taken in turn more than once. Every trial is tokenised, packed, stored and
-analysed. To save an hour, the model computes only every tenth pack, and those between get that one's scores. A pack
-holds as many trials at any size. `--every 1` computes them all.
+Banking77 has 13,083 items, so they are taken in turn more than once. It takes about an hour on two cores. With
+`--every 10` the model computes only every tenth pack, and those between get that one's scores. Every trial is still
+tokenised, packed, stored and analysed, and a pack holds as many trials at any size.
 """
 
 import argparse
@@ -48,7 +48,7 @@ def main():
     parser.add_argument("data_dir", type=Path)
     parser.add_argument("--model", default=SMOL)
     parser.add_argument("--items", type=int, default=30_000)
-    parser.add_argument("--every", type=int, default=10, help="the packs to each one that is computed")
+    parser.add_argument("--every", type=int, default=1, help="the packs to each one that is computed")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         write_items(options.data_dir, options.items, data := Path(folder, "banking77.csv"))
